@@ -2,9 +2,9 @@
 
 from forcedprobe.fixtures.claims import EVERY_CATEGORY, claim, is_large
 from forcedprobe.judging.contrasts import attention_gap
-from forcedprobe.judging.estimates import if_measurable
 from forcedprobe.judging.scaling import by_size, none_wholly_below, other_effects, sigma
-from forcedprobe.judging.undecided import Undecided
+from forcedprobe.stats.estimates import if_measurable
+from forcedprobe.stats.undecided import Undecided
 
 
 @claim(

@@ -6,26 +6,58 @@ The names in `__all__` are the public interface. Submodules are internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .version import __version__ as __version__
+
 if TYPE_CHECKING:
+    from .baselines.comparison import compare
+    from .capture.edits import Edit
     from .errors import ForcedProbeError
     from .inputs.query import Query
     from .inputs.readers import load_queries
+    from .judging.claims import claim, control
+    from .judging.engine import judge
     from .measuring.pipeline import measure
-    from .questions.detection import detect_errors
+    from .measuring.scorecard import score
+    from .measuring.texts import read_states
+    from .storage.probe import Probe
     from .storage.run import Run, load
+    from .studies.detection import detect_errors
 
-__version__ = "0.1.0"
-__all__ = ["ForcedProbeError", "Query", "Run", "detect_errors", "load", "load_queries", "measure"]
+__all__ = [
+    "Edit",
+    "ForcedProbeError",
+    "Probe",
+    "Query",
+    "Run",
+    "claim",
+    "compare",
+    "control",
+    "detect_errors",
+    "judge",
+    "load",
+    "load_queries",
+    "measure",
+    "read_states",
+    "score",
+]
 
 # Imported on first use, so that the command line and test collection never wait for torch.
 _HOMES = {
+    "Edit": ".capture.edits",
     "ForcedProbeError": ".errors",
+    "Probe": ".storage.probe",
     "Query": ".inputs.query",
     "Run": ".storage.run",
-    "detect_errors": ".questions.detection",
+    "claim": ".judging.claims",
+    "compare": ".baselines.comparison",
+    "control": ".judging.claims",
+    "detect_errors": ".studies.detection",
+    "judge": ".judging.engine",
     "load": ".storage.run",
     "load_queries": ".inputs.readers",
     "measure": ".measuring.pipeline",
+    "read_states": ".measuring.texts",
+    "score": ".measuring.scorecard",
 }
 
 

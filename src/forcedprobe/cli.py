@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from . import __version__
 from .errors import ForcedProbeError
 from .terminal import printable
+from .version import __version__
 
 COMMANDS = {
+    "score": "does a model know facts, notice a wrong answer, tell truth from surprise, and use it?",
     "test": "run the suite; every argument goes to pytest",
     "measure": "measure a model and save the run, with no judging",
     "queries": "check a query file, and how a model tokenizes it",
@@ -19,6 +20,7 @@ COMMANDS = {
     "sweep": "measure many models or checkpoints, and plot the effects by size or step",
     "detect": "score how well the geometry detects the model's own errors",
     "transfer": "set two saved runs of one model side by side, and test each one's probe on the other",
+    "gpu-check": "check this machine's GPU against its CPU, with random weights and no network",
 }
 
 
@@ -34,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, purpose in COMMANDS.items()
     }
     name = parser.parse_args(argv[:1]).command
-    command = import_module(f".commands.{name}", __package__)
+    command = import_module(f".commands.{name.replace('-', '_')}", __package__)
     try:
         if name == "test":
             return int(command.run_pytest(argv[1:]))

@@ -7,9 +7,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import __version__
 from .aliases import ALIASES, TINY, canonical, known_aliases
 from .errors import ForcedProbeError, first_line
+from .version import __version__
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 

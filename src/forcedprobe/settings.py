@@ -23,6 +23,7 @@ class Settings:
     paper_literal: bool = False
     trust_remote_code: bool = False
     untrained: bool = False
+    scorecard: bool = False
 
     def __post_init__(self) -> None:
         if self.dtype not in (None, *DTYPES):
@@ -65,7 +66,7 @@ AddOption = Callable[..., object]  # argparse's add_argument, or pytest's addopt
 
 
 def add_query_options(add: AddOption) -> None:
-    add("--queries", metavar="FILE", help="a query file or Hub dataset (default: the bundled 300)")
+    add("--queries", metavar="FILE", help="a file, a Hub dataset or bundled:NAME (default: the bundled 300)")
     add_column_option(add)
 
 
@@ -77,6 +78,7 @@ def add_column_option(add: AddOption) -> None:
         metavar="OURS=YOURS",
         help="read one of our fields from a column of another name, such as prompt=Question; repeatable",
     )
+    add("--twin", action="store_true", help="pair facts, so that each answer is right once and wrong once")
 
 
 def add_text_options(add: AddOption) -> None:
@@ -95,6 +97,11 @@ def add_measuring_options(add: AddOption) -> None:
     add("--max-memory", metavar="SIZE", help="stream the weights that do not fit in SIZE, such as 6GB")
     add("--batch-tokens", type=int, metavar="N", help="tokens in one pass (default: chosen by device)")
     add("--paper-literal", action="store_true", help="float16, three passes, and the normalized last state")
+    add(
+        "--scorecard",
+        action="store_true",
+        help="add the four scores (default queries: bundled:everyday)",
+    )
 
 
 def column_names(options: argparse.Namespace) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A small, seeded version of the simulation behind docs/statistics.md."""
+"""A small, seeded version of the simulation behind docs/reference/statistics.md."""
 
 import numpy as np
 import pytest

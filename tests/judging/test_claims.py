@@ -8,7 +8,7 @@ import pytest
 from planted import CLAIMS, Effects, changed, planted, planted_run
 
 from forcedprobe.judging.sample import Sample
-from forcedprobe.judging.undecided import Undecided
+from forcedprobe.stats.undecided import Undecided
 
 PAIRS = {"DC": 24, "CTRL": 15, "NEU": 15}
 DIP = (0.9, 0.7, 0.5, 0.7, 0.8, 0.9, 0.95)

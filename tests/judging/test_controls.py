@@ -9,7 +9,7 @@ from forcedprobe.benchmark import test_7_controls as controls
 from forcedprobe.benchmark import test_8_word_choice as word_choice
 from forcedprobe.benchmark import test_9_permutation as permutation
 from forcedprobe.judging.sample import Sample
-from forcedprobe.judging.undecided import Undecided
+from forcedprobe.stats.undecided import Undecided
 
 DESIGN = {"pairs": {"DC": 30, "CTRL": 15, "NEU": 18}, "layers": 4}
 ECHO = {"kappa_correct": 0.8, "kappa_incorrect": 0.2}

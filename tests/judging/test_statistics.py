@@ -10,13 +10,13 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from forcedprobe.judging.contrasts import Contrast
-from forcedprobe.judging.estimates import Estimate
 from forcedprobe.judging.findings import Finding
-from forcedprobe.judging.resampling import Groups
-from forcedprobe.judging.ridge import LayerProbe
 from forcedprobe.judging.sample import Sample, mean_curve
-from forcedprobe.judging.significance import effect_size
 from forcedprobe.judging.transfer import auroc_matrix, weighted_auroc
+from forcedprobe.stats.estimates import Estimate
+from forcedprobe.stats.resampling import Groups
+from forcedprobe.stats.ridge import LayerProbe
+from forcedprobe.stats.significance import effect_size
 
 
 @pytest.fixture(scope="module")

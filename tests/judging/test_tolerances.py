@@ -5,8 +5,8 @@ import copy
 import pytest
 from planted import planted
 
-from forcedprobe.judging.drift import drifts
-from forcedprobe.judging.regression import baseline_of
+from forcedprobe.baselines.drift import drifts
+from forcedprobe.baselines.recording import baseline_of
 
 
 @pytest.fixture(scope="module")

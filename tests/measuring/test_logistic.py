@@ -7,8 +7,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from forcedprobe.measuring import logistic
-from forcedprobe.measuring.logistic import Examples, fit_and_score
+from forcedprobe.stats import logistic
+from forcedprobe.stats.logistic import Examples, fit_and_score
 
 pytestmark = pytest.mark.filterwarnings("error")
 SHAPES = {"wide": (60, 150), "square": (80, 64), "tall": (200, 12), "one feature": (40, 1)}

@@ -12,8 +12,8 @@ from canned_runs import canned_run
 
 from forcedprobe import ForcedProbeError, Query
 from forcedprobe.locating import locate
+from forcedprobe.measuring import reuse as cache
 from forcedprobe.settings import Settings
-from forcedprobe.storage import cache
 from forcedprobe.storage.naming import file_stem
 
 QUERIES = [Query("Fire is", "hot", "cold", id="a"), Query("Ice is", "cold", "hot", id="b")]

@@ -62,7 +62,7 @@ def test_only_named_models_carry_the_gpu_mark(suite):
 
 
 def test_a_model_that_fails_is_one_attempt_and_one_error(suite, few, monkeypatch, verdicts):
-    from forcedprobe.storage import cache
+    from forcedprobe.measuring import reuse as cache
 
     attempts, locate = [], cache.locate
     monkeypatch.setattr(cache, "locate", lambda name: attempts.append(name) or locate(name))

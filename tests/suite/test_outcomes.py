@@ -58,7 +58,7 @@ def test_a_bug_is_never_an_xfail(suite, saved, monkeypatch, verdicts):
     def broken(*_):
         raise AssertionError("a bug")
 
-    monkeypatch.setattr("forcedprobe.judging.estimates.Estimate.at_most", broken)
+    monkeypatch.setattr("forcedprobe.stats.estimates.Estimate.at_most", broken)
     result = suite(
         f"--run={saved(parameters=1e8)}",
         "--category=DC",

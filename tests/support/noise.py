@@ -7,8 +7,8 @@ import sys
 import tempfile
 
 import forcedprobe
-from forcedprobe.judging.drift import drifts
-from forcedprobe.judging.regression import baseline_of
+from forcedprobe.baselines.drift import drifts
+from forcedprobe.baselines.recording import baseline_of
 from forcedprobe.judging.sample import Sample
 
 OLD_PROCESSOR = {

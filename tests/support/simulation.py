@@ -8,8 +8,8 @@ import numpy as np
 from planted import AS_IN_THE_PAPER, BUNDLED, CLAIMS, Effects, judge_control, planted
 
 from forcedprobe.benchmark import test_7_controls, test_8_word_choice, test_9_permutation
-from forcedprobe.judging.undecided import Undecided
 from forcedprobe.judging.wording import aligned
+from forcedprobe.stats.undecided import Undecided
 
 # Each claim's category, and its headline figure's true value when there is no effect. The curves are then
 # flat, so that picking the best layer does the most harm.

@@ -1,16 +1,17 @@
 """A model's configuration and tokenizer, which are checked before any weight is read."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import transformers
 from huggingface_hub.errors import GatedRepoError
 
 from ..aliases import TINY
-from ..errors import ForcedProbeError, first_line
+from ..errors import ForcedProbeError, first_line, some_of
+from ..inputs.tokens import Encoding
 from ..locating import Location, explain_hub_error, locate
 from ..settings import Settings
 from . import tiny
@@ -22,6 +23,23 @@ class Checkpoint:
     config: Any
     tokenizer: Any
     model: Any = None  # set when the caller has loaded it already
+    # What loading and checking find out, for the run's record.
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def check_tokens(self, encodings: Sequence[Encoding], settings: Settings) -> None:
+        size = self.config.get_text_config().vocab_size
+        if unknown := [each.query.id for each in encodings if max(*each.correct, *each.incorrect) >= size]:
+            raise ForcedProbeError(
+                f"The tokenizer gives ids beyond the model's {size} embeddings, in {some_of(unknown)}. "
+                "Is it this model's tokenizer?"
+            )
+        merged = [each.query.id for each in encodings if each.correct[-1] != each.incorrect[-1]]
+        if settings.suffix and merged:
+            self.notes.append(
+                f"The suffix merges with an answer, so last tokens differ in {some_of(merged)}."
+            )
 
     @property
     def context_length(self) -> int | None:

@@ -12,7 +12,7 @@ from .layouts import Point
 from .lens import Lens
 from .passes import Reader, Reading
 
-# Rounding alone stays well under these; docs/method.md has the measured errors.
+# Rounding alone stays well under these; docs/reference/method.md has the measured errors.
 TOLERANCES = {torch.float32: 5e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
 # Large attention scores magnify rounding: Pythia's α in float32 is 2e-3 from its α in float64.
 _ALPHA_LATITUDE = 10

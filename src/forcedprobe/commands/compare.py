@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..judging import regression
-    from ..judging.drift import layers_of
-    from ..judging.pairing import shared_queries
+    from ..baselines import recording as regression
+    from ..baselines.drift import layers_of
+    from ..baselines.pairing import shared_queries
 
     paths = [path.expanduser() for path in (arguments.old, arguments.new)]
     paths = [path.parent if path.name == INFO_FILE else path for path in paths]
@@ -82,7 +82,7 @@ def _open(path: Path) -> "Baseline | Sample":
 
 
 def _paired_table(old: "Sample", new: "Sample") -> Iterator[str]:
-    from ..judging.pairing import paired_changes
+    from ..baselines.pairing import paired_changes
 
     sizes = f"of {len(old.rows)} and {len(new.rows)}"
     yield f"Paired on {len(old)} queries, {sizes}:"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ForcedProbeError
-from ..settings import MODEL_HELP, Settings, add_measuring_options, column_names
+from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..terminal import printable
 
 _FOR_FORCED_ANSWERS = ("--suffix", "--single-token", "--paper-literal")
@@ -23,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..inputs.readers import load_queries
+    from ..inputs.readers import queries_from
 
     if len(arguments.model) > 1:
         raise ForcedProbeError("`detect` takes one --model.")
     settings = Settings.from_options(arguments)
-    queries = load_queries(arguments.queries, columns=column_names(arguments))
+    queries = queries_from(arguments)
     if arguments.out:  # before the work, not after it
         arguments.out.expanduser().mkdir(parents=True, exist_ok=True)
-    from ..questions.detection import detect_with
+    from ..studies.detection import detect_with
 
     detection = detect_with(arguments.model[0], queries, settings)
     saved = detection.save(arguments.out) if arguments.out else None

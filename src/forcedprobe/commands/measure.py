@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..settings import MODEL_HELP, Settings, add_measuring_options, column_names
+from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..terminal import printable
 
 
@@ -17,13 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from ..errors import ForcedProbeError
-    from ..inputs.readers import load_queries
+    from ..inputs.readers import queries_from
     from ..storage.folders import require_replaceable
 
     if len(arguments.model) > 1:
         raise ForcedProbeError("`measure` takes one --model. For several, use `forcedprobe sweep`.")
     settings, folder = Settings.from_options(arguments), arguments.out.expanduser()
-    queries = load_queries(arguments.queries, columns=column_names(arguments))
+    queries = queries_from(arguments)
     # Before the work, not after it.
     require_replaceable(folder)
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..aliases import expand
 from ..errors import ForcedProbeError
 from ..inputs.query import Query
-from ..settings import MODEL_HELP, Settings, add_measuring_options, column_names
+from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..sweeping.jobs import Job, Outcome, plan
 from ..sweeping.model_list import read_models
 from ..terminal import printable
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..inputs.readers import load_queries
+    from ..inputs.readers import queries_from
 
     _check_ray_options(arguments)
     models = expand(
@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not models:
         raise ForcedProbeError("Name the models with --model=M, or with --models-file=FILE.")
     settings = Settings.from_options(arguments)
-    queries = load_queries(arguments.queries, columns=column_names(arguments))
+    queries = queries_from(arguments)
     out = arguments.out.expanduser().resolve()
     (out / "runs").mkdir(parents=True, exist_ok=True)
     variants = [settings, replace(settings, untrained=True)] if arguments.controls else [settings]

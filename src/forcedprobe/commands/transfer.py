@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..questions.side_by_side import SideBySide
     from ..storage.run import load
+    from ..studies.side_by_side import SideBySide
 
     result = SideBySide.of(*map(load, arguments.runs))
     print(printable("\n".join(result.lines([str(folder) for folder in arguments.runs]))))

@@ -1,11 +1,13 @@
 """Queries from wherever the user keeps them, checked, and each with an id and a group."""
 
+import argparse
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from ..errors import ForcedProbeError
+from ..settings import column_names
 from .cells import as_category, as_keywords, as_label, as_text, is_blank, loosely
 from .columns import REQUIRED, checked_columns, require_layout
 from .query import Query
@@ -31,6 +33,11 @@ def load_queries(source: Any = None, *, columns: Mapping[str, str] | None = None
     `columns` maps our field to the source's column, as in `{"prompt": "Question"}`.
     """
     return read_source(source, columns=columns).queries
+
+
+def queries_from(options: argparse.Namespace) -> list[Query]:
+    """Those that the command line names."""
+    return load_queries(options.queries, columns=column_names(options))
 
 
 def read_source(source: Any = None, *, columns: Mapping[str, str] | None = None) -> Reading:

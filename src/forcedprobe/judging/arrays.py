@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ..stats.ridge import RidgeProbes
 from ..storage.run import Run
-from .ridge import RidgeProbes
 
 SYMBOLS = {
     "tau": "τ",

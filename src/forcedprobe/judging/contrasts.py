@@ -6,12 +6,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from ..stats.curves import Curve, LayerTests, judged_layers
+from ..stats.estimates import Estimate
+from ..stats.resampling import Groups, column_means, effective_count, percentile_interval, size_of, widened
+from ..stats.significance import Side, across_layers, mann_whitney_z, p_of
 from .arrays import SYMBOLS
-from .curves import Curve, LayerTests, judged_layers
-from .estimates import Estimate
-from .resampling import Groups, column_means, effective_count, percentile_interval, size_of, widened
 from .sample import Sample, inflation_of
-from .significance import Side, across_layers, mann_whitney_z, p_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .estimates import Estimate, estimate
-from .resampling import percentile_interval
+from ..stats.estimates import Estimate, estimate
+from ..stats.resampling import percentile_interval
+from ..stats.significance import Side, correlation_p, correlations
 from .sample import Sample
-from .significance import Side, correlation_p, correlations
 
 
 def coupling(sample: Sample) -> Estimate:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..stats.estimates import Estimate
+from ..stats.significance import LEVEL, effect_size, t_statistic, welch_p
+from ..stats.undecided import Undecided
 from .contrasts import attention_gap
-from .estimates import Estimate
 from .sample import Sample
-from .significance import LEVEL, effect_size, t_statistic, welch_p
-from .undecided import Undecided
 
 
 def suppression_details(sample: Sample, lowest: Estimate) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .estimates import Estimate
+from ..stats.estimates import Estimate
 
 _HEADLINE = ("figure", "observed", "interval", "layer", "n", "groups")
 

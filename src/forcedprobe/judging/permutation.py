@@ -6,13 +6,13 @@ from itertools import permutations
 import numpy as np
 from scipy import stats
 
+from ..stats.curves import judged_layers
+from ..stats.estimates import Estimate
+from ..stats.resampling import Groups, column_means, ratio
+from ..stats.ridge import PERMUTATIONS, exchanges
+from ..stats.significance import Side, correlations
 from .contrasts import Contrast
-from .curves import judged_layers
-from .estimates import Estimate
-from .resampling import Groups, column_means, ratio
-from .ridge import PERMUTATIONS, exchanges
 from .sample import Sample
-from .significance import Side, correlations
 from .transfer import Transfer
 
 BEATS_EXCHANGES = "above exchanged labels"

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..depth import layers_between
+from ..inputs.categories import ALL, NEUTRAL, in_order
+from ..stats.curves import Curve, judged_layers
+from ..stats.estimates import NEAR
+from ..stats.resampling import CROSS_VALIDATED, Groups, column_means, size_of, widened
+from ..stats.significance import Side, across_layers, t_test
+from ..stats.undecided import FEWEST_GROUPS, Undecided
 from ..storage.run import Run
 from .arrays import SYMBOLS, Arrays
-from .categories import ALL, NEUTRAL, in_order
-from .curves import Curve, judged_layers
-from .estimates import NEAR
-from .resampling import CROSS_VALIDATED, Groups, column_means, size_of, widened
-from .significance import Side, across_layers, t_test
-from .undecided import FEWEST_GROUPS, Undecided
 
 _WHY_MISSING = {
     "alpha": "no attention on keywords: this needs both kinds of keyword, and a model with attention",

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
 
+from ..stats.estimates import NEAR, Estimate, estimate
+from ..stats.undecided import Undecided
 from ..storage.baselines import Key
-from .estimates import NEAR, Estimate, estimate
 from .sample import Sample
-from .undecided import Undecided
 
 FEWEST_SIZES = 3
 _OTHER_EFFECTS: dict[str, Callable[[Sample], Estimate]] = {

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .estimates import Estimate, estimate
-from .resampling import Groups, column_means
+from ..stats.estimates import Estimate, estimate
+from ..stats.resampling import Groups, column_means
 from .sample import Sample, mean_curve
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..depth import layer_at
-from .estimates import Estimate, estimate
-from .resampling import (
+from ..stats.estimates import Estimate, estimate
+from ..stats.resampling import (
     CROSS_VALIDATED,
     Groups,
     column_means,
@@ -18,9 +18,9 @@ from .resampling import (
     size_of,
     widened,
 )
+from ..stats.significance import mann_whitney_z, p_of
+from ..stats.undecided import FEWEST_GROUPS, Undecided
 from .sample import Sample
-from .significance import mann_whitney_z, p_of
-from .undecided import FEWEST_GROUPS, Undecided
 
 
 def weighted_auroc(right: np.ndarray, wrong: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..stats.curves import Curve, judged_layers
+from ..stats.estimates import Estimate
+from ..stats.resampling import column_means
 from .arrays import SYMBOLS, twin_pairs
-from .curves import Curve, judged_layers
-from .estimates import Estimate
-from .resampling import column_means
 from .sample import Sample, mean_curve, require_groups
 
 

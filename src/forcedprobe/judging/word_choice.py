@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
+from ..stats.estimates import Estimate, estimate
+from ..stats.resampling import Groups
+from ..stats.significance import Side, across_layers, p_of
+from ..stats.undecided import Undecided
 from .contrasts import Contrast
-from .estimates import Estimate, estimate
-from .resampling import Groups
-from .significance import Side, across_layers, p_of
-from .undecided import Undecided
 
 
 def adjusted(contrast: Contrast, layer: int | None, level: float = 0.95) -> Estimate:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import __version__
+from ..version import __version__
 
 _LIBRARIES = ("torch", "transformers", "tokenizers", "accelerate", "numpy", "scipy", "scikit-learn")
 _version = cache(metadata.version)

@@ -8,10 +8,10 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import torch
 
-from ..capture.checkpoint import Checkpoint, open_checkpoint
+from ..capture.checkpoint import open_checkpoint
 from ..capture.loading import count_parameters, loaded
+from ..capture.memory import naming_lack_of_memory
 from ..capture.placement import choose_device
 from ..capture.precision import exact_inference
 from ..capture.states import Capture
@@ -75,7 +75,7 @@ def measure_with(model: Any, queries: Sequence[Query], settings: Settings, token
     with _timed(timings, "tokens"):
         checkpoint = open_checkpoint(model, settings, tokenizer)
         encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
-    _require_known_tokens(encodings, checkpoint)
+    checkpoint.check_tokens(encodings, settings)
     probed = probes.probed_queries([each.query for each in encodings])
     quantization = None if settings.untrained else checkpoint.quantization
     if quantization and settings.arithmetic != "float32":
@@ -85,7 +85,7 @@ def measure_with(model: Any, queries: Sequence[Query], settings: Settings, token
     dtype = None if quantization else settings.arithmetic
     label = checkpoint.location.name + (" (untrained)" if settings.untrained else "")
 
-    with _naming_lack_of_memory(), ExitStack() as stack:
+    with naming_lack_of_memory(), ExitStack() as stack:
         with _timed(timings, "loading"):
             network = stack.enter_context(loaded(checkpoint, settings))
             parameters = count_parameters(checkpoint, settings)
@@ -115,7 +115,8 @@ def measure_with(model: Any, queries: Sequence[Query], settings: Settings, token
             "layers": len(states) - 1,
             "width": states.shape[-1],
             "quantization": quantization,
-        },
+        }
+        | checkpoint.facts,
         "settings": asdict(settings) | settings.method | ({"dtype": "quantized"} if quantization else {}),
         "precision": precision,
         "queries": {"hash": hash_queries(queries), "given": len(queries), "measured": len(encodings)},
@@ -128,8 +129,9 @@ def measure_with(model: Any, queries: Sequence[Query], settings: Settings, token
         "hardware": hardware,
         "timings": timings,
     }
-    info["warnings"] = list(_warnings(info))
-    info["notes"] = list(_notes(info, encodings, measured))
+    info["warnings"] = [*checkpoint.warnings, *_warnings(info)]
+    info["notes"] = [*checkpoint.notes, *_notes(info, encodings, measured)]
+    info["notes"] += probes.notes([each.query for each in encodings], probed)
     table = measurement_table(encodings, measured)
     return Run(
         info, table, query_table(encodings, checkpoint.tokenizer), probe_scores, transfer_scores, list(states)
@@ -141,26 +143,6 @@ def _timed(timings: dict[str, float], stage: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     timings[stage] = round(time.perf_counter() - start, 3)
-
-
-@contextmanager
-def _naming_lack_of_memory() -> Iterator[None]:
-    """For the steps that have no batch to halve, such as the self-check."""
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise ForcedProbeError(
-            "Out of memory in a step that cannot be made smaller. Set a lower --max-memory."
-        ) from error
-
-
-def _require_known_tokens(encodings: Sequence[Encoding], checkpoint: Checkpoint) -> None:
-    size = checkpoint.config.get_text_config().vocab_size
-    if unknown := [each.query.id for each in encodings if max(*each.correct, *each.incorrect) >= size]:
-        raise ForcedProbeError(
-            f"The tokenizer gives ids beyond the model's {size} embeddings, in {some_of(unknown)}. "
-            "Is it this model's tokenizer?"
-        )
 
 
 def _drift_rows(encodings: Sequence[Encoding]) -> list[int]:
@@ -202,8 +184,6 @@ def _notes(info: dict[str, Any], encodings: Sequence[Encoding], measured: Measur
     if left_out := info["left_out"]:
         named = some_of([f"{each['id']} ({each['reason']})" for each in left_out], 3)
         yield f"{len(left_out)} of {info['queries']['given']} queries were left out: {named}."
-    if len(info["probed"]) < len(encodings):
-        yield f"Probes and saved states use a seeded sample of groups, with {len(info['probed'])} queries."
     if rejected := info["self_check"]["rejected"]:
         reasons = "; ".join(f"{method}: {reason}" for method, reason in rejected.items())
         yield f"The fast path was ruled out, so {info['self_check']['method']} passes were used ({reasons})."
@@ -212,9 +192,5 @@ def _notes(info: dict[str, Any], encodings: Sequence[Encoding], measured: Measur
         yield f"α is null for {len(unmatched)} queries whose keywords were not found: {some_of(unmatched)}."
     if len(unmatched) < len(keyworded) and np.isnan(measured["alpha_correct"]).all():
         yield "α is null throughout: the model gave no attention weights on the keywords."
-    if info["settings"]["suffix"]:
-        merged = [each.query.id for each in encodings if each.correct[-1] != each.incorrect[-1]]
-        if merged:
-            yield f"The suffix merges with an answer, so the last tokens differ in {some_of(merged)}."
     if info["streamed"]:
         yield "Some blocks did not fit in memory, and were streamed."

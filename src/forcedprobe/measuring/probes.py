@@ -1,6 +1,6 @@
 """M3: a probe at each layer that tells right answers from wrong ones, and its transfer between domains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,8 +9,8 @@ from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ..inputs.query import Query
+from ..stats.logistic import Examples, fit_and_score
 from ..terminal import progress
-from .logistic import Examples, fit_and_score
 
 FOLDS = 5
 MOST_QUERIES = 2000
@@ -31,6 +31,11 @@ def probed_queries(queries: Sequence[Query]) -> list[Query]:
             chosen.add(groups[index])
             room -= sizes[index]
     return sorted((query for query in queries if query.group in chosen), key=lambda query: query.id)
+
+
+def notes(queries: Sequence[Query], probed: Sequence[Query]) -> Iterator[str]:
+    if len(probed) < len(queries):
+        yield f"Probes and saved states use a seeded sample of groups, with {len(probed)} queries."
 
 
 def assign_folds(groups: Sequence[str] | np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,7 +36,7 @@ __all__ = ["FORMAT_VERSION", "MEASURES", "Run", "load"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """Made by `measure` or `load`. docs/formats.md describes each part."""
+    """Made by `measure` or `load`. docs/reference/formats.md describes each part."""
 
     info: dict[str, Any]  # run.json
     table: pd.DataFrame  # a row for each query and layer
@@ -75,9 +76,8 @@ class Run:
 
     def plot(self, what: str = "tau", *, query: str | None = None) -> "Figure":
         """A matplotlib figure of one measurement by depth, or of all of one query's curves."""
-        from ..output.figures import plot_run
-
-        return plot_run(self, what, query=query)
+        # By name: the report depends on runs, and a run must open without it.
+        return resolve_name("forcedprobe.report.figures:plot_run")(self, what, query=query)
 
 
 def load(folder: str | PathLike[str]) -> Run:

@@ -11,11 +11,11 @@ from typing import Any
 
 import ray
 
-from .. import __version__
 from ..errors import ForcedProbeError, first_line
 from ..inputs.query import Query
 from ..settings import Settings
 from ..storage.run import Run
+from ..version import __version__
 from .jobs import Job, Outcome, reason_for
 from .nodes import Node, survey
 from .resources import fits, request

@@ -8,8 +8,8 @@ from typing import Literal
 from ..errors import ForcedProbeError, first_line
 from ..inputs.query import Query
 from ..locating import Location, locate
+from ..measuring.reuse import is_current, run_folder
 from ..settings import Settings
-from ..storage.cache import is_current, run_folder
 from ..storage.folders import require_replaceable
 
 

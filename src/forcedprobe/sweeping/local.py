@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import ForcedProbeError
 from ..inputs.query import Query
-from ..storage.cache import ensure_run
+from ..measuring.reuse import ensure_run
 from .jobs import Job, Outcome, reason_for
 
 _CONTEXT = multiprocessing.get_context("spawn")

@@ -11,10 +11,10 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .. import __version__
 from ..errors import ForcedProbeError, first_line
 from ..locating import Location
 from ..terminal import printable
+from ..version import __version__
 from .resources import Resources
 
 

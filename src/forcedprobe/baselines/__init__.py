@@ -1,0 +1,1 @@
+"""Recording what a model did, and saying what has changed since."""

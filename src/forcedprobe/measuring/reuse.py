@@ -1,0 +1,54 @@
+"""Reusing a saved run when nothing that could change it has changed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import ForcedProbeError
+from ..inputs.query import Query, hash_queries
+from ..locating import Location, locate
+from ..settings import Settings
+from ..storage import atomic
+from ..storage.folders import read_info, require_replaceable
+from ..storage.naming import file_stem, method_of
+from ..version import __version__
+
+# These should change no figure, which is just what a user who sets them may be checking.
+_HOW_COMPUTED = ("device", "batch_tokens", "max_memory")
+
+
+def run_folder(runs: Path, model: str, queries: Sequence[Query], settings: Settings) -> Path:
+    return runs / file_stem(model, settings.method, hash_queries(queries))
+
+
+def is_current(folder: Path, location: Location, queries: Sequence[Query], settings: Settings) -> bool:
+    """Whether `folder` holds a whole run of this revision, these queries and settings, and this version."""
+    from ..storage.run import load
+
+    try:
+        info = read_info(folder)
+        method = settings.method | ({"dtype": "quantized"} if info["model"].get("quantization") else {})
+        matches = (
+            (info["model"]["source"], info["model"]["revision"]) == (location.source, location.revision)
+            and info["queries"]["hash"] == hash_queries(queries)
+            and info["versions"].get("forcedprobe") == __version__
+            and method_of(info["settings"]) == method
+            and all(info["settings"].get(name) == getattr(settings, name) for name in _HOW_COMPUTED)
+        )
+        # Reading each layer's states checks them.
+        return matches and sum(1 for _ in load(folder).states) > 0
+    except ForcedProbeError:
+        return False
+
+
+def ensure_run(runs: Path, model: str, queries: Sequence[Query], settings: Settings) -> tuple[Path, bool]:
+    """The folder of a current run, measured now if need be, and whether an earlier one was reused."""
+    location = locate(model)
+    folder = run_folder(runs, location.name, queries, settings)
+    with atomic.locked(folder):
+        if is_current(folder, location, queries, settings):
+            return folder, True
+        require_replaceable(folder)
+        from .pipeline import measure_with
+
+        measure_with(location.name, queries, settings).save(folder)
+    return folder, False

@@ -1,0 +1,1 @@
+"""The scorecard: whether a model knows, notices, tells truth from surprise, and uses it."""
