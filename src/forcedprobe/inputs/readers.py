@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import ForcedProbeError
 from ..settings import column_names
+from .bundled import EVERYDAY
 from .cells import as_category, as_keywords, as_label, as_text, is_blank, loosely
 from .columns import REQUIRED, checked_columns, require_layout
 from .query import Query
@@ -28,16 +29,17 @@ class Reading:
 def load_queries(source: Any = None, *, columns: Mapping[str, str] | None = None) -> list[Query]:
     """Read queries, and give each a unique id and a group. A ForcedProbeError lists every bad row.
 
-    `source` is None for the bundled 300; a JSON Lines, JSON, CSV, TSV or Parquet file; a Hub dataset or
-    datasets folder as `NAME[:CONFIG[:SPLIT]]`; a Dataset; a DataFrame; or an iterable of Query or dicts.
-    `columns` maps our field to the source's column, as in `{"prompt": "Question"}`.
+    `source` is None for the bundled 300; `bundled:NAME`; a JSON Lines, JSON, CSV, TSV or Parquet file; a Hub
+    dataset or datasets folder as `NAME[:CONFIG[:SPLIT]]`; a Dataset; a DataFrame; or an iterable of Query or
+    dicts. `columns` maps our field to the source's column, as in `{"prompt": "Question"}`.
     """
     return read_source(source, columns=columns).queries
 
 
 def queries_from(options: argparse.Namespace) -> list[Query]:
     """Those that the command line names."""
-    return load_queries(options.queries, columns=column_names(options))
+    is_default = options.queries is None and getattr(options, "scorecard", False)
+    return load_queries(EVERYDAY if is_default else options.queries, columns=column_names(options))
 
 
 def read_source(source: Any = None, *, columns: Mapping[str, str] | None = None) -> Reading:

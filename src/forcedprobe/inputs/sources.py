@@ -4,24 +4,20 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from ..errors import ForcedProbeError
+from . import bundled
 from .files import read_file
-from .json_rows import read_json
 from .records import Table
 from .repositories import read_repository
 from .typed_rows import read_dataset, read_frame, read_objects
 
-BUNDLED = ("transport.jsonl", "medical.jsonl", "financial.jsonl")
-
 
 def open_source(source: Any, columns: Mapping[str, str]) -> Table:
-    if source is None:
-        texts = [(files("forcedprobe.bundled_queries") / name).read_text("utf-8") for name in BUNDLED]
-        return read_json("the bundled queries", "\n".join(texts))
+    if source is None or (isinstance(source, str) and source.startswith(bundled.PREFIX)):
+        return bundled.read_bundled(source or bundled.DEFAULT)
     if isinstance(source, str | os.PathLike):
         return _open_named(os.fsdecode(source), columns, may_be_on_hub=isinstance(source, str))
     if _is_instance(source, "pandas", "DataFrame"):
