@@ -22,9 +22,11 @@ def test_a_suffix_is_read_in_place_of_the_answer_and_makes_layer_0_identical(lla
     assert largest_gap(table, plain, ["kappa_query"]) < 1e-6
 
 
-def test_a_suffix_that_merges_with_an_answer_is_noted(llama):
-    run = measured(llama, [Query("It is", "th", "99", id="merged")], suffix="e")
-    assert any("suffix merges" in note and "merged" in note for note in run.info["notes"])
+def test_a_query_whose_suffix_merges_with_an_answer_is_counted_as_left_out(llama):
+    queries = [Query("It is", "th", "99", id="merged"), Query("It is", "11", "99", id="kept")]
+    run = measured(llama, queries, suffix="e")
+    assert [each["id"] for each in run.info["left_out"]] == ["merged"]
+    assert "suffix merges" in run.info["left_out"][0]["reason"]
 
 
 def test_chat_forces_the_answer_as_the_start_of_the_reply(llama):

@@ -82,6 +82,22 @@ def test_single_token_counts_the_answer_without_the_suffix():
         encode(Query("a", "x", "yy"), tokenizer, Settings(single_token=True))
 
 
+def test_a_query_whose_suffix_merges_with_an_answer_is_left_out_with_its_twin():
+    # The full stop merges with "x" only after the prompt "a".
+    tokenizer = sentencepiece([("a", "▁"), ("a▁", "x"), ("a▁x", ".")])
+    queries = [
+        Query("ba", "x", "y", id="merged", group="twins"),
+        Query("b", "y", "x", id="twin", group="twins"),
+        Query("b", "c", "d", id="relative", group="twins"),
+        Query("b", "y", "x", id="stranger", group="other"),
+    ]
+    encodings, left_out = encode_all(queries, tokenizer, Settings(suffix="."), None)
+    assert [each.query.id for each in encodings] == ["relative", "stranger"]
+    assert "end on different tokens" in left_out["merged"]
+    assert "its twin" in left_out["twin"]
+    assert encode_all(queries, tokenizer, Settings(), None)[1] == {}
+
+
 def test_it_is_an_error_if_every_query_is_left_out():
     with pytest.raises(ForcedProbeError, match=r"No query can be measured.*q0 \(an answer has several"):
         encode_all(QUERIES[:1], word_tokenizer(), Settings(single_token=True), None)

@@ -35,11 +35,6 @@ class Checkpoint:
                 f"The tokenizer gives ids beyond the model's {size} embeddings, in {some_of(unknown)}. "
                 "Is it this model's tokenizer?"
             )
-        merged = [each.query.id for each in encodings if each.correct[-1] != each.incorrect[-1]]
-        if settings.suffix and merged:
-            self.notes.append(
-                f"The suffix merges with an answer, so last tokens differ in {some_of(merged)}."
-            )
 
     @property
     def context_length(self) -> int | None:

@@ -7,7 +7,6 @@ import torch
 
 from ..errors import ForcedProbeError, first_line
 from ..inputs.tokens import Encoding
-from ..measuring.metrics import attention_ratio
 from .layouts import Point
 from .lens import Lens
 from .passes import Reader, Reading
@@ -74,9 +73,14 @@ def disagreement(reading: Reading, members: list[int], reference: Reading) -> fl
     """The largest relative error of any state, or a tenth of the absolute error of any α."""
     states = np.linalg.norm(reading.states[members] - reference.states, axis=-1)
     states /= np.linalg.norm(reference.states, axis=-1) + np.finfo(np.float32).tiny
-    fast, plain = (
-        np.nan_to_num(attention_ratio(*np.moveaxis(attention[:, Point.CORRECT :], -1, 0)), nan=-1.0)
-        for attention in (reading.attention[members], reference.attention)
+    alpha = np.abs(_deep_share(reading.attention[members]) - _deep_share(reference.attention)).max()
+    return float(np.nan_to_num(np.max([states.max(), alpha / _ALPHA_LATITUDE]), nan=np.inf))
+
+
+def _deep_share(attention: np.ndarray) -> np.ndarray:
+    """α at the two answers, or −1 where it is undefined, so that a missing α counts as an error."""
+    deep, surface = np.moveaxis(attention[:, Point.CORRECT :].astype(np.float64), -1, 0)
+    share: np.ndarray = np.divide(
+        deep, deep + surface, out=np.full(deep.shape, -1.0), where=deep + surface > 0
     )
-    alpha = np.abs(fast - plain).max() / _ALPHA_LATITUDE
-    return float(np.nan_to_num(np.max([states.max(), alpha]), nan=np.inf))
+    return share

@@ -11,6 +11,8 @@ from .query import Query
 
 Ids = tuple[int, ...]
 
+_SUFFIX_MERGES = "the suffix merges with an answer, so the two passes end on different tokens"
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -61,6 +63,8 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
         raise LeftOut("an answer has several tokens")
     if settings.suffix:
         (correct, offsets), (incorrect, _) = (tokenize(text + settings.suffix, tokenizer) for text in texts)
+        if correct[-1] != incorrect[-1]:
+            raise LeftOut(_SUFFIX_MERGES)
     fork = _find_fork(correct, incorrect)
 
     # A chat template may trim the prompt, and puts text before it.
@@ -81,8 +85,8 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     return Encoding(query, correct, incorrect, prompt_length, fork, answer_lengths, *spans)
 
 
-def encode_all(
-    queries: Sequence[Query], tokenizer: Any, settings: Settings, context_length: int | None
+def encode_each(
+    queries: Sequence[Query], tokenizer: Any, settings: Settings
 ) -> tuple[list[Encoding], dict[str, str]]:
     """The queries that can be measured, and for each of the others its id and the reason."""
     encodings, left_out = [], {}
@@ -91,6 +95,19 @@ def encode_all(
             encodings.append(encode(query, tokenizer, settings))
         except LeftOut as reason:
             left_out[query.id] = str(reason)
+    # A twin on its own would show each answer only as right, or only as wrong.
+    twins = {(q.group, q.incorrect, q.correct) for q in queries if left_out.get(q.id) == _SUFFIX_MERGES}
+    for query in queries:
+        if (query.group, query.correct, query.incorrect) in twins:
+            left_out.setdefault(query.id, "the suffix merges with an answer of its twin")
+    return [each for each in encodings if each.query.id not in left_out], left_out
+
+
+def encode_all(
+    queries: Sequence[Query], tokenizer: Any, settings: Settings, context_length: int | None
+) -> tuple[list[Encoding], dict[str, str]]:
+    """As `encode_each`, but it is an error if nothing is left, or if a query is too long."""
+    encodings, left_out = encode_each(queries, tokenizer, settings)
     if not encodings:
         reasons = some_of([f"{name} ({reason})" for name, reason in left_out.items()], 3)
         raise ForcedProbeError(f"No query can be measured with this tokenizer: {reasons}.")
