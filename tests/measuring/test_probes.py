@@ -68,7 +68,7 @@ class TestSample:
         assert len(sample) == 2000
         assert set(Counter(query.group for query in sample).values()) == {2}
         assert np.mean([int(query.id) for query in sample]) == pytest.approx(1500, abs=100)
-        assert probes.probed_queries(queries[::-1]) == sample
+        assert probes.probed_queries(queries[::-1]) == sample[::-1]
 
     def test_a_run_keeps_only_the_sample_and_says_so(self, monkeypatch):
         monkeypatch.setattr(probes, "MOST_QUERIES", 24)
@@ -76,8 +76,38 @@ class TestSample:
         probed = run.info["probed"]
         assert 20 < len(probed) == len(run.states[0]) <= 24
         assert set(run.probe_scores["query_id"]) == set(probed)
-        assert run.table["query_id"].nunique() == 40
+        assert list(run.queries["id"][: len(probed)]) == probed
+        assert list(run.table["query_id"].unique()) == list(run.queries["id"])
+        assert len(run.queries) == 40
         assert any("seeded sample" in note for note in run.info["notes"])
+
+
+class TestScorecardRows:
+    """NEGATED and HABIT queries, in the facts' groups or in their own, change no figure about the facts."""
+
+    def mixed(self, facts):
+        negated = [replace(each, id=f"{each.id}-not", category="NEGATED") for each in facts]
+        habits = [replace(each, id=f"0{each.id}", group=f"a{each.group}", category="HABIT") for each in facts]
+        return [*negated, *facts, *habits]
+
+    def test_the_sample_of_facts_is_the_same_and_keeps_their_negations(self):
+        facts = twins(3000)
+        alone, sample = probes.probed_queries(facts), probes.probed_queries(self.mixed(facts))
+        assert [each for each in sample if not each.category] == alone
+        assert {each.group for each in sample if each.category == "NEGATED"} == {each.group for each in alone}
+
+    def test_the_scores_and_folds_are_the_same(self):
+        facts, states = twins(40, "ab"), noise(2, 120, 2, 8)
+        for fit, given in ((probes.layer_probes, states), (probes.domain_probes, states[0])):
+            pd.testing.assert_frame_equal(
+                fit(given, self.mixed(facts)), fit(given[..., 40:80, :, :], facts), check_exact=True
+            )
+
+    def test_a_run_keeps_their_states_and_opens(self, tmp_path):
+        facts = forcedprobe.load_queries()[:20]
+        run = forcedprobe.load(forcedprobe.measure("tiny-qwen2", self.mixed(facts)).save(tmp_path / "run"))
+        assert run.info["probed"] == [each.id for each in self.mixed(facts)]
+        assert set(run.probe_scores["query_id"]) == {each.id for each in facts}
 
 
 class TestLayers:

@@ -1,6 +1,6 @@
 """M3: a probe at each layer that tells right answers from wrong ones, and its transfer between domains."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from ..inputs.categories import SCORECARD_ONLY
 from ..inputs.query import Query
 from ..stats.logistic import Examples, fit_and_score
 from ..terminal import progress
@@ -23,14 +24,32 @@ TRANSFER_COLUMNS = [
 
 
 def probed_queries(queries: Sequence[Query]) -> list[Query]:
-    """All of them, or a seeded sample of whole groups. The order of `queries` plays no part."""
-    groups, sizes = np.unique([query.group for query in queries], return_counts=True)
+    """Those whose states are kept, in the order given: all of them, or a seeded sample of whole groups.
+
+    NEGATED and HABIT queries are sampled apart, so that they never change which of the others are chosen.
+    """
+    fitted = _sampled_groups([each.group for each in queries if each.category not in SCORECARD_ONLY])
+    apart = _sampled_groups([each.group for each in queries if each.category in SCORECARD_ONLY], first=fitted)
+    return [each for each in queries if each.group in (apart if each.category in SCORECARD_ONLY else fitted)]
+
+
+def _sampled_groups(labels: Sequence[str], first: Container[str] = ()) -> set[str]:
+    groups, sizes = np.unique(labels, return_counts=True)
     chosen, room = set(), MOST_QUERIES
-    for index in np.random.default_rng(0).permutation(len(groups)):
+    for index in sorted(
+        np.random.default_rng(0).permutation(len(groups)), key=lambda at: groups[at] not in first
+    ):
         if sizes[index] <= room:
             chosen.add(groups[index])
             room -= sizes[index]
-    return sorted((query for query in queries if query.group in chosen), key=lambda query: query.id)
+    return chosen
+
+
+def _fitted(queries: Sequence[Query]) -> tuple[list[int], list[Query]]:
+    """The rows that probes are fitted on, and their queries. Sorted, or order would change the rounding."""
+    rows = [row for row, query in enumerate(queries) if query.category not in SCORECARD_ONLY]
+    rows.sort(key=lambda row: queries[row].id)
+    return rows, [queries[row] for row in rows]
 
 
 def notes(queries: Sequence[Query], probed: Sequence[Query]) -> Iterator[str]:
@@ -52,6 +71,7 @@ def assign_folds(groups: Sequence[str] | np.ndarray) -> np.ndarray | None:
 
 def layer_probes(states: Sequence[np.ndarray] | np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
     """Out-of-fold scores for each query and layer, from each layer's states (queries, 2, d)."""
+    rows, queries = _fitted(queries)
     folds = assign_folds([query.group for query in queries])
     if folds is None:
         return pd.DataFrame(columns=PROBE_COLUMNS)
@@ -66,7 +86,7 @@ def layer_probes(states: Sequence[np.ndarray] | np.ndarray, queries: Sequence[Qu
         progress("probes", len(states), "layer") as bar,
     ):
         for layer, scores in enumerate(
-            pool.map(lambda each: held_out(examples(each), everyone, folds), states)
+            pool.map(lambda each: held_out(examples(each[rows]), everyone, folds), states)
         ):
             tables.append(pd.DataFrame(dict(zip(PROBE_COLUMNS, (ids, layer, folds, *scores.T), strict=True))))
             bar.update()
@@ -75,13 +95,14 @@ def layer_probes(states: Sequence[np.ndarray] | np.ndarray, queries: Sequence[Qu
 
 def domain_probes(states: np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
     """One layer's probe for each domain, scored on every query: held out, and as fitted on its own domain."""
+    rows, queries = _fitted(queries)
     groups = np.array([query.group for query in queries])
     domains = np.array([query.domain for query in queries])
     folds = {domain: assign_folds(groups[domains == domain]) for domain in sorted(set(domains) - {""})}
     usable = {domain: split for domain, split in folds.items() if split is not None}
     if len(usable) < 2:
         return pd.DataFrame(columns=TRANSFER_COLUMNS)
-    prepared, tables = examples(states), []
+    prepared, tables = examples(states[rows]), []
     with threadpool_limits(1):
         for domain, split in usable.items():
             members = np.flatnonzero(domains == domain)

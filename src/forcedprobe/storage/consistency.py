@@ -1,18 +1,17 @@
 """Whether the parts of a saved run are complete, and belong together."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..inputs.categories import SCORECARD_ONLY
 from .folders import INFO_FILE, STATES_FILE, TABLE_FILES
 from .states import SavedStates
 
-if TYPE_CHECKING:
-    from .run import Run
-
 _ALWAYS_FINITE = [f"{kind}_{point}" for kind in ("kappa", "z") for point in ("query", "correct", "incorrect")]
+# What every run has had since format 1. A later measurement is not listed here, so that old runs stay whole.
 MEASURES = ["tau", "displacement_cosine", "rho", "eta", "alpha_correct", "alpha_incorrect", *_ALWAYS_FINITE]
 _SCORES = ["score_correct", "score_incorrect"]
 _NUMBERS = {
@@ -29,31 +28,37 @@ _LABELS = {
 }
 
 
-def inconsistencies(run: "Run", states: SavedStates) -> Iterator[str]:
+def inconsistencies(
+    info: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], states: SavedStates
+) -> Iterator[str]:
     """Take only the first: each check relies on those before it."""
     for part, file in TABLE_FILES.items():
-        table = getattr(run, part)
+        table = tables[part]
         for name in _LABELS[part] + _NUMBERS[part] if len(table) else []:
             if name not in table:
                 yield f"{file} lacks {name}"
             if name in _NUMBERS[part] and not pd.api.types.is_numeric_dtype(table[name]):
                 yield f"{name} in {file} is not a column of numbers"
 
-    layers, probed = range(run.info["model"]["layers"] + 1), run.info["probed"]
-    ids = list(run.queries.get("id", []))
-    if not len(set(ids)) == len(ids) == run.info["queries"]["measured"]:
+    table, queries, probe_scores, transfer_scores = (tables[part] for part in TABLE_FILES)
+    layers, probed = range(info["model"]["layers"] + 1), info["probed"]
+    ids = list(queries.get("id", []))
+    if not len(set(ids)) == len(ids) == info["queries"]["measured"]:
         yield f"queries.parquet does not hold the queries that {INFO_FILE} counts"
-    if not _covers(run.table, ids, layers):
+    if not _covers(table, ids, layers):
         yield "measurements.parquet does not have one row for each query and layer"
-    if not np.isfinite(run.table[_ALWAYS_FINITE].to_numpy(float)).all():
+    if not np.isfinite(table[_ALWAYS_FINITE].to_numpy(float)).all():
         yield "measurements.parquet holds a κ or z that is not finite"
     if not set(map(str, probed)) <= set(ids):
         yield f"{INFO_FILE} lists probed queries that queries.parquet lacks"
-    if len(run.probe_scores) and not _covers(run.probe_scores, probed, layers):
+    # Earlier releases fitted probes on every category.
+    apart = set(queries.loc[queries["category"].isin(SCORECARD_ONLY), "id"])
+    fitted = [name for name in probed if name not in apart]
+    if len(probe_scores) and not any(_covers(probe_scores, each, layers) for each in (fitted, probed)):
         yield "probes.parquet does not have one row for each probed query and layer"
-    if len(run.probe_scores) and not np.isfinite(run.probe_scores[_SCORES].to_numpy(float)).all():
+    if len(probe_scores) and not np.isfinite(probe_scores[_SCORES].to_numpy(float)).all():
         yield "probes.parquet holds a score that is not finite"
-    if len(run.transfer_scores) and not run.transfer_scores["query_id"].isin(probed).all():
+    if len(transfer_scores) and not transfer_scores["query_id"].isin(probed).all():
         yield "transfer.parquet scores queries that were not probed"
     if not states.has_shape(len(layers), len(probed)):
         yield f"{STATES_FILE} does not have two states for each probed query and layer"

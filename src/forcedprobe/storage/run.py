@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -26,7 +26,7 @@ from .folders import (
 )
 from .formats import reading
 from .naming import method_of, method_words
-from .states import SavedStates, save_states
+from .states import SavedStates, SelectedStates, save_states
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +36,11 @@ __all__ = ["FORMAT_VERSION", "MEASURES", "Run", "load"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """Made by `measure` or `load`. docs/reference/formats.md describes each part."""
+    """Made by `measure` or `load`. docs/reference/formats.md describes each part.
+
+    Row i of each layer's states belongs to row i of `queries`, whose id is `info["probed"][i]`. Where only a
+    sample of the queries has states, those come first in `queries` and in `table`.
+    """
 
     info: dict[str, Any]  # run.json
     table: pd.DataFrame  # a row for each query and layer
@@ -44,6 +48,26 @@ class Run:
     probe_scores: pd.DataFrame  # out of fold, for each probed query and layer
     transfer_scores: pd.DataFrame  # at half depth, for each training domain and probed query
     states: Sequence[np.ndarray]  # for each layer (probed queries, 2, d), in the order of info["probed"]
+
+    def __post_init__(self) -> None:
+        probed = self.queries["id"].isin(self.info["probed"])
+        if not probed.is_monotonic_decreasing:
+            for part, column in (("queries", "id"), ("table", "query_id")):
+                rows = getattr(self, part)
+                order = np.argsort(~rows[column].isin(self.info["probed"]).to_numpy(), kind="stable")
+                object.__setattr__(self, part, rows.iloc[order].reset_index(drop=True))
+        ids = list(self.queries["id"][: probed.sum()])
+        if ids != self.info["probed"]:  # earlier releases saved the states in the order of the sorted ids
+            object.__setattr__(self, "states", self.states_of(ids))
+            object.__setattr__(self, "info", self.info | {"probed": ids})
+
+    def states_of(self, ids: Iterable[str]) -> Sequence[np.ndarray]:
+        """For each layer, the states (ids, 2, d) of these queries, with the right answer's first."""
+        row_of = {name: row for row, name in enumerate(self.info["probed"])}
+        try:
+            return SelectedStates(self.states, [row_of[name] for name in ids])
+        except KeyError as error:
+            raise ForcedProbeError(f"The run has no states for the query {error}.") from None
 
     @property
     def label(self) -> str:
@@ -91,7 +115,6 @@ def _read(folder: Path) -> Run:
         with reading(folder / name):
             tables[part] = pd.read_parquet(folder / name, page_checksum_verification=True)
     states = SavedStates(folder / STATES_FILE)
-    run = Run(info, states=states, **tables)
-    if problem := next(inconsistencies(run, states), None):
+    if problem := next(inconsistencies(info, tables, states), None):
         raise ForcedProbeError(f"The run in {folder} is damaged: {problem}. Measure it again.")
-    return run
+    return Run(info, states=states, **tables)

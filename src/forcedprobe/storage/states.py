@@ -49,5 +49,20 @@ class SavedStates(Sequence[np.ndarray]):
         return values
 
 
+class SelectedStates(Sequence[np.ndarray]):
+    """Some rows of each layer, taken when the layer is asked for."""
+
+    def __init__(self, states: Sequence[np.ndarray], rows: Sequence[int]) -> None:
+        self._states, self._rows = states, np.array(rows, int)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def __getitem__(self, layer: Any) -> Any:
+        if isinstance(layer, slice):
+            return [self[each] for each in range(len(self))[layer]]
+        return self._states[layer][self._rows]
+
+
 def _checksum(values: np.ndarray) -> str:
     return str(zlib.crc32(values.ravel().view(np.uint8).data))
