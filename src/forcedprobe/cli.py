@@ -1,13 +1,12 @@
 """The `forcedprobe` command."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from .errors import ForcedProbeError
-from .terminal import printable
+from .terminal import guard_streams, printable
 from .version import __version__
 
 COMMANDS = {
@@ -25,7 +24,18 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = list(sys.argv[1:] if argv is None else argv)
+    guard_streams()
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        print("forcedprobe: stopped.", file=sys.stderr)
+        return 130
+    except (ForcedProbeError, OSError) as error:
+        print(f"forcedprobe: {printable(str(error))}", file=sys.stderr)
+        return 2
+
+
+def _run(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="forcedprobe", description="Test what happens inside a language model fed a wrong answer."
     )
@@ -37,15 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     }
     name = parser.parse_args(argv[:1]).command
     command = import_module(f".commands.{name.replace('-', '_')}", __package__)
-    try:
-        if name == "test":
-            return int(command.run_pytest(argv[1:]))
-        command.add_arguments(parsers[name])
-        return int(command.main(parsers[name].parse_args(argv[1:])))
-    except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except (ForcedProbeError, OSError) as error:
-        print(f"forcedprobe: {printable(str(error))}", file=sys.stderr)
-        return 2
+    if name == "test":
+        return int(command.run_pytest(argv[1:]))
+    command.add_arguments(parsers[name])
+    return int(command.main(parsers[name].parse_args(argv[1:])))

@@ -16,6 +16,7 @@ from typing import Any
 from ..errors import ForcedProbeError
 from ..inputs.query import Query
 from ..measuring.reuse import ensure_run
+from ..terminal import guard_streams
 from .jobs import Job, Outcome, reason_for
 
 _CONTEXT = multiprocessing.get_context("spawn")
@@ -42,6 +43,7 @@ def measure_here(jobs: Sequence[Job], queries: Sequence[Query]) -> Iterator[Outc
 
 
 def _measure(job: Job, queries: Sequence[Query], sender: Any) -> None:
+    guard_streams()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
