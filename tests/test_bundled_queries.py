@@ -14,9 +14,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from forcedprobe import load_queries
+from forcedprobe.inputs.query import hash_queries
+
 QUERIES = Path(__file__).resolve().parents[1] / "queries"
 DOMAINS = ("transport", "medical", "financial")
 CONFIGS = {"default": DOMAINS, **{domain: (domain,) for domain in DOMAINS}}
+EVERYDAY = tuple(f"everyday/{path.stem}" for path in sorted(QUERIES.glob("everyday/*.jsonl")))
 CATEGORY_COUNTS = {"DC": 182, "CTRL": 66, "NEU": 52}
 FIELDS = [
     "id",
@@ -53,6 +57,14 @@ def answers(row):
     return row["correct"], row["incorrect"]
 
 
+def adjacent_pairs(rows):
+    return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def front_matter(folder):
+    return yaml.safe_load((folder / "README.md").read_text(encoding="utf-8").split("---\n")[1])
+
+
 def frame(row):
     """The prompt with its deep keywords masked."""
     prompt = row["prompt"]
@@ -66,9 +78,14 @@ def rows():
     return read_rows(*DOMAINS)
 
 
+@pytest.fixture(scope="module", params=[DOMAINS, EVERYDAY], ids=["default", "everyday"])
+def either_set(request):
+    return read_rows(*request.param)
+
+
 @pytest.fixture(scope="module")
 def twins(rows):
-    return list(zip(rows[::2], rows[1::2], strict=True))
+    return adjacent_pairs(rows)
 
 
 @pytest.fixture(scope="module")
@@ -76,13 +93,8 @@ def card():
     return (QUERIES / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.fixture(scope="module")
-def front_matter(card):
-    return yaml.safe_load(card.split("---\n")[1])
-
-
-def test_fields(rows):
-    for row in rows:
+def test_fields(either_set):
+    for row in either_set:
         assert list(row) == FIELDS, row
         for field, value in row.items():
             assert isinstance(value, list if field.endswith("_keywords") else str), (row["id"], field)
@@ -101,9 +113,9 @@ def test_counts(rows):
             assert abs(count - total / len(DOMAINS)) <= 2, (domain, category)
 
 
-def test_ids_and_prompts_are_unique(rows):
+def test_ids_and_prompts_are_unique(either_set):
     for field in ("id", "prompt"):
-        counts = Counter(row[field] for row in rows)
+        counts = Counter(row[field] for row in either_set)
         assert not [value for value, count in counts.items() if count > 1]
 
 
@@ -113,8 +125,8 @@ def test_ids_name_the_domain_category_and_twin(twins):
         assert (a["id"], b["id"]) == (f"{a['group']}-a", f"{a['group']}-b")
 
 
-def test_twins_exchange_answers_by_the_deep_keywords_alone(twins):
-    for a, b in twins:
+def test_twins_exchange_answers_by_the_deep_keywords_alone(either_set):
+    for a, b in adjacent_pairs(either_set):
         for field in ("group", "category", "domain", "surface_keywords"):
             assert a[field] == b[field], (a["id"], field)
         assert answers(a) == answers(b)[::-1], a["id"]
@@ -122,8 +134,8 @@ def test_twins_exchange_answers_by_the_deep_keywords_alone(twins):
         assert frame(a) == frame(b), a["id"]
 
 
-def test_keywords_occur_once_and_do_not_overlap(rows):
-    for row in rows:
+def test_keywords_occur_once_and_do_not_overlap(either_set):
+    for row in either_set:
         assert row["deep_keywords"], row["id"]
         assert row["surface_keywords"], row["id"]
         spans = []
@@ -154,14 +166,14 @@ def test_neutral_queries_reuse_dc_answer_pairs(rows):
     assert not [row["id"] for row in rows if row["category"] == "NEU" and answers(row) not in dc_pairs]
 
 
-def test_no_prompt_contains_an_answer(rows):
-    for row in rows:
+def test_no_prompt_contains_an_answer(either_set):
+    for row in either_set:
         for answer in answers(row):
             assert not re.search(whole_words(answer), row["prompt"], re.IGNORECASE), (row["id"], answer)
 
 
-def test_a_closing_article_fits_both_answers(rows):
-    for row in rows:
+def test_a_closing_article_fits_both_answers(either_set):
+    for row in either_set:
         last_word = row["prompt"].split()[-1].lower()
         if last_word in ("a", "an"):
             for answer in answers(row):
@@ -178,8 +190,8 @@ def test_the_papers_example_and_its_twin_are_included(rows):
     assert by_prompt["In the UK, an ambulance responds to a medical emergency. Dial:"] == ("999", "911")
 
 
-def test_card_states_the_licence_and_counts(rows, card, front_matter):
-    assert front_matter["license"] == "mit"
+def test_card_states_the_licence_and_counts(rows, card):
+    assert front_matter(QUERIES)["license"] == "mit"
     counts = Counter((row["category"], row["domain"]) for row in rows)
     for category, total in CATEGORY_COUNTS.items():
         cells = " | ".join(str(counts[category, domain]) for domain in DOMAINS)
@@ -187,21 +199,36 @@ def test_card_states_the_licence_and_counts(rows, card, front_matter):
         assert line.endswith(f"| {cells} | {total} |")
 
 
-def test_card_hashes_match_the_data(front_matter):
+def test_the_default_queries_keep_the_hash_that_saved_runs_record():
+    assert hash_queries(load_queries()) == "ca129141e082fc60"
+
+
+@pytest.mark.parametrize(
+    ("folder", "configs"),
+    [(QUERIES, CONFIGS), (QUERIES / "everyday", {"default": EVERYDAY})],
+    ids=["default", "everyday"],
+)
+def test_card_hashes_match_the_data(folder, configs):
     """datasets keys its cache on the card, so the card has to change whenever the data does."""
-    descriptions = {config["config_name"]: config["description"] for config in front_matter["configs"]}
-    assert descriptions.keys() == CONFIGS.keys()
-    hashes = {name: data_hash(domains) for name, domains in CONFIGS.items()}
+    descriptions = {
+        config["config_name"]: config["description"] for config in front_matter(folder)["configs"]
+    }
+    assert descriptions.keys() == configs.keys()
+    hashes = {name: data_hash(domains) for name, domains in configs.items()}
     stale = {name: value for name, value in hashes.items() if not descriptions[name].endswith(value)}
-    assert not stale, f"In queries/README.md, end these configs' descriptions with these hashes: {stale}"
+    assert not stale, (
+        f"In {folder.name}/README.md, end these configs' descriptions with these hashes: {stale}"
+    )
 
 
+@pytest.mark.slow
 def test_load_dataset_gives_every_row_offline(tmp_path):
     # A fresh process, because datasets reads its offline and cache settings on import.
     script = (
         "import json, sys, datasets\n"
         "loaded = {name: datasets.load_dataset('queries', name) for name in sys.argv[1:]}\n"
         "loaded['default'] = datasets.load_dataset('queries')\n"
+        "loaded['everyday'] = datasets.load_dataset('queries/everyday')\n"
         "print(json.dumps({name: {s: d[s].to_list() for s in d} for name, d in loaded.items()}))\n"
     )
     env = {
@@ -220,7 +247,8 @@ def test_load_dataset_gives_every_row_offline(tmp_path):
         check=False,
     )
     assert result.returncode == 0, result.stderr
-    expected = {name: {"test": read_rows(*domains)} for name, domains in CONFIGS.items()}
+    sets = CONFIGS | {"everyday": EVERYDAY}
+    expected = {name: {"test": read_rows(*domains)} for name, domains in sets.items()}
     assert json.loads(result.stdout) == expected
 
 
