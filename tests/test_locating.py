@@ -68,12 +68,21 @@ def test_a_revision_is_pinned_to_its_commit(hub, name):
     assert location.commit == location.revision == "commit-of-step1000"
 
 
-def test_a_folders_revision_follows_its_files(tmp_path):
-    (tmp_path / "config.json").write_text("{}")
-    first = locate(str(tmp_path)).revision
-    assert locate(str(tmp_path)).revision == first
-    (tmp_path / "model.safetensors").write_text("new")
-    assert locate(str(tmp_path)).revision != first
+def test_a_link_keeps_its_name_when_it_moves(tmp_path, monkeypatch):
+    for step in ("1", "2"):
+        (tmp_path / "work" / step / "hf").mkdir(parents=True)
+        (tmp_path / "work" / step / "hf" / "config.json").write_text(step)
+    (tmp_path / "shortcut").symlink_to("work")
+    monkeypatch.chdir(tmp_path / "shortcut")
+    latest, revisions = tmp_path / "work" / "latest", set()
+    for step in ("1", "2"):
+        latest.unlink(missing_ok=True)
+        latest.symlink_to(step)
+        for spelling in ("./latest/hf", "latest/hf/", "../work/latest/hf", f"{tmp_path}/shortcut/latest/hf"):
+            location = locate(spelling)
+            assert (location.name, location.source) == (str(latest / "hf"), str(latest.parent / step / "hf"))
+            revisions.add(location.revision)
+    assert len(revisions) == 2
 
 
 @pytest.mark.parametrize(

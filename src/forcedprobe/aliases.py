@@ -24,6 +24,17 @@ def canonical(name: str) -> str:
     if name in known_aliases():
         return name
     if os.path.isdir(folder := os.path.expanduser(name)):  # unlike Path's, these never raise
-        return str(Path(folder).resolve())
+        return str(_keeping_links(Path(folder).absolute()))
     source, at, revision = name.partition("@")
     return next((alias for alias, target in ALIASES.items() if target == source), source) + at + revision
+
+
+def _keeping_links(folder: Path) -> Path:
+    """A link such as ./latest keeps its name, and so its baseline, when it moves to another checkpoint.
+
+    Only the way to the working directory or above it is resolved, since ./x and $PWD/x must be one name.
+    """
+    for start in (folder, *folder.parents):
+        if start.name == ".." or Path.cwd().is_relative_to(start.resolve()):
+            return start.resolve() / folder.relative_to(start)
+    return folder

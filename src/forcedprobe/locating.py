@@ -1,7 +1,6 @@
 """Finding a model and its exact revision, without importing torch."""
 
 import difflib
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from .aliases import ALIASES, TINY, canonical, known_aliases
 from .errors import ForcedProbeError, first_line
+from .fingerprint import fingerprint
 from .version import __version__
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
@@ -17,7 +17,7 @@ CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 @dataclass(frozen=True)
 class Location:
     name: str
-    source: str  # a Hub id or a folder
+    source: str  # a Hub id, or a folder with its links followed
     commit: str | None  # on the Hub only
     revision: str  # changes whenever the weights may have
     base: "Location | None" = None  # the model under a PEFT adapter
@@ -28,11 +28,11 @@ def locate(name: str) -> Location:
     if name in TINY:
         return Location(name, name, None, f"forcedprobe-{__version__}")
     if os.path.isabs(name) and os.path.isdir(name):
-        source, commit, config = name, None, _folder_config(Path(name))
+        source, commit, config = os.path.realpath(name), None, _folder_config(Path(name))
     else:
         source, config = _hub_config(name)
         commit = config.parent.name
-    revision = commit or _fingerprint(Path(source))
+    revision = commit or fingerprint(Path(source))
     if config.name == CONFIG:
         return Location(name, source, commit, revision)
     base = _base_of(name, config)
@@ -44,12 +44,6 @@ def _folder_config(folder: Path) -> Path:
         if (folder / name).is_file():
             return folder / name
     raise ForcedProbeError(f"{folder} has no {CONFIG}. Name a folder that save_pretrained wrote.")
-
-
-def _fingerprint(folder: Path) -> str:
-    files = sorted(path for path in folder.iterdir() if path.is_file())
-    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return "files-" + hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
 
 
 def _base_of(name: str, config: Path) -> Location:

@@ -1,4 +1,4 @@
-"""A run is reused only when the revision, queries, settings and version all match."""
+"""A run is reused only when the weights, queries, settings, code and libraries all match."""
 
 import os
 import sys
@@ -11,7 +11,9 @@ import pytest
 from canned_runs import canned_run
 
 from forcedprobe import ForcedProbeError, Query
+from forcedprobe.cli import main
 from forcedprobe.locating import locate
+from forcedprobe.measuring import provenance
 from forcedprobe.measuring import reuse as cache
 from forcedprobe.settings import Settings
 from forcedprobe.storage.naming import file_stem
@@ -74,19 +76,59 @@ def test_another_way_to_compute_measures_again(ensure, change):
     assert ensure(**change) == (folder, False)
 
 
-def test_another_version_measures_again(ensure, monkeypatch):
+@pytest.fixture
+def installed(monkeypatch, tmp_path):
+    """A stand-in for our package's folder. After a change to it, `ensure` acts as a new process would."""
+    for name in ("capture/lens.py", "stats/logistic.py", "report/report.py"):
+        (tmp_path / "package" / name).parent.mkdir(parents=True)
+        (tmp_path / "package" / name).write_text("before")
+    monkeypatch.setattr(provenance, "_PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(provenance, "_versions", provenance._versions.__wrapped__)
+    return tmp_path / "package"
+
+
+@pytest.mark.parametrize(
+    ("file", "reused"), [("capture/lens.py", False), ("stats/logistic.py", False), ("report/report.py", True)]
+)
+def test_other_measuring_code_measures_again(ensure, installed, file, reused):
     folder, _ = ensure()
-    monkeypatch.setattr(cache, "__version__", "99")
+    (installed / file).write_text("after")
+    assert ensure() == (folder, reused)
+
+
+@pytest.mark.parametrize("library", ["torch", "transformers", "peft"])
+def test_another_library_measures_again(ensure, installed, monkeypatch, library):
+    folder, _ = ensure()
+    version = provenance.metadata.version
+    monkeypatch.setattr(
+        provenance.metadata, "version", lambda name: "99" if name == library else version(name)
+    )
     assert ensure() == (folder, False)
 
 
-def test_a_model_folder_is_measured_again_when_a_file_changes(ensure, tmp_path):
+def test_a_scorecard_serves_a_plain_request_but_not_the_reverse(ensure):
+    folder, _ = ensure()
+    assert ensure(scorecard=True) == (folder, False)
+    assert ensure(scorecard=True) == ensure() == (folder, True)
+
+
+def test_a_model_folder_is_measured_again_when_its_content_changes_not_its_times(ensure, tmp_path):
     (model := tmp_path / "model").mkdir()
     (model / "config.json").write_text("{}")
+    (model / "model.safetensors").write_text("old")
     folder, _ = ensure(str(model))
+    os.utime(model / "model.safetensors", (0, 0))
     assert ensure(str(model)) == (folder, True)
-    os.utime(model / "config.json", (0, 0))
+    (model / "model.safetensors").write_text("new")
+    os.utime(model / "model.safetensors", (0, 0))
     assert ensure(str(model)) == (folder, False)
+
+
+def test_an_unwritable_folder_is_refused_before_any_work(measure, tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert main(["measure", "--model=tiny-llama", f"--out={tmp_path / 'file' / 'run'}"]) == 2
+    assert f"Cannot write to {tmp_path / 'file'}: it is not a folder" in capsys.readouterr().err
+    measure.assert_not_called()
 
 
 def test_a_hub_model_is_measured_again_when_its_branch_moves(ensure, monkeypatch):

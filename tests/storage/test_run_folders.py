@@ -39,7 +39,7 @@ def test_a_file_is_never_replaced(run, tmp_path):
     (tmp_path / "file").write_text("mine")
     with pytest.raises(ForcedProbeError, match="holds something other"):
         run.save(tmp_path / "file")
-    with pytest.raises(ForcedProbeError, match="Could not save"):
+    with pytest.raises(ForcedProbeError, match="it is not a folder"):
         run.save(tmp_path / "file" / "run")
     assert (tmp_path / "file").read_text() == "mine"
 

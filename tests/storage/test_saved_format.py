@@ -23,7 +23,8 @@ def test_format_1_opens_whole(run):
     assert run.info["queries"] == {"hash": "f785a35fc1d2c975", "given": 24, "measured": 24}
     assert [getattr(run, part).shape for part in TABLES] == [(168, 17), (24, 18), (168, 5), (48, 6)]
     assert np.array(list(run.states)).shape == (7, 24, 2, 40)
-    assert run.states[6][0, 1, :3].tolist() == [2.198298454284668, -2.646968364715576, 0.8345086574554443]
+    (states,) = run.states_of(["financial-dc-00-a"])[6]
+    assert states[1, :3].tolist() == [2.198298454284668, -2.646968364715576, 0.8345086574554443]
 
 
 def test_format_1_keeps_its_values(run):
@@ -88,7 +89,7 @@ def test_loading_unpickles_nothing_and_imports_no_torch(format_1):
     script = """if True:
         import sys
         from forcedprobe import load
-        import forcedprobe.storage.cache
+        import forcedprobe.measuring.reuse
         unpickled = []
         sys.addaudithook(lambda event, found: event == "pickle.find_class" and unpickled.append(found))
         print(len(list(load(sys.argv[1]).states)), unpickled, {"torch", "transformers"} & set(sys.modules))
@@ -97,7 +98,7 @@ def test_loading_unpickles_nothing_and_imports_no_torch(format_1):
 
 
 def test_the_manual_names_every_file_column_and_key(run, format_1):
-    manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "formats.md").read_text("utf-8")
     names = {file.name for file in format_1.iterdir()} | set(run.info)
     names = names.union(*(getattr(run, part).columns for part in TABLES))
     names = names.union(*(value for value in run.info.values() if isinstance(value, dict)))

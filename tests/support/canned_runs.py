@@ -4,9 +4,10 @@ from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
-from forcedprobe import __version__, load
+from forcedprobe import load
 from forcedprobe.inputs.query import hash_queries
 from forcedprobe.locating import locate
+from forcedprobe.measuring import provenance
 
 
 @cache
@@ -22,6 +23,8 @@ def canned_run(model, queries, settings):
         "model": run.info["model"] | identity,
         "settings": asdict(settings) | settings.method,
         "queries": run.info["queries"] | {"hash": hash_queries(queries)},
-        "versions": {"forcedprobe": __version__},
+        "versions": provenance.versions(),
     }
+    if settings.scorecard:
+        info["scorecard"] = {"scores": []}
     return replace(run, info=info)

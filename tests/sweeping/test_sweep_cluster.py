@@ -184,7 +184,9 @@ def test_failures_are_reported_and_the_rest_go_on(cluster, sweep, tmp_path):
     assert "Traceback" not in output
 
 
-@pytest.mark.parametrize(("part", "key"), [("versions", "forcedprobe"), ("model", "revision")])
+@pytest.mark.parametrize(
+    ("part", "key"), [("versions", "forcedprobe"), ("versions", "code"), ("model", "revision")]
+)
 def test_a_run_of_another_version_or_revision_is_not_saved(tmp_path, monkeypatch, part, key):
     from forcedprobe.sweeping.cluster import _save
 

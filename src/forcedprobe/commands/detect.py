@@ -6,9 +6,10 @@ from typing import Any
 
 from ..errors import ForcedProbeError
 from ..settings import MODEL_HELP, Settings, add_measuring_options
+from ..storage.atomic import require_writable
 from ..terminal import printable
 
-_FOR_FORCED_ANSWERS = ("--suffix", "--single-token", "--paper-literal")
+_FOR_FORCED_ANSWERS = ("--suffix", "--single-token", "--paper-literal", "--scorecard")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def main(arguments: argparse.Namespace) -> int:
     settings = Settings.from_options(arguments)
     queries = queries_from(arguments)
     if arguments.out:  # before the work, not after it
-        arguments.out.expanduser().mkdir(parents=True, exist_ok=True)
+        require_writable(arguments.out.expanduser())
     from ..studies.detection import detect_with
 
     detection = detect_with(arguments.model[0], queries, settings)

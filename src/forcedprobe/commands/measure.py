@@ -24,9 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise ForcedProbeError("`measure` takes one --model. For several, use `forcedprobe sweep`.")
     settings, folder = Settings.from_options(arguments), arguments.out.expanduser()
     queries = queries_from(arguments)
-    # Before the work, not after it.
-    require_replaceable(folder)
-    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+    require_replaceable(folder)  # before the work, not after it
     from ..measuring.pipeline import measure_with
 
     run = measure_with(arguments.model[0], queries, settings)

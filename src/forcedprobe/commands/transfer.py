@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ..storage.atomic import require_writable
 from ..terminal import printable
 
 
@@ -16,6 +17,8 @@ def main(arguments: argparse.Namespace) -> int:
     from ..storage.run import load
     from ..studies.side_by_side import SideBySide
 
+    if arguments.out:  # before the work, not after it
+        require_writable(arguments.out.expanduser())
     result = SideBySide.of(*map(load, arguments.runs))
     print(printable("\n".join(result.lines([str(folder) for folder in arguments.runs]))))
     if arguments.out:

@@ -1,6 +1,6 @@
 """Reusing a saved run when nothing that could change it has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import ForcedProbeError
@@ -10,7 +10,7 @@ from ..settings import Settings
 from ..storage import atomic
 from ..storage.folders import read_info, require_replaceable
 from ..storage.naming import file_stem, method_of
-from ..version import __version__
+from . import provenance
 
 # These should change no figure, which is just what a user who sets them may be checking.
 _HOW_COMPUTED = ("device", "batch_tokens", "max_memory")
@@ -20,22 +20,33 @@ def run_folder(runs: Path, model: str, queries: Sequence[Query], settings: Setti
     return runs / file_stem(model, settings.method, hash_queries(queries))
 
 
-def is_current(folder: Path, location: Location, queries: Sequence[Query], settings: Settings) -> bool:
-    """Whether `folder` holds a whole run of this revision, these queries and settings, and this version."""
-    from ..storage.run import load
+def is_current(
+    folder: Path,
+    location: Location,
+    queries: Sequence[Query],
+    settings: Settings,
+    versions: Mapping[str, str] | None = None,
+) -> bool:
+    """Whether `folder` holds a whole run of these weights, queries and settings, by this code and libraries.
 
+    `versions` are those of the machine that would measure, if it is not this one.
+    """
     try:
         info = read_info(folder)
         method = settings.method | ({"dtype": "quantized"} if info["model"].get("quantization") else {})
-        matches = (
+        if not (
             (info["model"]["source"], info["model"]["revision"]) == (location.source, location.revision)
             and info["queries"]["hash"] == hash_queries(queries)
-            and info["versions"].get("forcedprobe") == __version__
+            and info["versions"] == (versions or provenance.versions())
             and method_of(info["settings"]) == method
             and all(info["settings"].get(name) == getattr(settings, name) for name in _HOW_COMPUTED)
-        )
+            and (info.get("scorecard") or not settings.scorecard)
+        ):
+            return False
+        from ..storage.run import load
+
         # Reading each layer's states checks them.
-        return matches and sum(1 for _ in load(folder).states) > 0
+        return sum(1 for _ in load(folder).states) > 0
     except ForcedProbeError:
         return False
 
@@ -50,5 +61,7 @@ def ensure_run(runs: Path, model: str, queries: Sequence[Query], settings: Setti
         require_replaceable(folder)
         from .pipeline import measure_with
 
-        measure_with(location.name, queries, settings).save(folder)
+        run = measure_with(location.name, queries, settings)
+        run.info["versions"] = provenance.versions()
+        run.save(folder)
     return folder, False

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,16 @@ def locked(path: Path) -> FileLock:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(_beside(path, "lock"), is_singleton=True)
+
+
+def require_writable(folder: Path) -> None:
+    """For use before long work whose result goes into `folder`, which is made if need be."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise ForcedProbeError(f"Cannot write to {folder}: {cause}. Name another folder.") from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import ForcedProbeError
-from .atomic import current_folder, entries
+from .atomic import current_folder, entries, require_writable
 from .formats import NewerFormatError, read_versioned
 from .naming import DEFAULT_METHOD
 
@@ -72,6 +72,9 @@ def require_replaceable(folder: Path) -> None:
             f"{folder} is a mount point or holds the working directory, so a run cannot take its place. "
             "Name a folder inside it."
         )
+    require_writable(folder.resolve().parent)
+    if folder.is_dir() and not os.access(folder, os.W_OK):
+        raise ForcedProbeError(f"Cannot write to {folder}: it is read-only. Name another folder.")
 
 
 def _require_ours(folder: Path) -> None:

@@ -13,9 +13,10 @@ import ray
 
 from ..errors import ForcedProbeError, first_line
 from ..inputs.query import Query
+from ..measuring import provenance
+from ..measuring.reuse import is_current
 from ..settings import Settings
 from ..storage.run import Run
-from ..version import __version__
 from .jobs import Job, Outcome, reason_for
 from .nodes import Node, survey
 from .resources import fits, request
@@ -49,11 +50,16 @@ def _measure_all(
     # A worker ends after one model, which frees its memory and its GPU.
     options = {"max_calls": 1, "max_retries": _RETRIES, "num_cpus": wanted["CPU"], "num_gpus": wanted["GPU"]}
     task, shared = ray.remote(**options)(_measure), ray.put(queries)
-    pending, unplaced = {}, []
+    pending, settled = {}, []
+    able = [node for node in nodes if not node.fault]
     for job in jobs:
+        # The nodes' libraries made the saved run, and need not be this machine's.
+        if any(is_current(job.folder, job.location, queries, job.settings, node.versions) for node in able):
+            settled.append(job.reused())
+            continue
         unfit = {node.id: why for node in nodes if (why := node.objection_to(job.location))}
         if len(unfit) == len(nodes):
-            unplaced.append(job.failed(f"No node of the cluster can measure it. {unfit[nodes[0].id]}"))
+            settled.append(job.failed(f"No node of the cluster can measure it. {unfit[nodes[0].id]}"))
             continue
         # By exclusion, so that nodes which join later are used too.
         selector = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else None
@@ -61,7 +67,7 @@ def _measure_all(
         pending[placed.remote(job.location.name, shared, job.settings)] = job
     each = f"{wanted['GPU']} GPU and {wanted['CPU']} CPU each"
     print(f"Sent {len(pending)} runs to Ray, with {each}.", file=sys.stderr)
-    yield from unplaced
+    yield from settled
     while pending:
         (finished,), _ = ray.wait(list(pending))
         yield _save(pending.pop(finished), finished)
@@ -70,19 +76,18 @@ def _measure_all(
 def _measure(model: str, queries: Sequence[Query], settings: Settings) -> Run:
     from ..measuring.pipeline import measure_with
 
-    return measure_with(model, queries, settings)
+    run = measure_with(model, queries, settings)
+    run.info["versions"] = provenance.versions()
+    return run
 
 
 def _save(job: Job, finished: Any) -> Outcome:
     try:
         run = ray.get(finished)
         # The node may have joined after the survey, or the model may have changed since.
-        found = run.info["versions"]["forcedprobe"], run.info["model"]["revision"]
-        if found != (__version__, job.location.revision):
-            return job.failed(
-                f"Its node measured revision {found[1]} with forcedprobe {found[0]}, but this machine "
-                f"expects revision {job.location.revision} with forcedprobe {__version__}."
-            )
+        found = _origin(run.info["model"]["revision"], run.info["versions"])
+        if found != (expected := _origin(job.location.revision, provenance.versions())):
+            return job.failed(f"Its node measured {found}, but this machine expects {expected}.")
         run.save(job.folder)
     except ray.exceptions.RayTaskError as error:
         return job.failed(reason_for(error.cause))
@@ -91,3 +96,7 @@ def _save(job: Job, finished: Any) -> Outcome:
     except Exception as error:
         return job.failed(reason_for(error))
     return job.measured()
+
+
+def _origin(revision: str, versions: dict[str, str]) -> str:
+    return f"revision {revision} with forcedprobe {versions['forcedprobe']} (code {versions.get('code')})"

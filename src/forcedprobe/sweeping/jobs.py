@@ -24,6 +24,9 @@ class Job:
     def measured(self) -> "Outcome":
         return Outcome(self.location.name, self.settings.untrained, "measured", self.folder)
 
+    def reused(self) -> "Outcome":
+        return Outcome(self.location.name, self.settings.untrained, "reused", self.folder)
+
     def failed(self, reason: str) -> "Outcome":
         return Outcome(self.location.name, self.settings.untrained, "failed", reason=reason)
 

@@ -48,13 +48,13 @@ def _measure(job: Job, queries: Sequence[Query], sender: Any) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         try:
-            ensure_run(job.folder.parent, job.location.name, queries, job.settings)
+            _, reused = ensure_run(job.folder.parent, job.location.name, queries, job.settings)
         except Exception as error:
             if not isinstance(error, ForcedProbeError):
                 traceback.print_exc()
             sender.send(job.failed(reason_for(error)))
         else:
-            sender.send(job.measured())
+            sender.send(job.reused() if reused else job.measured())
 
 
 def _stop_with_parent() -> None:

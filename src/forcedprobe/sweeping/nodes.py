@@ -12,10 +12,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..errors import ForcedProbeError, first_line
+from ..fingerprint import PREFIX
 from ..locating import Location
+from ..measuring import provenance
 from ..terminal import printable
 from ..version import __version__
 from .resources import Resources
+
+_Inspected = tuple[str, dict[str, str], dict[str, str]]  # a problem, the revisions and the versions
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,15 @@ class Node:
     resources: Resources
     fault: str  # why it can measure nothing, if so
     revisions: dict[str, str]  # of the model folders that it has
+    versions: dict[str, str]  # of its code and libraries
 
     def objection_to(self, model: Location) -> str:
         for folder in _folders(model):
             if not self.fault and self.revisions.get(folder.name) != folder.revision:
-                problem = "other files, or file times, in" if folder.name in self.revisions else "no model in"
+                problem = "other files in" if folder.name in self.revisions else "no model in"
                 return (
-                    f"Node {self.name} has {problem} {folder.name}. Put the folder at that path on the nodes "
-                    "with `rsync -a`, or run the same command without --ray-address to measure it here."
+                    f"Node {self.name} has {problem} {folder.name}. Copy the folder to that path on the "
+                    "nodes, or run the same command without --ray-address to measure it here."
                 )
         return self.fault
 
@@ -40,7 +45,7 @@ class Node:
 def survey(models: Sequence[Location]) -> list[Node]:
     """The nodes that run tasks. Those that lack this version of forcedprobe are named in a warning."""
     folders = sorted({folder.name for model in models for folder in _folders(model)})
-    task = ray.remote(num_cpus=0, max_calls=1)(_inspection(__version__, folders))
+    task = ray.remote(num_cpus=0, max_calls=1)(_inspection(provenance.versions(), folders))
     asked = [
         (
             each,
@@ -61,38 +66,44 @@ def survey(models: Sequence[Location]) -> list[Node]:
 def _node(described: dict[str, Any], answer: Any) -> Node | None:
     name = described["NodeName"]
     try:
-        problem, revisions = ray.get(answer)
+        problem, revisions, versions = ray.get(answer)
     except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
         return None  # Ray lists a dead node for a while
     except ray.exceptions.RayError as error:
-        problem, revisions = f"it failed with {first_line(getattr(error, 'cause', None) or error)!r}", {}
+        cause = first_line(getattr(error, "cause", None) or error)
+        problem, revisions, versions = f"it failed with {cause!r}", {}, {}
     fault = (
         problem and f"Node {name} needs forcedprobe {__version__} installed where Ray runs, but {problem}."
     )
-    return Node(described["NodeID"], name, described["Resources"], fault, revisions)
+    return Node(described["NodeID"], name, described["Resources"], fault, revisions, versions)
 
 
 def _folders(model: Location) -> list[Location]:
     """The model and an adapter's base, where they are folders."""
-    return [each for each in (model, model.base) if each and each.revision.startswith("files-")]
+    return [each for each in (model, model.base) if each and each.revision.startswith(PREFIX)]
 
 
-def _inspection(version: str, folders: list[str]) -> Callable[[], tuple[str, dict[str, str]]]:
+def _inspection(ours: dict[str, str], folders: list[str]) -> Callable[[], _Inspected]:
     """Ray sends a nested function whole, so this one runs even on a node with no forcedprobe."""
 
-    def inspect_node() -> tuple[str, dict[str, str]]:
+    def inspect_node() -> _Inspected:
         from contextlib import suppress
+        from importlib.util import find_spec
+        from pkgutil import resolve_name
 
-        import forcedprobe
-
-        if forcedprobe.__version__ != version:
-            return f"it has {forcedprobe.__version__}", {}
+        # Until the version is known, the node's package may be laid out in any way.
+        if (version := resolve_name("forcedprobe:__version__")) != ours["forcedprobe"]:
+            return f"it has {version}", {}, {}
+        module = "forcedprobe.measuring.provenance"
+        if not find_spec(module) or (versions := resolve_name(module).versions())["code"] != ours["code"]:
+            return "its measuring code differs from this machine's", {}, {}
+        from forcedprobe.errors import ForcedProbeError
         from forcedprobe.locating import locate
 
         revisions = {}
         for folder in folders:
-            with suppress(forcedprobe.ForcedProbeError):
+            with suppress(ForcedProbeError, OSError):
                 revisions[folder] = locate(folder).revision
-        return "", revisions
+        return "", revisions, versions
 
     return inspect_node
