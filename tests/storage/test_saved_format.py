@@ -23,7 +23,7 @@ def test_format_1_opens_whole(run):
     assert run.info["queries"] == {"hash": "f785a35fc1d2c975", "given": 24, "measured": 24}
     assert [getattr(run, part).shape for part in TABLES] == [(168, 17), (24, 18), (168, 5), (48, 6)]
     assert np.array(list(run.states)).shape == (7, 24, 2, 40)
-    (states,) = run.states_of(["financial-dc-00-a"])[6]
+    (states,) = run.states_of([min(run.info["probed"])])[6]
     assert states[1, :3].tolist() == [2.198298454284668, -2.646968364715576, 0.8345086574554443]
 
 

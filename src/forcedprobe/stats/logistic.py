@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 
 _FLOAT32_CONDITION = 3e4
 _MOST_STEPS = 60
@@ -24,7 +23,8 @@ class Examples:
 
     def __init__(self, states: np.ndarray) -> None:
         # The intercept is free, so centring changes no score, and it keeps the systems well conditioned.
-        self.features = states - states.mean(axis=0, dtype=np.float64)
+        self.mean = states.mean(axis=0, dtype=np.float64)
+        self.features = states - self.mean
         self.squared_lengths = np.einsum("nd,nd->n", self.features, self.features)
         count, width = states.shape
         self.gram = self.features @ self.features.T if count <= 2 * width else None
@@ -59,6 +59,19 @@ class Examples:
 
 def fit_and_score(examples: Examples, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
     """Fit on the `train` indices, with labels (n,) of ±1, and score all n examples."""
+    weights, intercept = _fit(examples, labels, train)
+    return np.asarray(examples.features @ weights + intercept)
+
+
+def fit_pairs(states: np.ndarray) -> tuple[np.ndarray, float]:
+    """States (queries, 2, d), with the right answer's first, give the weights (d,) and the intercept."""
+    examples = Examples(states.reshape(-1, states.shape[-1]))
+    weights, intercept = _fit(examples, np.tile([1.0, -1.0], len(states)), np.arange(2 * len(states)))
+    return weights, float(intercept - examples.mean @ weights)
+
+
+def _fit(examples: Examples, labels: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights (d,) and intercept, for the centred features."""
     y, solve = labels[train], examples.solver(train)
     weights, scores = np.zeros(len(labels)), np.zeros(len(labels))
     margins, intercept, residual = np.zeros(len(train)), 0.0, np.inf
@@ -78,7 +91,7 @@ def fit_and_score(examples: Examples, labels: np.ndarray, train: np.ndarray) -> 
         # Optimal when each example's weight equals the doubt that the scores leave about it.
         previous, residual = residual, np.abs(wanted - expit(-reached)).sum() / np.abs(wanted).sum()
         if residual <= _TOLERANCE or previous <= residual <= _ROUNDING:
-            return scores
+            return weights @ examples.features, intercept
         # Follow the new weight where it is a probability, and otherwise the new score, for a bounded step.
         following = -logit(np.clip(wanted, doubt / 20, 1 - belief / 20))
         beyond = np.clip(reached, margins + 3, margins + 6)
@@ -93,11 +106,13 @@ def _solve(system: np.ndarray, diagonal: np.ndarray | float, sides: np.ndarray) 
     return solution.astype(np.float64)
 
 
-def _slow_but_sure(examples: Examples, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
-    left, singular, _ = np.linalg.svd(examples.features, full_matrices=False)
+def _slow_but_sure(examples: Examples, labels: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, float]:
+    from sklearn.linear_model import LogisticRegression
+
+    left, singular, right = np.linalg.svd(examples.features, full_matrices=False)
     # The same optimum in other units. Beside long states the intercept would make the Hessian singular.
     unit = max(1.0, np.sqrt(examples.squared_lengths.mean()))
     features = left * (singular / unit)
     probe = LogisticRegression(C=unit**2, solver="newton-cholesky", tol=1e-15, max_iter=1000)
-    scores: np.ndarray = probe.fit(features[train], labels[train]).decision_function(features)
-    return scores
+    probe.fit(features[train], labels[train])
+    return probe.coef_[0] @ right / unit, float(probe.intercept_[0])

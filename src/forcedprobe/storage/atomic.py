@@ -35,12 +35,16 @@ def require_writable(folder: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     path = path.resolve()
     # Not the process id, which threads share, and containers on one disk too.
     partial = _beside(path, f"{uuid.uuid4().hex[:12]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text, encoding="utf-8", newline="\n")
+        partial.write_bytes(content)
         _flush(partial)
         partial.replace(path)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Reading the files of a saved run or a baseline, with a clear error for one that is damaged or too new."""
+"""Reading the files of a run, a baseline or a probe, with a clear error if one is damaged or too new."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,14 +21,7 @@ def read_versioned(file: Path, newest: int, required: Iterable[str] | Mapping[st
         raise ForcedProbeError(f"{file} is damaged: {first_line(error)}.") from error
     except OSError as error:
         raise ForcedProbeError(f"Could not read {file}: {error.strerror}.") from error
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if type(version) is not int or version < 1:
-        raise ForcedProbeError(f"{file} is damaged, or is not forcedprobe's: it has no valid format_version.")
-    if version > newest:
-        raise NewerFormatError(
-            f"{file} has format {version}, which is newer than this forcedprobe reads ({newest}). "
-            "Upgrade forcedprobe."
-        )
+    require_version(file, content, newest)
     for path in required:
         level: Any = content
         for key in path.split("."):
@@ -40,17 +33,28 @@ def read_versioned(file: Path, newest: int, required: Iterable[str] | Mapping[st
     return content
 
 
+def require_version(file: Path, content: Any, newest: int) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if type(version) is not int or version < 1:
+        raise ForcedProbeError(f"{file} is damaged, or is not forcedprobe's: it has no valid format_version.")
+    if version > newest:
+        raise NewerFormatError(
+            f"{file} has format {version}, which is newer than this forcedprobe reads ({newest}). "
+            "Upgrade forcedprobe."
+        )
+
+
 @contextmanager
-def reading(file: Path) -> Iterator[None]:
-    """Around a library's reader of one of a run's files, which may raise anything at damaged bytes."""
+def reading(file: Path, remedy: str = "Measure the run again") -> Iterator[None]:
+    """Around a library's reader of one of our files, which may raise anything at damaged bytes."""
     try:
         file.open("rb").close()
     except OSError as error:
         raise ForcedProbeError(f"Could not read {file}: {error.strerror}.") from error
     try:
         yield
-    except MemoryError:
+    except (MemoryError, ForcedProbeError):
         raise
     except Exception as error:
         problem = first_line(error).rstrip(".")
-        raise ForcedProbeError(f"{file} is damaged: {problem}. Measure the run again.") from error
+        raise ForcedProbeError(f"{file} is damaged: {problem}. {remedy}.") from error

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ForcedProbeError, first_line
+from ..inputs.categories import SCORECARD_ONLY
 from . import atomic
 from .consistency import MEASURES, inconsistencies
 from .folders import (
@@ -26,6 +28,7 @@ from .folders import (
 )
 from .formats import reading
 from .naming import method_of, method_words
+from .probe import Probe
 from .states import SavedStates, SelectedStates, save_states
 
 if TYPE_CHECKING:
@@ -97,6 +100,29 @@ class Run:
                 f"Could not save the run to {folder}: {first_line(error)}. Any earlier run there is intact."
             ) from error
         return folder
+
+    def probe(self, layer: int) -> Probe:
+        """The paper's probe at one layer, fitted on all the probed queries except NEGATED and HABIT."""
+        from ..stats.logistic import fit_pairs
+
+        model = self.info["model"]
+        if isinstance(layer, bool) or not isinstance(layer, Integral) or not 0 <= layer <= model["layers"]:
+            raise ForcedProbeError(
+                f"{self.label} has no layer {layer!r}. Choose from 0 to {model['layers']}."
+            )
+        probed = self.queries[: len(self.info["probed"])]
+        if not (ids := sorted(probed["id"][~probed["category"].isin(SCORECARD_ONLY)])):
+            raise ForcedProbeError(
+                "The run has no states to fit a probe on, other than NEGATED or HABIT ones."
+            )
+        weights, intercept = fit_pairs(self.states_of(ids)[layer])
+        return Probe(
+            weights=weights,
+            intercept=intercept,
+            layer=int(layer),
+            model=self.label,
+            revision=model["revision"],
+        )
 
     def plot(self, what: str = "tau", *, query: str | None = None) -> "Figure":
         """A matplotlib figure of one measurement by depth, or of all of one query's curves."""

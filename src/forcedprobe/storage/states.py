@@ -16,7 +16,7 @@ from .formats import reading
 def save_states(states: Sequence[np.ndarray], file: Path) -> None:
     layers = {f"layer_{layer}": np.ascontiguousarray(values) for layer, values in enumerate(states)}
     try:
-        save_file(layers, file, metadata={name: _checksum(values) for name, values in layers.items()})
+        save_file(layers, file, metadata={name: checksum(values) for name, values in layers.items()})
     except SafetensorError as error:
         raise OSError(str(error)) from error
 
@@ -42,7 +42,7 @@ class SavedStates(Sequence[np.ndarray]):
             return [self[each] for each in range(len(self))[layer]]
         name = f"layer_{range(len(self))[layer]}"
         values = self._file.get_tensor(name)
-        if _checksum(values) != (self._file.metadata() or {}).get(name):
+        if checksum(values) != (self._file.metadata() or {}).get(name):
             raise ForcedProbeError(
                 f"{self._path} is damaged: {name} fails its checksum. Measure the run again."
             )
@@ -64,5 +64,5 @@ class SelectedStates(Sequence[np.ndarray]):
         return self._states[layer][self._rows]
 
 
-def _checksum(values: np.ndarray) -> str:
+def checksum(values: np.ndarray) -> str:
     return str(zlib.crc32(values.ravel().view(np.uint8).data))
