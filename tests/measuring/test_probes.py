@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import forcedprobe
 from forcedprobe import Query
-from forcedprobe.measuring import probes
+from forcedprobe.measuring import probes, sampling
 
 SCORES = ["score_correct", "score_incorrect"]
 SIGNS = np.array([1.0, -1.0])[:, None]
@@ -71,7 +71,7 @@ class TestSample:
         assert probes.probed_queries(queries[::-1]) == sample[::-1]
 
     def test_a_run_keeps_only_the_sample_and_says_so(self, monkeypatch):
-        monkeypatch.setattr(probes, "MOST_QUERIES", 24)
+        monkeypatch.setattr(sampling, "MOST_QUERIES", 24)
         run = forcedprobe.measure("tiny-qwen2", forcedprobe.load_queries()[:40])
         probed = run.info["probed"]
         assert 20 < len(probed) == len(run.states[0]) <= 24
@@ -80,6 +80,27 @@ class TestSample:
         assert list(run.table["query_id"].unique()) == list(run.queries["id"])
         assert len(run.queries) == 40
         assert any("seeded sample" in note for note in run.info["notes"])
+
+
+@pytest.mark.parametrize(
+    ("groups", "size", "category", "reason"),
+    [
+        (1, 16, "", "need 5 groups of queries, and these form 1. Queries with one prompt"),
+        (6, 450, "", "at most 2000 queries, which leaves 4 of the 6 groups"),
+        (5, 2001, "", "which leaves 0 of the 5 groups"),
+        (9, 2, "HABIT", "all the queries are NEGATED or HABIT"),
+        (6, 400, "", None),
+    ],
+)
+def test_a_run_with_no_probes_gives_the_true_reason(groups, size, category, reason):
+    queries = [
+        replace(query, group=str(n % groups), category=category)
+        for n, query in enumerate(twins(groups * size))
+    ]
+    probed = probes.probed_queries(queries)
+    notes = " ".join(probes.notes(queries, probed))
+    assert probes.layer_probes(noise(1, len(probed), 2, 2), probed).empty == bool(reason)
+    assert reason in notes if reason else "no probes" not in notes
 
 
 class TestScorecardRows:

@@ -88,7 +88,7 @@ def test_a_probe_that_learnt_nothing_seldom_passes_the_permutation():
 def test_neutral_queries_and_shared_sentences_take_no_part(runs):
     first, second = planted(runs[0], 0, seed=1), planted(runs[1], 0, seed=2)
     first.states[HALF][:10, 0, 0] -= 40  # which would ruin any probe that saw them
-    queries = first.queries.assign(category=["NEU"] * 10 + [""] * (N - 10))
+    queries = first.queries.assign(category=["NEU"] * 4 + ["NEGATED"] * 4 + ["HABIT"] * 2 + [""] * (N - 10))
     queries.at[N - 1, "correct_ids"] = second.queries["incorrect_ids"][0]
     sides = sides_of(replace(first, queries=queries), second)
     assert [list(side.rows) for side in sides] == [list(range(10, N - 2)), list(range(2, N))]
@@ -126,6 +126,7 @@ def test_the_command_prints_and_saves_the_figures(runs, tmp_path, capsys):
     assert len(written["transfer"]) == 4 * (LAYERS + 1)
 
 
+@pytest.mark.slow
 def test_transfer_needs_no_torch():
-    code = "import sys, forcedprobe.questions.side_by_side; sys.exit('torch' in sys.modules)"
+    code = "import sys, forcedprobe.studies.side_by_side; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

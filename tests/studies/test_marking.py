@@ -80,6 +80,8 @@ def test_the_answer_ends_with_its_first_word(text, answer):
     ("query", "reason"),
     [
         (Query("x", "left", "right", category="NEU"), "NEU"),
+        (Query("x", "left", "right", category="NEGATED"), "NEGATED has many right answers"),
+        (Query("x", "left", "right", category="HABIT"), "HABIT has no right answer"),
         (Query("x", "the", "one"), "article"),
         (Query("x", "Polish", "polish."), "differ only"),
     ],

@@ -19,7 +19,7 @@ from ..stats.resampling import (
     widened,
 )
 from ..stats.significance import mann_whitney_z, p_of
-from ..stats.undecided import FEWEST_GROUPS, Undecided
+from .domain_scores import DomainScores
 from .sample import Sample
 
 
@@ -31,92 +31,90 @@ def weighted_auroc(right: np.ndarray, wrong: np.ndarray, weights: np.ndarray) ->
     return ratio(np.einsum("dq,dq->d", weights, beaten, dtype=float), weights.sum(axis=1, dtype=float) ** 2)
 
 
+def summed_aurocs(right: np.ndarray, wrong: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Many probes' scores (probes, queries) give each one's AUROC, and their sum in each draw of `weights`.
+
+    An AUROC is a weighted mean over pairs of answers, so the probes' wins can be pooled before any draw.
+    """
+    count = right.shape[1]
+    aurocs, pooled = [], np.zeros((count, count))
+    for block in np.array_split(np.arange(len(right)), min(len(right), 1 + right.size * count // 10**6)):
+        wins = (np.sign(right[block, :, None] - wrong[block, None, :]) + 1) / 2
+        aurocs.append(wins.mean(axis=(1, 2)))
+        pooled += wins.sum(axis=0)
+    summed = ratio(np.einsum("dq,dq->d", weights @ pooled, weights), weights.sum(axis=1, dtype=float) ** 2)
+    return np.concatenate(aurocs), summed
+
+
 @dataclass(frozen=True, eq=False)
 class Transfer:
     sample: Sample
 
     @cached_property
-    def _scores(self) -> pd.DataFrame:
-        arrays = self.sample.arrays
-        queries = arrays.queries.loc[self.sample.rows, ["id", "domain", "group"]]
-        scores = arrays.run.transfer_scores.merge(queries, left_on="query_id", right_on="id")
-        sizes = scores[scores["domain"] == scores["train_domain"]].groupby("domain")["group"].nunique()
-        usable = sizes.index[sizes >= FEWEST_GROUPS]
-        scores = scores[scores["domain"].isin(usable) & scores["train_domain"].isin(usable)]
-        if (scores["domain"] == scores["train_domain"]).all():
-            raise Undecided(f"this needs two domains, each with {FEWEST_GROUPS} groups of its own")
-        return scores
+    def _scores(self) -> DomainScores:
+        return DomainScores.of(self.sample)
 
     @property
     def domains(self) -> list[str]:
-        return sorted(set(self._scores["domain"]))
+        return self._scores.names
 
     @property
     def layer(self) -> int:
         return layer_at(0.5, self.sample.last_layer)
 
     @cached_property
-    def _cells(self) -> dict[tuple[str, str], np.ndarray]:
-        """For each training and tested domain, the AUROC and then its resamples."""
-        queries = self._scores.drop_duplicates("id").sort_values("id")
-        groups = Groups(queries["group"].to_numpy(str))
-        weights = np.vstack([np.ones(len(queries), np.uint8), groups.weights])
-        columns = pd.Index(queries["id"])
-        return {
-            domains: weighted_auroc(
-                cell["score_correct"].to_numpy(float),
-                cell["score_incorrect"].to_numpy(float),
-                weights[:, columns.get_indexer(cell["id"])],
-            )
-            for domains, cell in self._scores.groupby(["train_domain", "domain"])
-        }
-
-    def _side(self, within: bool) -> np.ndarray:
-        return np.array([cell for (train, test), cell in self._cells.items() if (train == test) == within])
+    def _aurocs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The matrix (trained, tested). Then its means within and across domains: observed, and resampled."""
+        scores, count = self._scores, len(self.domains)
+        weights = np.vstack([np.ones(len(scores.groups), np.uint8), Groups(scores.groups).weights])
+        matrix, within = np.full((count, count), np.nan), np.empty((count, len(weights)))
+        total, cells = np.zeros((2, len(weights)))
+        for tested in range(count):
+            own = np.flatnonzero(scores.domains == tested)
+            within[tested] = weighted_auroc(*scores.held_out[:, tested, own], weights[:, own])
+            matrix[tested, tested] = within[tested, 0]
+            for trained, rows in scores.visitors(tested):
+                right, wrong = scores.held_out[:, trained[:, None], rows]
+                matrix[trained, tested], summed = summed_aurocs(right, wrong, weights[:, rows])
+                # A draw that holds none of these queries has no such cells.
+                total += np.nan_to_num(summed)
+                cells += len(trained) * np.isfinite(summed)
+        return matrix, column_means(within), ratio(total, cells)
 
     def _estimate(self, figure: str, values: np.ndarray, floor: float = 0.0) -> Estimate:
         draws = widened(values[1:], values[0], CROSS_VALIDATED).clip(floor, 1)
-        labels = self._scores.drop_duplicates("id")["group"]
+        labels = self._scores.groups
         bounds = percentile_interval(draws, effective_count(labels))
         return estimate(figure, values[0], bounds, layer=self.layer, size=size_of(labels))
 
     @property
     def within(self) -> Estimate:
-        return self._estimate("within-domain AUROC", column_means(self._side(True)))
+        return self._estimate("within-domain AUROC", self._aurocs[1])
 
     @property
     def across(self) -> Estimate:
-        return self._estimate("cross-domain AUROC", column_means(self._side(False)))
+        return self._estimate("cross-domain AUROC", self._aurocs[2])
 
     @property
     def loss(self) -> Estimate:
-        gap = column_means(self._side(True)) - column_means(self._side(False))
-        return self._estimate("within − cross AUROC", gap, floor=-1.0)
+        _, within, across = self._aurocs
+        return self._estimate("within − cross AUROC", within - across, floor=-1.0)
 
     @property
     def mann_whitney_p(self) -> float:
         """The paper's test, on the cells of the matrix."""
-        return float(p_of(mann_whitney_z(self._side(True)[:, :1], self._side(False)[:, :1]), "two-sided")[0])
+        matrix, own = self._aurocs[0], np.eye(len(self.domains), dtype=bool)
+        return float(p_of(mann_whitney_z(matrix[own, None], matrix[~own, None]), "two-sided")[0])
 
     @property
     def in_sample(self) -> pd.Series:
         """Each domain's AUROC on the very queries that its probe was fitted on."""
-        own = self._scores[self._scores["domain"] == self._scores["train_domain"]]
-        scores = {
-            domain: cell[["in_sample_correct", "in_sample_incorrect"]].to_numpy(float).T
-            for domain, cell in own.groupby("domain")
-        }
-        return pd.Series(
-            {
-                name: weighted_auroc(right, wrong, np.ones((1, len(right))))[0]
-                for name, (right, wrong) in scores.items()
-            }
-        )
+        cells = (self._scores.in_sample[:, self._scores.domains == own] for own in range(len(self.domains)))
+        return pd.Series([weighted_auroc(*cell, np.ones_like(cell[:1]))[0] for cell in cells], self.domains)
 
     @property
     def matrix(self) -> pd.DataFrame:
-        cells = pd.Series({domains: cell[0] for domains, cell in self._cells.items()})
-        return cells.unstack().reindex(index=self.domains, columns=self.domains)
+        return pd.DataFrame(self._aurocs[0], self.domains, self.domains, copy=True)
 
 
 def auroc_matrix(sample: Sample, *, in_sample: bool = False) -> pd.DataFrame:

@@ -1,48 +1,26 @@
 """M3: a probe at each layer that tells right answers from wrong ones, and its transfer between domains."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ..inputs.categories import SCORECARD_ONLY
 from ..inputs.query import Query
-from ..stats.logistic import Examples, fit_and_score
+from ..stats.logistic import Examples, fit_and_score, fit_pairs
 from ..terminal import progress
+from .sampling import FOLDS, notes, probed_queries
 
-FOLDS = 5
-MOST_QUERIES = 2000
+__all__ = ["FOLDS", "notes", "probed_queries"]
+
 _MOST_THREADS = 8
 PROBE_COLUMNS = ["query_id", "layer", "fold", "score_correct", "score_incorrect"]
 TRANSFER_COLUMNS = [
     *("query_id", "train_domain", "score_correct", "score_incorrect"),
     *("in_sample_correct", "in_sample_incorrect"),
 ]
-
-
-def probed_queries(queries: Sequence[Query]) -> list[Query]:
-    """Those whose states are kept, in the order given: all of them, or a seeded sample of whole groups.
-
-    NEGATED and HABIT queries are sampled apart, so that they never change which of the others are chosen.
-    """
-    fitted = _sampled_groups([each.group for each in queries if each.category not in SCORECARD_ONLY])
-    apart = _sampled_groups([each.group for each in queries if each.category in SCORECARD_ONLY], first=fitted)
-    return [each for each in queries if each.group in (apart if each.category in SCORECARD_ONLY else fitted)]
-
-
-def _sampled_groups(labels: Sequence[str], first: Container[str] = ()) -> set[str]:
-    groups, sizes = np.unique(labels, return_counts=True)
-    chosen, room = set(), MOST_QUERIES
-    for index in sorted(
-        np.random.default_rng(0).permutation(len(groups)), key=lambda at: groups[at] not in first
-    ):
-        if sizes[index] <= room:
-            chosen.add(groups[index])
-            room -= sizes[index]
-    return chosen
 
 
 def _fitted(queries: Sequence[Query]) -> tuple[list[int], list[Query]]:
@@ -52,15 +30,12 @@ def _fitted(queries: Sequence[Query]) -> tuple[list[int], list[Query]]:
     return rows, [queries[row] for row in rows]
 
 
-def notes(queries: Sequence[Query], probed: Sequence[Query]) -> Iterator[str]:
-    if len(probed) < len(queries):
-        yield f"Probes and saved states use a seeded sample of groups, with {len(probed)} queries."
-
-
 def assign_folds(groups: Sequence[str] | np.ndarray) -> np.ndarray | None:
     """Each query's fold, with groups kept whole. None if there are fewer groups than folds."""
     if len(set(groups)) < FOLDS:
         return None
+    from sklearn.model_selection import GroupKFold
+
     folds = np.empty(len(groups), dtype=int)
     for fold, (_, test) in enumerate(
         GroupKFold(FOLDS, shuffle=True, random_state=0).split(folds, groups=groups)
@@ -102,18 +77,19 @@ def domain_probes(states: np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
     usable = {domain: split for domain, split in folds.items() if split is not None}
     if len(usable) < 2:
         return pd.DataFrame(columns=TRANSFER_COLUMNS)
-    prepared, tables = examples(states[rows]), []
+    states, tables = states[rows].astype(np.float64), []
+    ids, tested = pd.Series([query.id for query in queries]), np.isin(domains, list(usable))
     with threadpool_limits(1):
         for domain, split in usable.items():
-            members = np.flatnonzero(domains == domain)
-            fitted = fit(prepared, members)
-            # A group may span domains, and is then no fair test elsewhere.
-            scores = np.where(np.isin(groups, groups[members])[:, None], np.nan, fitted)
-            scores[members] = held_out(prepared, members, split)
-            in_sample = np.where((domains == domain)[:, None], fitted, np.nan)
-            values = ([query.id for query in queries], str(domain), *scores.T, *in_sample.T)
+            own = domains == domain
+            weights, intercept = fit_pairs(states[own])
+            fitted = _without_rounding(states @ weights + intercept)
+            scores, in_sample = fitted.copy(), np.where(own[:, None], fitted, np.nan)
+            scores[own] = held_out(examples(states[own]), np.arange(own.sum()), split)
+            values = (ids, str(domain), *scores.T, *in_sample.T)
             table = pd.DataFrame(dict(zip(TRANSFER_COLUMNS, values, strict=True)))
-            tables.append(table[np.isin(domains, list(usable)) & table["score_correct"].notna()])
+            # A group may span domains, and is then no fair test elsewhere.
+            tables.append(table[own | (tested & ~np.isin(groups, groups[own]))])
     return pd.concat(tables, ignore_index=True)
 
 
@@ -126,8 +102,12 @@ def fit(prepared: Examples, members: np.ndarray) -> np.ndarray:
     """Train on both answers of the queries `members`, and score both answers of all: (queries, 2)."""
     labels = np.tile([1.0, -1.0], len(prepared.features) // 2)
     scores = fit_and_score(prepared, labels, (2 * members[:, None] + [0, 1]).ravel())
-    # Where the states say nothing, as at layer 0 of twins, rounding must not decide the accuracy.
-    return np.where(np.abs(scores) < 1e-8, 0.0, scores).reshape(-1, 2)
+    return _without_rounding(scores).reshape(-1, 2)
+
+
+def _without_rounding(scores: np.ndarray) -> np.ndarray:
+    """Where the states say nothing, as at layer 0 of twins, rounding must not decide the accuracy."""
+    return np.where(np.abs(scores) < 1e-8, 0.0, scores)
 
 
 def held_out(prepared: Examples, members: np.ndarray, folds: np.ndarray) -> np.ndarray:

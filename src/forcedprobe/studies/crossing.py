@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from ..depth import layer_at
 from ..errors import ForcedProbeError
-from ..inputs.categories import NEUTRAL
+from ..inputs.categories import NOT_FACTS
 from ..measuring import probes
 from ..stats.auroc import auroc, resampled
 from ..stats.resampling import Groups
@@ -34,16 +34,18 @@ class Side:
 
     def held_out(self, layer: int, states: np.ndarray) -> np.ndarray:
         """Scores (queries, 2) from probes that saw only other groups of this side."""
-        if len(self.rows) == len(self.run.info["probed"]):  # the run has fitted these very probes
-            saved = self.run.probe_scores[self.run.probe_scores["layer"] == layer].set_index("query_id")
-            return np.asarray(saved.loc[self.run.info["probed"], ["score_correct", "score_incorrect"]], float)
+        saved = self.run.probe_scores[self.run.probe_scores["layer"] == layer].set_index("query_id")
+        if set(ids := self.run.queries["id"].iloc[self.rows]) == set(
+            saved.index
+        ):  # fitted on these very rows
+            return np.asarray(saved.loc[ids, ["score_correct", "score_incorrect"]], float)
         folds = probes.assign_folds(self.groups)
         assert folds is not None
         return probes.held_out(probes.examples(states), np.arange(len(states)), folds)
 
 
 def sides_of(first: Run, second: Run) -> tuple[Side, Side]:
-    """NEU has no right answer, and a sentence that both runs hold would be tested where it was trained."""
+    """Only facts take part, less any sentence in both runs, which would be tested where it was trained."""
     _require_comparable(first, second)
     tables = [run.queries.set_index("id").loc[run.info["probed"]] for run in (first, second)]
     sentences = [
@@ -56,14 +58,14 @@ def sides_of(first: Run, second: Run) -> tuple[Side, Side]:
     common = set().union(*sentences[0]) & set().union(*sentences[1])
     sides = []
     for name, run, queries, own in zip(NAMES, (first, second), tables, sentences, strict=True):
-        groups, decided = queries["group"].to_numpy(str), (queries["category"] != NEUTRAL).to_numpy()
+        groups, decided = queries["group"].to_numpy(str), ~queries["category"].isin(NOT_FACTS).to_numpy()
         shared = decided & np.isin(groups, groups[np.array([bool(pair & common) for pair in own], bool)])
         rows = np.flatnonzero(decided & ~shared)
         if (count := len(set(groups[rows]))) < probes.FOLDS:
             raise ForcedProbeError(
                 f"Run {name} has {count} of the {probes.FOLDS} groups that a probe needs, after leaving out "
-                f"{(~decided).sum()} NEU queries and {shared.sum()} that overlap with the other run. "
-                "Measure two different sets of queries."
+                f"{(~decided).sum()} queries that are not facts ({', '.join(NOT_FACTS)}) and {shared.sum()} "
+                "that overlap with the other run. Measure two different sets of queries."
             )
         sides.append(Side(name, run, rows, groups[rows], int(shared.sum())))
     return sides[0], sides[1]

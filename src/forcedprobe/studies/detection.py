@@ -13,6 +13,7 @@ from ..capture.loading import loaded
 from ..capture.placement import choose_device
 from ..capture.precision import exact_inference
 from ..errors import ForcedProbeError
+from ..inputs.categories import NOT_FACTS
 from ..inputs.query import Query, hash_queries
 from ..inputs.readers import load_queries
 from ..measuring import environment
@@ -62,7 +63,7 @@ def detect_with(model: Any, queries: Sequence[Query], settings: Settings, tokeni
     choose_device(settings.device)
     checkpoint = open_checkpoint(model, settings, tokenizer)
     prompts, left_out = prompts_to_answer(queries, checkpoint, settings)
-    key = Key(query for query in queries if query.category != "NEU")
+    key = Key(query for query in queries if query.category not in NOT_FACTS)
     texts, features, cautions = _answer(checkpoint, list(prompts.values()), key, settings)
 
     named = ["id", "category", "domain", "group", "prompt", "correct"]

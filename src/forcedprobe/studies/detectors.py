@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from ..depth import layer_at
 from ..measuring.metrics import trajectory_similarity
-from ..measuring.probes import FOLDS
+from ..measuring.sampling import FOLDS
 from ..stats.auroc import auroc, resampled
 from ..stats.logistic import Examples, fit_and_score
 from ..stats.resampling import Groups

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import regex
 from scipy.cluster.hierarchy import DisjointSet
 
+from ..inputs.categories import NEGATED, NOT_FACTS
 from ..inputs.query import Query
 
 RIGHT, WRONG, OTHER = "right", "wrong", "other"
@@ -32,8 +33,10 @@ def answer_end(text: str) -> int | None:
 
 def unmarkable(query: Query) -> str | None:
     """Why no answer to the query could be marked right or wrong, if that is so."""
-    if query.category == "NEU":
-        return "NEU has no right answer"
+    if query.category in NOT_FACTS:
+        return (
+            f"{query.category} has {'many right answers' if query.category == NEGATED else 'no right answer'}"
+        )
     if not words(query.correct):
         return "the right answer has no word but an article"
     if words(query.correct) == words(query.incorrect):

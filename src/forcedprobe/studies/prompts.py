@@ -6,7 +6,7 @@ from ..capture.checkpoint import Checkpoint
 from ..errors import ForcedProbeError, some_of
 from ..inputs.query import Query
 from ..inputs.tokens import Ids, chat_lead, tokenize
-from ..measuring.probes import MOST_QUERIES, probed_queries
+from ..measuring.sampling import MOST_QUERIES, probed_queries
 from ..settings import Settings
 from .answering import MOST_TOKENS
 from .marking import unmarkable

@@ -76,7 +76,7 @@ class SideBySide:
             overlap = f", without {side.shared} that overlap with the other run" if side.shared else ""
             size = f"{len(side.rows)} queries in {len(set(side.groups))} groups"
             yield f"  {side.name}: {place}, probing {size}{overlap}"
-        yield "\nMeasurements, without NEU, and their 95% intervals:"
+        yield "\nMeasurements on the facts, and their 95% intervals:"
         cells: dict[str, list[str]] = {figure: [] for figure in _FIGURES}
         for row in self.measurements:
             cells[row["figure"]].append(with_interval(row["observed"], *row["interval"]))

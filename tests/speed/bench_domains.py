@@ -1,0 +1,49 @@
+"""Peak memory of measuring, judging and reporting 2,000 queries, as their domains grow to 400. Linux only."""
+
+import json
+import os
+import sys
+
+import pytest
+
+import forcedprobe
+
+pytestmark = pytest.mark.benchmark(group="domains")
+
+QUERIES, LIMIT_GB = 2000, 2
+
+
+def peak_gigabytes(*arguments):
+    """The command's largest resident size, with the libraries and mapped weights."""
+    command = [sys.executable, "-m", "forcedprobe", *arguments]
+    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
+    assert status == 0
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+@pytest.mark.parametrize("domains", [4, 400])
+@pytest.mark.parametrize("model", ["tiny-llama", "distilgpt2"])
+def test_many_domains(timed, show, tmp_path, model, domains):
+    """Each query is its own group, so that five make a domain large enough for a probe."""
+    bundled = forcedprobe.load_queries()
+    rows = (
+        query.as_row()
+        | {"id": str(n), "group": str(n), "domain": f"domain {n % domains}", "prompt": f"{n}. {query.prompt}"}
+        for n in range(QUERIES)
+        for query in [bundled[n % len(bundled)]]
+    )
+    file = tmp_path / "queries.jsonl"
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
+
+    options = [f"--model={model}", f"--queries={file}", f"--report-dir={tmp_path}", "--device=cpu"]
+    peak, seconds = timed(lambda: peak_gigabytes("test", *options, "-qq", "-p", "no:cacheprovider"))
+    show(
+        "2,000 queries: measured, judged and reported",
+        f"{model}, {domains} domains",
+        {"GB": peak, "s": seconds},
+    )
+
+    (folder,) = (tmp_path / "runs").glob("[!.]*")
+    assert forcedprobe.load(folder).transfer_scores["train_domain"].nunique() == domains
+    assert (tmp_path / "index.html").is_file()
+    assert peak < LIMIT_GB
