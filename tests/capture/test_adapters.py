@@ -1,22 +1,24 @@
 """A PEFT adapter's folder is measured on its base model."""
 
 import sys
+from copy import deepcopy
 
 import pytest
 from families import QUERIES, measured, word_tokenizer
 from literal import largest_gap, literal_table
 
 import forcedprobe
-from forcedprobe import ForcedProbeError
+from forcedprobe import ForcedProbeError, Query
 
 
-def adapted(base, **options):
+def adapted(base, vocabulary=None, **options):
     """The base in float32, under a LoRA that has been moved from its start."""
     import peft
     import torch
     from transformers import AutoModelForCausalLM
 
     model = AutoModelForCausalLM.from_pretrained(base, dtype="float32", attn_implementation="eager")
+    model.resize_token_embeddings(vocabulary, mean_resizing=False)
     config = peft.LoraConfig(**{"target_modules": ["q_proj", "v_proj"], "task_type": "CAUSAL_LM"} | options)
     model, seeded = peft.get_peft_model(model, config), torch.Generator().manual_seed(0)
     for weight in model.parameters():
@@ -43,6 +45,31 @@ def test_a_float32_adapter_on_a_bfloat16_base_loses_nothing(llama_folder, llama_
     assert largest_gap(measured(model).table, run.table) < 5e-5
     assert largest_gap(run.table, literal_table(model.get_base_model(), word_tokenizer(), QUERIES)) < 5e-5
     assert largest_gap(run.table, llama_run.table) > 0.05
+
+
+@pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers`")
+@pytest.mark.parametrize(
+    ("vocabulary", "options"),
+    [
+        (2049, {"bias": "all"}),
+        (2112, {"modules_to_save": ["lm_head", "embed_tokens"]}),
+        (2049, {"target_modules": ["embed_tokens", "lm_head", "q_proj"]}),
+        (2049, {"trainable_token_indices": [2048]}),
+        (2040, {}),
+    ],
+    ids=["added", "padded", "under LoRA", "trained alone", "shrunk"],
+)
+def test_an_adapter_may_resize_the_vocabulary(llama_folder, tmp_path, vocabulary, options):
+    tokenizer = deepcopy(word_tokenizer())
+    tokenizer.add_tokens([f"<{index}>" for index in range(len(tokenizer), vocabulary)])
+    model = adapted(llama_folder, vocabulary, **options)
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path)
+    queries = [Query(f"The <{vocabulary - 1}> is", "green", "blue")]
+    run = forcedprobe.measure(tmp_path, queries, device="cpu")
+    expected = forcedprobe.measure(model, queries, tokenizer=tokenizer)
+    assert vocabulary - 1 in run.queries["correct_ids"].iloc[0]
+    assert largest_gap(run.table, expected.table) < 5e-5
 
 
 def test_weights_that_match_no_layer_are_an_error_and_not_the_base_models_figures(adapter_folder):

@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path
 
 import pytest
-from families import QUERIES, family_model, measured, saved
+from families import QUERIES, family_config, family_model, measured, saved
 from hub_errors import hub_error
 from literal import largest_gap
 
@@ -50,9 +50,10 @@ def test_a_tied_head_need_not_be_stored(tmp_path):
     assert largest_gap(measured(saved(model.transformer, tmp_path)).table, measured(model).table) < 1e-5
 
 
-def test_a_folder_without_a_tokenizer_is_refused(tmp_path):
-    family_model("gpt2").save_pretrained(tmp_path)
-    with pytest.raises(ForcedProbeError, match="tokenizer"):
+@pytest.mark.parametrize("family", ["gpt2", "llama", "qwen2", "gemma2", "bloom"])
+def test_a_folder_without_a_tokenizer_is_refused(family, tmp_path):
+    family_config(family).save_pretrained(tmp_path)
+    with pytest.raises(ForcedProbeError, match="has no tokenizer"):
         forcedprobe.measure(tmp_path, QUERIES)
 
 

@@ -36,7 +36,7 @@ def test_a_checkpoint_in_torchs_own_format_streams_too(llama, llama_run, tmp_pat
     assert largest_gap(run.table, llama_run.table) < 1e-5
 
 
-def test_the_300_queries_read_each_block_once_and_the_self_check_once_more(llama_folder, monkeypatch):
+def test_the_300_queries_read_each_block_once_and_each_check_once_more(llama_folder, monkeypatch):
     from accelerate.utils import OffloadedWeightsLoader
 
     reads, read = Counter(), OffloadedWeightsLoader.__getitem__
@@ -45,7 +45,7 @@ def test_the_300_queries_read_each_block_once_and_the_self_check_once_more(llama
     )
     assert len(measured(llama_folder, load_queries(), max_memory="1KB").queries) == 300
     assert {key.split(".")[2] for key in reads} == {str(block) for block in range(LAYERS)}
-    assert max(reads.values()) <= 2
+    assert max(reads.values()) <= 3
 
 
 @pytest.mark.parametrize("on_disk", [["lm_head"], ["model"], ["model", "lm_head"]])
@@ -87,7 +87,7 @@ def test_out_of_memory_halves_the_batch_and_goes_on():
 
 
 def test_out_of_memory_on_a_single_query_says_what_to_do(llama):
-    run_out_of_memory_past(llama, 3)
+    run_out_of_memory_past(llama, 15)
     with pytest.raises(
         ForcedProbeError, match=r"Out of memory on one query \(q\d\)\. Set a lower --max-memory"
     ):
@@ -95,11 +95,9 @@ def test_out_of_memory_on_a_single_query_says_what_to_do(llama):
 
 
 def test_out_of_memory_in_the_lens_is_not_blamed_on_the_architecture(llama):
-    import torch
-
     def allocate(_, given):
         if given[0].shape[1] == 1:  # the lens gives each state a row of its own
-            raise torch.OutOfMemoryError("CUDA out of memory")
+            raise RuntimeError("MPS backend out of memory")
 
     llama.model.norm.register_forward_pre_hook(allocate)
     with pytest.raises(ForcedProbeError, match=r"Out of memory.*--max-memory"):

@@ -16,8 +16,8 @@ def by_column(states):
     return states + 0.01 * states.new_tensor(range(states.shape[1]))[:, None]
 
 
-def by_later_tokens(states):
-    return states + 0.1 * states.mean(dim=1, keepdim=True)
+def by_width(states):
+    return states + 0.01 * states.shape[1]
 
 
 def test_a_sound_model_is_packed_and_checked_on_its_longest_query(llama_run):
@@ -39,7 +39,7 @@ def test_packing_computes_about_the_distinct_prefixes_alone(llama):
     assert distinct <= computed < 1.4 * distinct < 0.7 * sum(map(len, sequences))
 
 
-@pytest.mark.parametrize(("fault", "method"), [(by_column, "padded"), (by_later_tokens, "separate")])
+@pytest.mark.parametrize(("fault", "method"), [(by_column, "padded"), (by_width, "separate")])
 def test_a_fast_path_that_differs_gives_way_to_a_plainer_one_and_the_run_says_so(llama, fault, method):
     alter_a_block(llama, fault)
     run = measured(llama)

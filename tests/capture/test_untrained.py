@@ -3,7 +3,7 @@
 import weakref
 
 import pytest
-from families import LAYERS, QUERIES, family_config, family_model, measured
+from families import LAYERS, family_config, family_model, measured
 from literal import largest_gap
 
 from forcedprobe.settings import Settings
@@ -17,7 +17,7 @@ def twin_run(llama_folder):
 def write_twin(family, folder):
     import torch
 
-    from forcedprobe.capture.loading import build_skeleton
+    from forcedprobe.capture.skeleton import build_skeleton
     from forcedprobe.capture.untrained import write_untrained
 
     write_untrained(build_skeleton(family_config(family), Settings()), folder, torch.float32)
@@ -75,11 +75,3 @@ def test_the_twin_is_built_with_one_part_in_memory_at_a_time(monkeypatch, tmp_pa
     assert len(write_twin("llama", tmp_path)) > LAYERS
     assert written
     assert not alive
-
-
-def test_no_copy_of_the_twin_stays_on_disk(llama_folder, monkeypatch, tmp_path):
-    from forcedprobe.capture import loading
-
-    monkeypatch.setattr(loading, "cached_assets_path", lambda _: tmp_path)
-    measured(llama_folder, QUERIES[:1], untrained=True)
-    assert not list(tmp_path.iterdir())

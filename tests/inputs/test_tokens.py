@@ -7,6 +7,7 @@ from families import QUERIES, word_tokenizer
 from tokenizers import Tokenizer, decoders, models, normalizers, processors
 
 from forcedprobe import ForcedProbeError, Query
+from forcedprobe.inputs.spelling import misspelt
 from forcedprobe.inputs.tokens import LeftOut, encode, encode_all
 from forcedprobe.settings import Settings
 
@@ -110,19 +111,68 @@ def test_the_context_must_hold_the_longer_answer_and_the_suffix():
         encode_all(query, sentencepiece(), Settings(suffix="."), 6)
 
 
-@pytest.mark.parametrize("bos", ["{{ bos_token }}", ""])
-@pytest.mark.parametrize(("gap", "reply"), [("", "x"), (" ", "▁ x")])
-def test_a_chat_has_one_bos_and_the_templates_own_spacing(bos, gap, reply):
-    template = (
-        bos + "[{{ messages[0].content }}]{% if messages[1] %}" + gap + "{{ messages[1].content }}{% endif %}"
-    )
-    tokenizer = sentencepiece(chat_template=template)
-    assert spelt(Query("a", "x", "y"), tokenizer, chat=True)[0] == f"<s> ▁ [ a ] | {reply}"
+def template(reply, start="{{ bos_token }}", prompt="{{ messages[0].content }}", waiting=""):
+    return f"{start}[{prompt}]{{% if messages[1] %}}{reply}{{% else %}}{waiting}{{% endif %}}"
 
 
-def test_chat_without_a_template_is_an_error():
-    with pytest.raises(ForcedProbeError, match="--chat needs a chat template"):
-        encode(Query("a", "x", "y"), sentencepiece(), Settings(chat=True))
+REPLY = "{{ messages[1].content }}"
+
+
+@pytest.mark.parametrize(
+    ("written", "tokens"),
+    [
+        (template(REPLY), "<s> ▁ [ a ] | x"),
+        (template(REPLY, start=""), "▁ [ a ] | x"),
+        (template(" " + REPLY + "</s>"), "<s> ▁ [ a ] | ▁ x"),
+        (template("[]" + REPLY), "<s> ▁ [ a ] [ ] | x"),
+        (template(REPLY, waiting="[b"), "<s> ▁ [ a ] | x"),
+        (template("c:" + REPLY, waiting="d:"), "<s> ▁ [ a ] c : | x"),
+        (template("", waiting=":"), "<s> ▁ [ a ] : | x"),
+        (
+            template("{{ messages[1].content[0].text }}", prompt="{{ messages[0].content[0].text }}"),
+            "<s> ▁ [ a ] | x",
+        ),
+    ],
+    ids=["plain", "no BOS", "space", "empty thought", "open thought", "channel", "prompts alone", "parts"],
+)
+def test_a_chat_has_exactly_the_tokens_that_its_template_writes(written, tokens):
+    assert spelt(Query("a", "x", "y"), sentencepiece(chat_template=written), chat=True)[0] == tokens
+
+
+def test_an_answer_that_the_template_rewrites_is_left_out():
+    tokenizer = sentencepiece(chat_template=template("{{ messages[1].content.split(':')[-1] }}"))
+    with pytest.raises(LeftOut, match="template rewrites an answer"):
+        encode(Query("a", "x", "b:y"), tokenizer, Settings(chat=True))
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        (None, "--chat needs a chat template"),
+        ("{{ raise_exception('A system turn comes first') }}", r"refuses .*\(A system turn comes first\)"),
+        ("{% if %}", "refuses .*Expected an expression"),
+        (template(REPLY, prompt=""), "leaves out the user's text"),
+    ],
+)
+def test_a_template_that_cannot_write_the_exchange_is_named_as_the_cause(written, cause):
+    with pytest.raises(ForcedProbeError, match=cause):
+        encode(Query("a", "x", "y"), sentencepiece(chat_template=written), Settings(chat=True))
+
+
+@pytest.mark.parametrize(
+    ("normalizer", "fed"),
+    [
+        (normalizers.NFD(), None),
+        (normalizers.Replace(" ", ""), "<s>AcaféisX"),
+        (normalizers.Lowercase(), "<s>a café is x"),
+        (normalizers.Replace("é", ""), "<s>A caf is X"),
+    ],
+)
+def test_tokens_that_no_longer_spell_the_text_are_found(normalizer, fed):
+    tokenizer = deepcopy(word_tokenizer())
+    tokenizer.backend_tokenizer.normalizer = normalizer
+    encoding = encode(Query("A café is", "X", "Y", id="q"), tokenizer, Settings())
+    assert misspelt([encoding], tokenizer, Settings()).get("q") == fed
 
 
 @pytest.mark.parametrize("has_offsets", [True, False])

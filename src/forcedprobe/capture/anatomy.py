@@ -33,6 +33,14 @@ def attention_modules(block: nn.Module) -> list[nn.Module]:
     return [module for module in block.modules() if type(module).__name__.endswith("Attention")]
 
 
+def towers(model: nn.Module, blocks: list[nn.Module]) -> list[nn.Module]:
+    """The models within a model that text does not pass through, such as a vision encoder."""
+    inner = (
+        module for module in model.modules() if getattr(module, "main_input_name", "input_ids") != "input_ids"
+    )
+    return [module for module in inner if blocks[0] not in module.modules()]
+
+
 def modules_outside(model: nn.Module, parts: list[nn.Module]) -> list[nn.Module]:
     inside = {module for part in parts for module in part.modules()}
     return [module for module in model.modules() if module not in inside]

@@ -1,20 +1,28 @@
 """A model's configuration and tokenizer, which are checked before any weight is read."""
 
-import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import transformers
-from huggingface_hub.errors import GatedRepoError
 
 from ..aliases import TINY
-from ..errors import ForcedProbeError, first_line, some_of
+from ..errors import ForcedProbeError, some_of
+from ..inputs.spelling import misspelt
 from ..inputs.tokens import Encoding
-from ..locating import Location, explain_hub_error, locate
+from ..locating import Location, locate
 from ..settings import Settings
+from ..terminal import printable
 from . import tiny
+from .adapters import vocabulary_with_adapter
+from .anatomy import working_device
+from .fetching import explained, find_file, hub_options
+from .skeleton import build_skeleton, require_decoder
+from .wrappers import unwrapped
+
+_VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json")
 
 
 @dataclass(frozen=True)
@@ -28,12 +36,24 @@ class Checkpoint:
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
 
+    def warn(self, warning: str) -> None:
+        """For the run's record, and at once on standard error, since the work ahead may take hours."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            print(f"forcedprobe: warning: {printable(warning)}", file=sys.stderr)
+
     def check_tokens(self, encodings: Sequence[Encoding], settings: Settings) -> None:
         size = self.config.get_text_config().vocab_size
         if unknown := [each.query.id for each in encodings if max(*each.correct, *each.incorrect) >= size]:
             raise ForcedProbeError(
                 f"The tokenizer gives ids beyond the model's {size} embeddings, in {some_of(unknown)}. "
                 "Is it this model's tokenizer?"
+            )
+        if changed := misspelt(encodings, self.tokenizer, settings):
+            name, fed = next(iter(changed.items()))
+            self.warn(
+                f"The tokens do not spell the text of {len(changed)} of {len(encodings)} queries: for {name} "
+                f"the model is fed {fed[:200]!r}. Is this the model's own tokenizer, loaded by its own class?"
             )
 
     @property
@@ -53,75 +73,59 @@ class Checkpoint:
 
 def open_checkpoint(model: Any, settings: Settings, tokenizer: Any = None) -> Checkpoint:
     """`model` is a name, as --model takes it, or a loaded model."""
-    if hasattr(model, "config"):
-        return _adopt(model, tokenizer)
+    if tokenizer is not None and not hasattr(tokenizer, "convert_ids_to_tokens"):
+        raise ForcedProbeError(
+            f"tokenizer= takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
+            "Load one with AutoTokenizer.from_pretrained."
+        )
+    if not isinstance(model, str | os.PathLike):
+        return _adopt(unwrapped(model), tokenizer)
     location = locate(str(model))
     if location.name in TINY:
         return Checkpoint(location, tiny.config(location.name), tokenizer or tiny.tokenizer(location.name))
     base = location.base or location
     with explained(base):
         config = transformers.AutoConfig.from_pretrained(base.source, **hub_options(base, settings))
-        _require_causal(config, location.name)
-        if tokenizer is None:
-            # An adapter brings a tokenizer only when it has changed it.
-            home = location if find_file(location, "tokenizer_config.json") else base
-            tokenizer = transformers.AutoTokenizer.from_pretrained(home.source, **hub_options(home, settings))
-    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
-        raise ForcedProbeError(f"{location.name} has no tokenizer. Add it with tokenizer.save_pretrained.")
-    return Checkpoint(location, config, tokenizer)
+        require_decoder(config, location.name)
+    if location.base:
+        with explained(location):
+            size = vocabulary_with_adapter(build_skeleton(config, settings), location)
+        config.get_text_config().vocab_size = size
+    return Checkpoint(location, config, tokenizer or _load_tokenizer(location, settings))
 
 
-def hub_options(location: Location, settings: Settings) -> dict[str, Any]:
-    return {"revision": location.commit, "trust_remote_code": settings.trust_remote_code}
-
-
-def find_file(location: Location, name: str) -> str | None:
-    path: str | None = transformers.utils.cached_file(
-        location.source,
-        name,
-        revision=location.commit,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    )
-    return path
-
-
-@contextmanager
-def explained(location: Location) -> Iterator[None]:
-    """Turn the many ways in which loading fails into one short message."""
-    try:
-        yield
-    except ForcedProbeError:
-        raise
-    except Exception as error:
-        if isinstance(error.__cause__, GatedRepoError):
-            message = explain_hub_error(error.__cause__, location.source, "")
-        elif "trust_remote_code" in str(error):
-            message = f"{location.name} comes with its own code. Read it, then pass --trust-remote-code."
+def _load_tokenizer(location: Location, settings: Settings) -> Any:
+    with explained(location):
+        # An adapter brings a tokenizer only when it has changed it.
+        if location.base and not find_file(location, "tokenizer_config.json"):
+            return _load_tokenizer(location.base, settings)
+        try:
+            found = transformers.AutoTokenizer.from_pretrained(
+                location.source, **hub_options(location, settings)
+            )
+        except Exception as error:
+            if "trust_remote_code" in str(error) or find_file(location, *_VOCABULARIES):
+                raise
         else:
-            message = f"Could not load {location.name}: {textwrap.shorten(first_line(error), 300)}"
-        raise ForcedProbeError(message) from error
+            # With no file to read, some classes give a tokenizer of special tokens alone.
+            if len(found) > len(found.added_tokens_decoder) + 1:
+                return found
+    raise ForcedProbeError(f"{location.name} has no tokenizer. Add it with tokenizer.save_pretrained.")
 
 
 def _adopt(model: Any, tokenizer: Any) -> Checkpoint:
     if tokenizer is None:
         raise ForcedProbeError("A loaded model needs its tokenizer: measure(model, tokenizer=tokenizer).")
     name = model.config.name_or_path or type(model).__name__
-    _require_causal(model.config, name)
+    require_decoder(model.config, name)
     # The weights may have been edited since they were loaded, so no revision describes them.
-    return Checkpoint(Location(name, name, None, "in-memory"), model.config, tokenizer, model)
-
-
-def _require_causal(config: Any, name: str) -> None:
-    family = type(config)
-    if getattr(config, "is_encoder_decoder", False):
-        kind = "an encoder-decoder"
-    elif family in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
-        kind = "an encoder"
-    elif family not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not getattr(config, "auto_map", None):
-        kind = "not a causal language model"
-    else:
-        return
-    raise ForcedProbeError(
-        f"{name} is {kind} ({config.model_type}). Only decoder-only causal models can be measured."
-    )
+    checkpoint = Checkpoint(Location(name, name, None, "in-memory"), model.config, tokenizer, model)
+    if getattr(model, "use_kernels", False):
+        checkpoint.facts["hub_kernels"] = True
+        # transformers sets the flag on a CPU too, where its default kernels do not apply.
+        if working_device(model).type != "cpu" or getattr(model, "kernel_config", None):
+            checkpoint.warn(
+                "The model has kernels from the Hub, which may replace its norms, RoPE and activations. "
+                "To measure its own code, load it with use_kernels=False."
+            )
+    return checkpoint

@@ -1,14 +1,15 @@
 """Arithmetic in one dtype on weights stored in another: each is cast only while it is in use."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from accelerate.utils import align_module_device
+from accelerate.utils import align_module_device, has_offloaded_params
 from torch import Tensor, nn
 
-from .anatomy import find_blocks, find_head, modules_outside, swapped
+from .anatomy import find_blocks, find_head, modules_outside, swapped, towers
+from .arithmetic import exact_arithmetic
 
 _HEAD_ROWS_AT_ONCE = 2048
 
@@ -20,7 +21,9 @@ class Precision:
         self.dtype = dtype
         self.blocks, self.head = find_blocks(model), find_head(model)
         self.embedding = model.get_input_embeddings()
-        self._small_modules = modules_outside(model, [*self.blocks, self.head, self.embedding])
+        self._small_modules = modules_outside(
+            model, [*self.blocks, self.head, self.embedding, *towers(model, self.blocks)]
+        )
         # Reusing one block's worth of memory spares the page faults of a fresh allocation.
         self._scratch: dict[tuple[int, torch.Size, torch.device], Tensor] = {}
         kept = list(getattr(model, "_keep_in_fp32_modules_strict", None) or [])
@@ -50,7 +53,14 @@ class Precision:
 
     @contextmanager
     def whole(self, modules: Iterable[nn.Module], reuse_memory: bool = False) -> Iterator[None]:
+        modules = list(modules)
         with ExitStack() as swaps:
+            # accelerate would widen an offloaded weight on the host, and send twice the bytes to the GPU.
+            for module in filter(has_offloaded_params, modules):
+                hook: Any = module._hf_hook
+                if hook.execution_device not in ("cpu", torch.device("cpu")):
+                    swaps.enter_context(align_module_device(module))
+                    swaps.enter_context(swapped(vars(hook), "offload", False))
             for slot, (slots, key, tensor, dtype) in enumerate(list(self._to_cast(modules))):
                 # accelerate fills an offloaded weight in the dtype of its placeholder.
                 if reuse_memory and not tensor.is_meta:
@@ -144,25 +154,27 @@ class Precision:
 
 
 @contextmanager
-def exact_inference(model: Any) -> Iterator[None]:
-    """No dropout, TF32 or autocast, and attention that returns its weights. All is put back afterwards."""
-    backends: Any = torch.backends
+def exact_inference(model: Any, attention: str = "eager") -> Iterator[None]:
+    """No dropout or shortcuts, and attention that returns its weights. All is put back afterwards."""
     with ExitStack() as stack:
         for module in model.modules():
             stack.enter_context(swapped(vars(module), "training", False))
-            if hasattr(config := getattr(module, "config", None), "_attn_implementation"):
-                stack.enter_context(swapped(vars(config), "_attn_implementation_internal", "eager"))
-        operations = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
-        for operation in operations:
-            stack.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
-        # torch has an older switch too, and raises on reading it while the two disagree.
-        with suppress(RuntimeError):
-            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-            torch.set_float32_matmul_precision("highest")
-        for operation in operations:
-            operation.fp32_precision = "ieee"
-        for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
-            stack.enter_context(torch.autocast(device, enabled=False))
+        for config in {id(each): each for each in _configs(model)}.values():
+            # Extra outputs, such as a router's logits and their loss, would fail under the lens.
+            extras = [key for key, on in vars(config).items() if on is True and _is_extra_output(key)]
+            wanted = {"_attn_implementation_internal": attention, "return_dict": True}
+            for key, value in (dict.fromkeys(extras, False) | wanted).items():
+                stack.enter_context(swapped(vars(config), key, value))
+        stack.enter_context(exact_arithmetic())
         # Not inference_mode: what a model caches under that could not be trained afterwards.
         stack.enter_context(torch.no_grad())
         yield
+
+
+def _configs(model: Any) -> Iterator[Any]:
+    configs = (getattr(module, "config", None) for module in model.modules())
+    return (config for config in configs if hasattr(config, "_attn_implementation"))
+
+
+def _is_extra_output(key: str) -> bool:
+    return key.lstrip("_") in ("output_router_logits", "output_attentions", "output_hidden_states")

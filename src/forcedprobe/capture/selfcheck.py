@@ -9,6 +9,7 @@ from ..errors import ForcedProbeError, first_line
 from ..inputs.tokens import Encoding
 from .layouts import Point
 from .lens import Lens
+from .memory import is_out_of_memory
 from .passes import Reader, Reading
 
 # Rounding alone stays well under these; docs/reference/method.md has the measured errors.
@@ -52,9 +53,9 @@ def checked_lens(
         lens = Lens(reader, whole_vocabulary)
         try:
             logits = lens.logits(reference.states[:, :, -1], tokens)
-        except torch.OutOfMemoryError:
-            raise
         except (RuntimeError, IndexError, TypeError, ValueError, AttributeError) as error:
+            if is_out_of_memory(error):
+                raise
             problem = first_line(error)
             continue
         error_size = float(

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
+from .chat import chat_lead, exchange
 from .keywords import Span, token_positions
 from .query import Query
 
@@ -53,8 +55,13 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     prompt = query.prompt.rstrip(" ")
     lead = chat_lead(prompt, tokenizer) if settings.chat else prompt + " "
     texts = [lead + answer.strip() for answer in (query.correct, query.incorrect)]
-    (correct, offsets), (incorrect, _) = (tokenize(text, tokenizer) for text in texts)
-    prompt_length = shared_length(tokenize(lead.rstrip(" "), tokenizer)[0], correct, incorrect)
+    for text in texts if settings.chat else ():
+        reply = text.removeprefix(lead) + settings.suffix
+        if not exchange(prompt, reply, tokenizer).startswith((lead + reply).rstrip()):
+            raise LeftOut("the chat template rewrites an answer, or the text before it")
+    split = partial(tokenize, tokenizer=tokenizer, chat=settings.chat)
+    (correct, offsets), (incorrect, _) = map(split, texts)
+    prompt_length = shared_length(split(lead.rstrip(" "))[0], correct, incorrect)
     answer_lengths = (len(correct) - prompt_length, len(incorrect) - prompt_length)
     _find_fork(correct, incorrect)  # a suffix must not supply the fork that the answers lack
     if prompt_length == 0:
@@ -62,7 +69,7 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     if settings.single_token and answer_lengths != (1, 1):
         raise LeftOut("an answer has several tokens")
     if settings.suffix:
-        (correct, offsets), (incorrect, _) = (tokenize(text + settings.suffix, tokenizer) for text in texts)
+        (correct, offsets), (incorrect, _) = (split(text + settings.suffix) for text in texts)
         if correct[-1] != incorrect[-1]:
             raise LeftOut(_SUFFIX_MERGES)
     fork = _find_fork(correct, incorrect)
@@ -73,9 +80,7 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     offsets = [(first - start, last - start) for first, last in offsets[:fork]] if start >= 0 else []
     template: set[int] = set()
     if settings.chat and start >= 0:  # its own words are not the prompt's keywords
-        before, through = (
-            tokenize(text, tokenizer)[0] for text in (lead[:start], lead[: start + len(prompt)])
-        )
+        before, through = (split(text)[0] for text in (lead[:start], lead[: start + len(prompt)]))
         template = {*range(shared_length(before, correct)), *range(len(through), fork)}
     deep, surface = (
         token_positions(keywords, prompt, correct[:prompt_length], offsets, tokenizer) - template
@@ -127,26 +132,20 @@ def _find_fork(correct: Ids, incorrect: Ids) -> int:
     return fork
 
 
-def tokenize(text: str, tokenizer: Any) -> tuple[Ids, list[Span]]:
+def tokenize(text: str, tokenizer: Any, chat: bool = False) -> tuple[Ids, list[Span]]:
+    """With `chat`, the text comes from a template, which writes all the special tokens that it wants."""
     has_offsets = getattr(tokenizer, "is_fast", False)
     tokens = tokenizer(
-        text, return_offsets_mapping=has_offsets, return_special_tokens_mask=True, verbose=False
+        text,
+        add_special_tokens=not chat,
+        return_offsets_mapping=has_offsets,
+        return_special_tokens_mask=True,
+        verbose=False,
     )
     ids, added = tokens["input_ids"], tokens["special_tokens_mask"]
-    # A chat template writes its own BOS, and an added EOS would be read in place of the answer.
+    # A prompt may bring its own BOS, and an added EOS would be read in place of the answer.
     start = 1 if ids[:2] == [tokenizer.bos_token_id] * 2 else 0
     end = len(ids)
     while end > start + 1 and added[end - 1]:
         end -= 1
     return tuple(ids[start:end]), tokens["offset_mapping"][start:end] if has_offsets else []
-
-
-def chat_lead(prompt: str, tokenizer: Any) -> str:
-    """The conversation up to the first character of the reply."""
-    if not getattr(tokenizer, "chat_template", None):
-        raise ForcedProbeError("--chat needs a chat template, and this model's tokenizer has none.")
-    turn = [{"role": "user", "content": prompt}]
-    lead: str = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-    # Some templates put a space between their generation prompt and the reply.
-    answered = tokenizer.apply_chat_template([*turn, {"role": "assistant", "content": "X"}], tokenize=False)
-    return lead + " " if answered.startswith(lead + " X") else lead
