@@ -28,7 +28,7 @@ def _model_files(folder: Path) -> list[str]:
     for index in folder.glob("*.index.json"):  # which may place shards in other folders
         with suppress(ValueError, KeyError, TypeError, AttributeError):  # loading names the damage
             names.update(map(str, json.loads(index.read_bytes())["weight_map"].values()))
-    return sorted(name for name in names if (folder / name).is_file())
+    return sorted(name for name in names if (folder / name).is_file() and os.access(folder / name, os.R_OK))
 
 
 def _digest(file: Path) -> str:

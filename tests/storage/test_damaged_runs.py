@@ -67,6 +67,7 @@ def test_one_flipped_bit_in_a_number_is_noticed(saved, name, number):
         (lambda info: info["model"].update(layers=5), "one row for each query and layer"),
         (lambda info: info["queries"].update(measured=23), "queries.parquet does not hold"),
         (lambda info: info["probed"].append({}), "lists probed queries"),
+        (lambda info: info.update(probed=info["probed"][:12] * 2), "lists probed queries twice"),
         (lambda info: info["probed"].pop(), "probes.parquet does not have one row"),
     ],
 )

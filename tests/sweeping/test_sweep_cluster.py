@@ -13,7 +13,7 @@ import pytest
 from canned_runs import canned_run
 from loopback_cluster import LoopbackCluster
 
-from forcedprobe import load
+from forcedprobe import __version__, load
 from forcedprobe.settings import Settings
 from forcedprobe.sweeping.jobs import plan
 
@@ -142,6 +142,7 @@ def test_a_killed_driver_loses_no_finished_run(cluster, sweep, local, tmp_path):
 def test_unfit_nodes_are_left_out_and_the_gpu_node_is_chosen(sweep, add_node, tmp_path):
     sources = {
         "old": "__version__ = '0.0.1'",
+        "edited": f"__version__ = {__version__!r}",
         "bare": "raise ModuleNotFoundError('No module named forcedprobe')",
     }
     for name, source in sources.items():
@@ -154,9 +155,15 @@ def test_unfit_nodes_are_left_out_and_the_gpu_node_is_chosen(sweep, add_node, tm
         output = finish(driver)
     assert "Node old needs forcedprobe" in output
     assert "but it has 0.0.1" in output
+    assert "its measuring code differs" in output
     assert "No module named forcedprobe" in output
     (name,) = finished_runs(tmp_path / "out")
     assert load(tmp_path / "out" / "runs" / name).info["hardware"]["threads"] == 2
+
+    # It is the nodes' libraries that decide reuse, not the caller's.
+    prelude = "from forcedprobe.measuring import provenance; provenance._versions()['torch'] = 'another'"
+    with sweep(tmp_path / "out", MODELS[0], prelude=prelude) as driver:
+        assert "0 measured, 1 reused" in finish(driver)
 
 
 def test_failures_are_reported_and_the_rest_go_on(cluster, sweep, tmp_path):

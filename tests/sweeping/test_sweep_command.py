@@ -93,6 +93,13 @@ def test_a_failure_is_reported_and_only_it_is_tried_again(sweep, faults, judge, 
     assert judged(judge) == ["tiny-llama", "tiny-qwen2"]
 
 
+def test_a_scorecard_is_measured_even_where_a_plain_run_is_saved(sweep, judge):
+    sweep("--model=tiny-llama")
+    assert "1 measured, 0 reused" in sweep("--model=tiny-llama", "--scorecard")
+    assert "scorecard" in load(*judge.call_args.args[0]).info
+    assert "tiny-llama: reused" in sweep("--model=tiny-llama", "--scorecard")
+
+
 def test_a_wrong_name_shows_before_any_work(sweep):
     output = sweep("--model=tiny-llama", "--model=./absent", status=1)
     assert output.startswith("[1/2] ./absent: failed. There is no model folder")

@@ -11,11 +11,19 @@ from .folders import INFO_FILE, STATES_FILE, TABLE_FILES
 from .states import SavedStates
 
 _ALWAYS_FINITE = [f"{kind}_{point}" for kind in ("kappa", "z") for point in ("query", "correct", "incorrect")]
-# What every run has had since format 1. A later measurement is not listed here, so that old runs stay whole.
-MEASURES = ["tau", "displacement_cosine", "rho", "eta", "alpha_correct", "alpha_incorrect", *_ALWAYS_FINITE]
+# A later measurement is never listed here, so that a run without it stays whole.
+_FORMAT_1_MEASURES = [
+    "tau",
+    "displacement_cosine",
+    "rho",
+    "eta",
+    "alpha_correct",
+    "alpha_incorrect",
+    *_ALWAYS_FINITE,
+]
 _SCORES = ["score_correct", "score_incorrect"]
 _NUMBERS = {
-    "table": ["layer", *MEASURES],
+    "table": ["layer", *_FORMAT_1_MEASURES],
     "queries": [],
     "probe_scores": ["layer", "fold", *_SCORES],
     "transfer_scores": [*_SCORES, "in_sample_correct", "in_sample_incorrect"],
@@ -49,8 +57,8 @@ def inconsistencies(
         yield "measurements.parquet does not have one row for each query and layer"
     if not np.isfinite(table[_ALWAYS_FINITE].to_numpy(float)).all():
         yield "measurements.parquet holds a κ or z that is not finite"
-    if not set(map(str, probed)) <= set(ids):
-        yield f"{INFO_FILE} lists probed queries that queries.parquet lacks"
+    if not all(isinstance(name, str) for name in probed) or len(set(probed) & set(ids)) < len(probed):
+        yield f"{INFO_FILE} lists probed queries twice, or that queries.parquet lacks"
     # Earlier releases fitted probes on every category.
     apart = set(queries.loc[queries["category"].isin(SCORECARD_ONLY), "id"])
     fitted = [name for name in probed if name not in apart]

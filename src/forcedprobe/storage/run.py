@@ -16,7 +16,7 @@ import pandas as pd
 from ..errors import ForcedProbeError, first_line
 from ..inputs.categories import SCORECARD_ONLY
 from . import atomic
-from .consistency import MEASURES, inconsistencies
+from .consistency import inconsistencies
 from .folders import (
     FORMAT_VERSION,
     INFO_FILE,
@@ -34,7 +34,7 @@ from .states import SavedStates, SelectedStates, save_states
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["FORMAT_VERSION", "MEASURES", "Run", "load"]
+__all__ = ["FORMAT_VERSION", "Run", "load"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

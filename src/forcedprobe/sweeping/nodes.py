@@ -88,14 +88,15 @@ def _inspection(ours: dict[str, str], folders: list[str]) -> Callable[[], _Inspe
 
     def inspect_node() -> _Inspected:
         from contextlib import suppress
-        from importlib.util import find_spec
         from pkgutil import resolve_name
 
         # Until the version is known, the node's package may be laid out in any way.
         if (version := resolve_name("forcedprobe:__version__")) != ours["forcedprobe"]:
             return f"it has {version}", {}, {}
-        module = "forcedprobe.measuring.provenance"
-        if not find_spec(module) or (versions := resolve_name(module).versions())["code"] != ours["code"]:
+        versions = {}
+        with suppress(ImportError):
+            versions = resolve_name("forcedprobe.measuring.provenance:versions")()
+        if versions.get("code") != ours["code"]:
             return "its measuring code differs from this machine's", {}, {}
         from forcedprobe.errors import ForcedProbeError
         from forcedprobe.locating import locate
