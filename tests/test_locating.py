@@ -15,7 +15,7 @@ from forcedprobe.locating import locate
 def hub(monkeypatch, tmp_path):
     """Maps a repository to an error's name, or to its files. A file that is absent raises `absent`."""
 
-    def serve(repositories, absent="RemoteEntryNotFoundError"):
+    def serve(repositories, absent="EntryNotFoundError"):
         def cached(source, name, revision=None):
             if name not in repositories.get(source, {}):
                 return None
@@ -86,7 +86,7 @@ def test_a_link_keeps_its_name_when_it_moves(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "absent", ["RemoteEntryNotFoundError", "LocalEntryNotFoundError"], ids=["online", "offline"]
+    "absent", ["EntryNotFoundError", "LocalEntryNotFoundError"], ids=["online", "offline"]
 )
 def test_an_adapter_on_the_hub_brings_its_base(hub, absent):
     adapter = {"adapter_config.json": {"base_model_name_or_path": "org/base", "revision": "v2"}}
@@ -149,3 +149,13 @@ def test_a_gated_missing_or_misspelt_model_gets_one_line_that_says_what_to_do(hu
 def test_a_folder_that_is_no_model_says_so(tmp_path):
     with pytest.raises(ForcedProbeError, match=r"has no config\.json"):
         locate(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("model.gguf", "holds GGUF"), ("", "holds GGUF"), ("model.bin", "is a file")]
+)
+def test_a_file_or_gguf_weights_are_named_as_the_cause(tmp_path, name, message):
+    (tmp_path / "model.gguf").write_bytes(b"GGUF1234")
+    (tmp_path / "model.bin").write_bytes(b"PK")
+    with pytest.raises(ForcedProbeError, match=message):
+        locate(str(tmp_path / name))

@@ -12,6 +12,7 @@ from .fingerprint import fingerprint
 from .version import __version__
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+_GGUF = "holds GGUF weights, which cannot be measured. Name the folder or Hub id that they were made from."
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def _folder_config(folder: Path) -> Path:
     for name in (ADAPTER_CONFIG, CONFIG):
         if (folder / name).is_file():
             return folder / name
+    if any(folder.glob("*.gguf")):
+        raise ForcedProbeError(f"{folder} {_GGUF}")
     raise ForcedProbeError(f"{folder} has no {CONFIG}. Name a folder that save_pretrained wrote.")
 
 
@@ -67,7 +70,12 @@ def _hub_config(name: str) -> tuple[str, Path]:
     source = ALIASES.get(alias, alias)
     if isinstance(source, list):
         raise ForcedProbeError(f"{alias} stands for several models. Name one of {', '.join(source)}.")
-    if source.startswith((".", "/", "~")) or source.count("/") > 1 or os.path.isfile(source):
+    if alias not in ALIASES and os.path.isfile(file := os.path.expanduser(name)):
+        with open(file, "rb") as opened:
+            if opened.read(4) == b"GGUF":
+                raise ForcedProbeError(f"{name} {_GGUF}")
+        raise ForcedProbeError(f"{name} is a file. Name the folder that holds the model, with its {CONFIG}.")
+    if source.startswith((".", "/", "~")) or source.count("/") > 1:
         raise ForcedProbeError(f"There is no model folder {name}.")
     try:
         try:
@@ -95,7 +103,7 @@ def explain_hub_error(error: BaseException, source: str, revision: str) -> str:
     if "/" not in source:
         hint = f"Did you mean {close[0]}?" if close else f"The aliases are {', '.join(known_aliases())}."
         return f"Found no alias, folder or Hub model named {source!r}. {hint}"
-    if isinstance(error, errors.RemoteEntryNotFoundError):
+    if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
         return f"{source} has no {CONFIG}. Name a model in transformers' format, not GGUF or ONNX."
     if isinstance(error, errors.RepositoryNotFoundError):
         return (

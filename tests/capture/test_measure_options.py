@@ -71,7 +71,8 @@ def test_the_command_saves_what_the_function_returns(command, llama_folder, llam
     printed = capsys.readouterr()
     assert "Measured 5 queries" in printed.out
     assert "on cpu in float32" in printed.out
-    assert not printed.err
+    (note,) = printed.err.splitlines()
+    assert note.startswith("note: The run has no probes: probes need 5 groups")
 
 
 def test_the_command_passes_its_options_on_and_prints_the_drift(command, tmp_path, capsys):

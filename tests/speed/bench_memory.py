@@ -9,8 +9,8 @@ import torch
 import transformers
 from watched_run import stored_bytes, watch
 
-from forcedprobe.capture.checkpoint import find_file
-from forcedprobe.capture.loading import build_skeleton
+from forcedprobe.capture.fetching import find_file
+from forcedprobe.capture.skeleton import build_skeleton
 from forcedprobe.capture.untrained import write_untrained
 from forcedprobe.locating import locate
 from forcedprobe.settings import Settings
@@ -81,5 +81,6 @@ def test_streaming(weighed, mistral_shape, pytestconfig, tmp_path):
     label = f"Mistral 7B's width, {layers} layers, --max-memory={limit / 1e9:.2g}GB"
     watched = weighed(label, folder, stored_bytes(folder), max_memory=limit)
     assert watched.own_bytes < MOST_BYTES
-    assert 0 < watched.streamed_bytes <= 2 * stored_bytes(folder)  # the queries, and then the self-check
+    # Once each for the check of its behaviour, the queries and the self-check.
+    assert 0 < watched.streamed_bytes <= 3 * stored_bytes(folder)
     assert np.isfinite(watched.run.table["tau"]).all()

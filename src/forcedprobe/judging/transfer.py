@@ -71,7 +71,8 @@ class Transfer:
         total, cells = np.zeros((2, len(weights)))
         for tested in range(count):
             own = np.flatnonzero(scores.domains == tested)
-            within[tested] = weighted_auroc(*scores.held_out[:, tested, own], weights[:, own])
+            right, wrong = scores.held_out[:, tested, own]
+            within[tested] = weighted_auroc(right, wrong, weights[:, own])
             matrix[tested, tested] = within[tested, 0]
             for trained, rows in scores.visitors(tested):
                 right, wrong = scores.held_out[:, trained[:, None], rows]
@@ -110,7 +111,8 @@ class Transfer:
     def in_sample(self) -> pd.Series:
         """Each domain's AUROC on the very queries that its probe was fitted on."""
         cells = (self._scores.in_sample[:, self._scores.domains == own] for own in range(len(self.domains)))
-        return pd.Series([weighted_auroc(*cell, np.ones_like(cell[:1]))[0] for cell in cells], self.domains)
+        aurocs = [weighted_auroc(right, wrong, np.ones((1, len(right))))[0] for right, wrong in cells]
+        return pd.Series(aurocs, self.domains)
 
     @property
     def matrix(self) -> pd.DataFrame:

@@ -55,13 +55,16 @@ def ensure_run(runs: Path, model: str, queries: Sequence[Query], settings: Setti
     """The folder of a current run, measured now if need be, and whether an earlier one was reused."""
     location = locate(model)
     folder = run_folder(runs, location.name, queries, settings)
+    return folder, ensure_folder(folder, location, queries, settings)
+
+
+def ensure_folder(folder: Path, location: Location, queries: Sequence[Query], settings: Settings) -> bool:
+    """Measure into `folder`, unless it holds a current run. True if that run was reused."""
     with atomic.locked(folder):
         if is_current(folder, location, queries, settings):
-            return folder, True
+            return True
         require_replaceable(folder)
         from .pipeline import measure_with
 
-        run = measure_with(location.name, queries, settings)
-        run.info["versions"] = provenance.versions()
-        run.save(folder)
-    return folder, False
+        measure_with(location.name, queries, settings).save(folder)
+    return False

@@ -137,7 +137,9 @@ def _require_comparable(first: Run, second: Run) -> None:
             )
     ours, theirs = (method_of(run.info["settings"]) for run in (first, second))
     if differences := [
-        f"{name} ({ours[name]!r}, {theirs[name]!r})" for name in ours if ours[name] != theirs[name]
+        f"{name} ({ours.get(name)!r}, {theirs.get(name)!r})"
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
     ]:
         raise ForcedProbeError(
             f"The runs differ in their method: {', '.join(differences)}. Measure both with the same options."

@@ -86,7 +86,7 @@ def detect_with(model: Any, queries: Sequence[Query], settings: Settings, tokeni
         "queries": {"hash": hash_queries(queries), "given": len(queries), "answered": len(prompts)},
         "left_out": [{"id": name, "reason": reason} for name, reason in left_out.items()],
         "unscored": unscored,
-        "warnings": cautions,
+        "warnings": [*checkpoint.warnings, *cautions],
         "notes": [
             f"{count} of {len(queries)} queries were left out: {why}." for why, count in reasons.items()
         ],

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from ..capture.checkpoint import Checkpoint
 from ..errors import ForcedProbeError, some_of
+from ..inputs.chat import chat_lead
 from ..inputs.query import Query
-from ..inputs.tokens import Ids, chat_lead, tokenize
+from ..inputs.tokens import Ids, tokenize
 from ..measuring.sampling import MOST_QUERIES, probed_queries
 from ..settings import Settings
 from .answering import MOST_TOKENS
@@ -32,7 +33,7 @@ def prompts_to_answer(
         if query in sampled:
             prompt = query.prompt.rstrip(" ")
             lead = chat_lead(prompt, tokenizer).rstrip(" ") if settings.chat else prompt
-            prompts[query] = tokenize(lead, tokenizer)[0]
+            prompts[query] = tokenize(lead, tokenizer, settings.chat)[0]
         else:
             left_out[query.id] = (
                 f"not in the seeded sample of whole groups, of {MOST_QUERIES} queries at most"

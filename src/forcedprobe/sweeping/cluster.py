@@ -76,9 +76,7 @@ def _measure_all(
 def _measure(model: str, queries: Sequence[Query], settings: Settings) -> Run:
     from ..measuring.pipeline import measure_with
 
-    run = measure_with(model, queries, settings)
-    run.info["versions"] = provenance.versions()
-    return run
+    return measure_with(model, queries, settings)
 
 
 def _save(job: Job, finished: Any) -> Outcome:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import ForcedProbeError
 from ..inputs.query import Query
-from ..measuring.reuse import ensure_run
+from ..measuring.reuse import ensure_folder
 from ..terminal import guard_streams
 from .jobs import Job, Outcome, reason_for
 
@@ -48,7 +48,7 @@ def _measure(job: Job, queries: Sequence[Query], sender: Any) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         try:
-            _, reused = ensure_run(job.folder.parent, job.location.name, queries, job.settings)
+            reused = ensure_folder(job.folder, job.location, queries, job.settings)
         except Exception as error:
             if not isinstance(error, ForcedProbeError):
                 traceback.print_exc()
