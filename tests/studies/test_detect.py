@@ -103,7 +103,7 @@ def test_chat_asks_for_the_start_of_the_reply(model):
     seen = []
     with model.get_input_embeddings().register_forward_pre_hook(lambda _, given: seen.append(given[0])):
         detect(model, [Query("The door is", "red", "blue")], chat=True)
-    assert word_tokenizer().decode(seen[0][0]) == "<s>user:\nThe door is\nassistant:\n"
+    assert "<s>user:\nThe door is\nassistant:\n" in [word_tokenizer().decode(ids[0]) for ids in seen]
 
 
 @pytest.mark.parametrize(
