@@ -17,7 +17,7 @@ def peak_gigabytes(*arguments):
     """The command's largest resident size, with the libraries and mapped weights."""
     command = [sys.executable, "-m", "forcedprobe", *arguments]
     _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
-    assert status == 0
+    assert os.waitstatus_to_exitcode(status) in (0, 1)  # a verdict may fail the gate
     return usage.ru_maxrss * 1024 / 1e9
 
 
@@ -45,5 +45,7 @@ def test_many_domains(timed, show, tmp_path, model, domains):
 
     (folder,) = (tmp_path / "runs").glob("[!.]*")
     assert forcedprobe.load(folder).transfer_scores["train_domain"].nunique() == domains
+    verdicts = json.loads((tmp_path / "verdicts.json").read_bytes())
+    assert any(each["claim"] == "domain_transfer" and each["holds"] is not None for each in verdicts)
     assert (tmp_path / "index.html").is_file()
     assert peak < LIMIT_GB
