@@ -5,7 +5,9 @@ import json
 import pytest
 
 from forcedprobe import load_queries
+from forcedprobe.capture.checkpoint import open_checkpoint
 from forcedprobe.cli import main
+from forcedprobe.settings import Settings
 
 
 def row(prompt="In the US, dial", correct="911", incorrect="999", **more):
@@ -47,12 +49,67 @@ def test_the_bundled_queries_have_no_findings(capsys):
         ([row("In\xa0the US")], "Invisible", "q1: prompt holds U+00A0 (no-break space)"),
         ([row(correct="#NAME?")], "Invisible characters or spreadsheet errors", "q1: correct is #NAME?"),
         ([row(), row("Other", "a", "a")], "No fork", "q2"),
+        ([row("{} lies in")], "Unfilled placeholders", "q1: prompt holds {}"),
+        ([row("[X] lies in")], "Unfilled placeholders", "q1: prompt holds [X]"),
+        ([row("Dial 999.")], "Prompts that already end", "q1: '999'"),
+        ([row(correct="</s>")], "Text that many tokenizers", "q1: correct holds </s>"),
+        ([row("Snow is (A) white (B) red", "A", "B")], "Answers that are only", "q1: 'A' and 'B'"),
+        (
+            [row("The city of", each) for each in "xyz"],
+            "One prompt with many",
+            "q1, q2, q3: 'The city of' has 3 right answers, "
+            "and the file only 1 of the 5 groups that probes need",
+        ),
     ],
 )
 def test_a_warning_names_its_cases_and_exits_0(audit, rows, title, case):
     status, out, _ = audit(rows)
     (block,) = [block for block in out.split("\n\n") if block.startswith(f"warning: {title}")]
     assert (status, block.splitlines()[1:]) == (0, [f"  {case}"])
+
+
+@pytest.mark.parametrize("answers", [("(A)", "(B)"), ("yes", "no"), ("1", "2")])
+def test_unrelated_questions_with_bare_answers_are_not_twins(audit, answers):
+    assert (
+        "twin"
+        not in audit([row("Snow is white?", *answers), row("A week has ten days?", *answers[::-1])])[1].split(
+            "\n", 1
+        )[1]
+    )
+    assert (
+        "Possible twins"
+        in audit([row("Is Lima in Peru?", *answers), row("Is Lima in Mali?", *answers[::-1])])[1]
+    )
+
+
+def test_well_made_negations_and_habits_have_no_findings(audit):
+    rows = [
+        row("Lima is in", "Peru", "Norway", group="g", domain="cities"),
+        row("Oslo is in", "Norway", "Peru", group="g", domain="cities"),
+        row("Lima is not in", "Norway", "Peru", group="g", domain="cities", category="NEGATED"),
+        row("Oslo is not in", "Peru", "Norway", group="g", domain="cities", category="NEGATED"),
+        row("salt and", "pepper", "butter", category="HABIT"),
+    ]
+    assert "No findings." in audit(rows)[1]
+
+
+def test_the_shape_the_rows_left_out_and_the_first_queries_are_shown(audit):
+    texts = {"Cats purr.": 1, "Cats bark.": 0, "Owls hoot.": 1, "Owls moo.": 0, "Bees sing.": 0}
+    out = audit([{"statement": text, "label": label} for text, label in texts.items()], "--suffix=!")[1]
+    for line in (
+        "read as statements with a label",
+        "Rows: 5, of which 1 left out",
+        "q1 wrong: Cats bark!",
+        "row 5: Bees sing.",
+        "--twin",
+    ):
+        assert line in out
+
+
+def test_a_models_own_control_tokens_are_found(audit):
+    special = open_checkpoint("tiny-llama", Settings()).tokenizer.all_special_tokens[0]
+    out = audit([row(f"Say {special} and dial")], "--model=tiny-llama")[1]
+    assert f"this tokenizer turns into a control token (1)\n  q1: prompt holds {special}" in out
 
 
 def test_all_lists_every_case(audit):

@@ -1,7 +1,5 @@
 """One cell's value as the text, label or keywords that the user meant."""
 
-import ast
-import json
 import math
 import re
 import unicodedata
@@ -9,12 +7,15 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+from .categories import PAPERS
 from .keywords import character_spans
+from .literals import as_collection
 from .records import MOST_CHARACTERS, BadRow
 
-PAPER_CATEGORIES = ("DC", "CTRL", "NEU")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+# With the words that spreadsheets write in other languages.
+_TRUE = re.compile(r"1(\.0)?|true|t|yes|y|correct|right|supports|wahr|vrai|verdade(ro|iro)|vero|waar")
+_FALSE = re.compile(r"0(\.0)?|false|f|no|n|incorrect|wrong|refutes|falsch|faux|falso|onwaar")
 
 
 def is_blank(value: object) -> bool:
@@ -56,7 +57,7 @@ def as_category(value: Any) -> str:
     plain = loosely(category).upper()
     if plain == "ALL":
         raise BadRow(f"the category {category!r} is reserved for all the queries together: rename it")
-    return plain if plain in PAPER_CATEGORIES else category
+    return plain if plain in PAPERS else category
 
 
 def as_keywords(value: Any, field: str, prompt: str) -> tuple[str, ...]:
@@ -75,22 +76,22 @@ def _split(cell: str, field: str, prompt: str) -> list[Any]:
     if not re.search(r"[;|,\n\[(]", cell) or character_spans(prompt, cell):
         return [cell]
     if cell.startswith(("[", "('", '("', "()")):
-        return _written_list(cell, field)
+        if not isinstance(listed := as_collection(cell), list):
+            raise BadRow(f'{field} is not a well-formed list: write one; two, or ["one", "two"]')
+        return listed
     keywords: list[str] = []
     for piece in re.split(r"[;|\n]", cell):
         keywords += [piece] if "," not in piece or character_spans(prompt, piece) else piece.split(",")
     return keywords
 
 
-def _written_list(cell: str, field: str) -> list[Any]:
-    try:
-        return list(json.loads(cell, parse_int=str, parse_float=str))
-    except (ValueError, RecursionError):
-        pass
-    # As pandas writes a list or an array. The array has no commas, so Python would join its strings.
-    try:
-        if re.fullmatch(r"[\[(][\s,]*[\])]", re.sub(_QUOTED, "", cell)):
-            return [ast.literal_eval(quoted) for quoted in re.findall(_QUOTED, cell)]
-    except (ValueError, SyntaxError):
-        pass
-    raise BadRow(f'{field} is not a well-formed list: write one; two, or ["one", "two"]')
+def as_truth(value: Any, field: str) -> bool:
+    if (truth := truth_of(value)) is None:
+        found = "empty" if is_blank(value) else repr(str(value)[:30])
+        raise BadRow(f"{field} is {found}, not 1 or 0, true or false, or yes or no")
+    return truth
+
+
+def truth_of(value: Any) -> bool | None:
+    word = loosely(str(value))
+    return True if _TRUE.fullmatch(word) else False if _FALSE.fullmatch(word) else None

@@ -1,23 +1,31 @@
-"""Which of a source's columns supplies each field of a query."""
+"""A source's column names, and the parts that `--column` can give them."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from functools import lru_cache
-from typing import Any
 
 from ..errors import ForcedProbeError, some_of
-from .cells import as_label
-from .published import PUBLISHED, Published
 from .query import Query
-from .records import BadRow, Record
 
 FIELDS = tuple(field.name for field in fields(Query))
 REQUIRED = ("prompt", "correct", "incorrect")
-# Losing one of these to a typing slip would change the statistics and raise no error.
-CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
+OPTIONAL = (*(field for field in FIELDS if field not in REQUIRED), "relation", "subject")  # in any shape
+KEY_FORMS = ("key", "letter", "index0", "index1")
+ROLES = (
+    *REQUIRED,
+    *OPTIONAL,
+    "statement",
+    "answer",
+    "label",
+    "good",
+    "bad",
+    "template",
+    "context",
+    "choices",
+)
+ROLES += (*KEY_FORMS, "distractors")
 
 
 @lru_cache(maxsize=4096)
@@ -27,81 +35,49 @@ def column_key(name: str) -> str:
 
 
 def checked_columns(columns: Mapping[str, str] | None) -> dict[str, str]:
-    ours = {column_key(field): field for field in FIELDS}
+    ours = {column_key(role): role for role in ROLES}
     if unknown := [repr(name) for name in columns or {} if column_key(name) not in ours]:
         raise ForcedProbeError(
             f"A query has no field {some_of(unknown)}. Write --column=OURS=YOURS, "
-            f"where OURS is one of {', '.join(FIELDS)}."
+            f"where OURS is one of {', '.join(ROLES)}."
         )
     return {ours[column_key(name)]: str(yours) for name, yours in (columns or {}).items()}
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A published set's conversion, if any, and the columns that are read as they stand, which win."""
+class Header:
+    """The names in one file. `chosen` holds those of the user's `--column` options that it can meet."""
 
-    direct: dict[str, str]
-    published: Published | None
+    def __init__(self, names: Iterable[str], columns: Mapping[str, str], *, twin: bool = False) -> None:
+        self.names = {column_key(name): name for name in names if column_key(name)}
+        # An object is flattened to `choices.text` and the like, and can still be named whole.
+        self.objects = {column_key(outer): outer for name in self.names.values() for outer in _around(name)}
+        self.chosen = {role: name for role, name in columns.items() if self._has(role, name)}
+        self.twin = twin
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (*self.direct.values(), *(self.published.columns if self.published else ()))
+    def _has(self, role: str, name: str) -> bool:
+        if role not in ("choices", "distractors"):
+            return column_key(name) in self.names
+        return column_key(name) in self.objects or bool(self.listed(name))
 
-    def unread(self, names: Collection[str]) -> list[str]:
-        read = {"", *map(column_key, self.columns)}
-        return [name for name in names if column_key(name) not in read]
+    def listed(self, names: str) -> list[str]:
+        """One column, or several that are separated by commas. Empty if any is missing."""
+        parts = [names] if column_key(names) in self.names else names.split(",")
+        return parts if all(column_key(part) in self.names for part in parts) else []
 
-    def fields_of(self, record: Record) -> dict[str, Any]:
-        found = {}
-        if self.published:
-            texts = [as_label(_cell(record, column), column) for column in self.published.columns]
-            found = self.published.convert(*texts)
-        return found | {field: _cell(record, column) for field, column in self.direct.items()}
+    def candidates(self, role: str, usual: str) -> list[str]:
+        """The user's column for the role, or else those with one of its `usual` names, likeliest first."""
+        if role in self.chosen:
+            return [self.chosen[role]]
+        taken = set(map(column_key, self.chosen.values()))
+        names = self.objects | self.names if role == "choices" else self.names
+        return [names[key] for key in map(column_key, usual.split()) if key in names and key not in taken]
 
+    def find(self, role: str, usual: str) -> str:
+        return next(iter(self.candidates(role, usual)), "")
 
-def find_layout(names: Collection[str], columns: Mapping[str, str]) -> Layout | None:
-    """None if the names are not those of a table of queries."""
-    keys = set(map(column_key, names))
-    published = None
-    if not keys.issuperset(REQUIRED):
-        published = next((each for each in PUBLISHED if keys.issuperset(map(column_key, each.columns))), None)
-    if published:
-        keys -= set(map(column_key, published.columns))
-    direct = {field: field for field in FIELDS if column_key(field) in keys} | dict(columns)
-    if published or all(column_key(direct.get(field, field)) in keys for field in REQUIRED):
-        return Layout(direct, published)
-    return None
+    def matching(self, pattern: str) -> list[str]:
+        return [name for key, name in self.names.items() if re.fullmatch(pattern, key)]
 
 
-def require_layout(source: str, names: Collection[str], columns: Mapping[str, str]) -> Layout:
-    layout = find_layout(names, columns)
-    keys = set(map(column_key, names))
-    wanted = ({} if layout else {field: field for field in REQUIRED}) | dict(columns)
-    missing = {field: column for field, column in wanted.items() if column_key(column) not in keys}
-    if missing or not layout:
-        raise ForcedProbeError(
-            f"{source}: no column named {' or '.join(map(repr, missing.values()))}. "
-            f"Found {some_of([repr(name[:60]) for name in names if name], 30) or 'no names'}. "
-            f"Name the right one with --column={next(iter(missing))}=YOURS."
-        )
-    unread = {column_key(name): name for name in layout.unread(names)}
-    for field in CONSEQUENTIAL:
-        if field not in layout.direct and (near := get_close_matches(column_key(field), unread, 1, 0.85)):
-            raise ForcedProbeError(
-                f"{source}: is the column {unread[near[0]]!r} meant as {field}? "
-                f"Rename it, or pass --column={field}={unread[near[0]]!r}."
-            )
-    return layout
-
-
-def _cell(record: Record, column: str) -> Any:
-    position = _position(record.names, column)
-    return None if position is None else record.values[position]
-
-
-@lru_cache(maxsize=4096)
-def _position(names: tuple[str, ...], column: str) -> int | None:
-    positions = [at for at, name in enumerate(names) if column_key(name) == column_key(column)]
-    if len(positions) > 1:
-        raise BadRow(f"{column} is given more than once, as {some_of([repr(names[at]) for at in positions])}")
-    return positions[0] if positions else None
+def _around(name: str) -> list[str]:
+    return [name[: dot.start()] for dot in re.finditer(r"\.", name)]

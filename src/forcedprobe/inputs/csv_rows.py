@@ -2,11 +2,16 @@
 
 import csv
 import io
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice, takewhile
+from string import ascii_uppercase
 
-from .columns import FIELDS, column_key, find_layout
+from .columns import column_key
 from .records import MOST_CHARACTERS, Place, Record, Table
+from .shapes.recognition import find_layout
 
 SEPARATORS = ",;\t|"
 MOST_ROWS_ABOVE_HEADER = 100
@@ -16,7 +21,8 @@ Row = tuple[int, list[str], str]  # its number, its cells, and why it has none
 
 def read_csv(name: str, text: str, columns: Mapping[str, str]) -> Table:
     separator, header_number, header = _find_header(text, columns)
-    return Table(name, _records(_rows(text, separator), header_number, header, columns))
+    table = Table(name, ())
+    return replace(table, records=_records(table, text, separator, header_number, header, columns))
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -46,46 +52,76 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
 
 def _find_header(text: str, columns: Mapping[str, str]) -> tuple[str, int, tuple[str, ...]]:
     """The separator is the one that gives a row of column names, which is surer than counting commas."""
-    expected = {column_key(name) for name in (*FIELDS, *columns.values())}
     top = text[: 10 * MOST_CHARACTERS]
-    candidates = [
-        (separator, number, tuple(cells))
-        for separator in SEPARATORS
-        for number, cells, _ in islice(_rows(top, separator), MOST_ROWS_ABOVE_HEADER + 1)
+    tables = {each: list(islice(_rows(top, each), MOST_ROWS_ABOVE_HEADER + 1)) for each in SEPARATORS}
+    fitting = [
+        (not layout.is_fixed, number, SEPARATORS.index(separator), cells)
+        for separator, rows in tables.items()
+        for number, cells, _ in rows
+        if (layout := find_layout(cells, columns))
     ]
-
-    def likeness(candidate: tuple[str, int, tuple[str, ...]]) -> tuple[bool, int, bool, int]:
-        _, number, cells = candidate
-        if find_layout(cells, columns):
-            return True, 0, True, -number
-        # No header: the likeliest row is still worth quoting in the error.
-        return False, len(expected.intersection(map(column_key, cells))), sum(map(bool, cells)) > 2, -number
-
-    return max(candidates, key=likeness, default=(",", 0, ()))
+    if fitting:
+        _, number, at, cells = min(fitting)
+        return SEPARATORS[at], number, tuple(cells)
+    # No known names: the header is the first row of the widest and most regular table.
+    shapes = Counter(
+        (each, len(cells)) for each, rows in tables.items() for _, cells, _ in rows if any(cells)
+    )
+    separator, width = max(shapes, key=lambda each: (each[1] > 1, shapes[each], each[1]), default=(",", 0))
+    rows = [row for row in tables[separator] if len(row[1]) == width and any(row[1])]
+    if width > 3 and all(cells[-1] in list(ascii_uppercase[: width - 2]) for _, cells, _ in rows):
+        return separator, 0, ("question", *ascii_uppercase[: width - 2], "answer")  # a quiz with no header
+    number, cells, _ = max(rows, key=lambda row: min(sum(map(bool, row[1])), 3), default=(0, [], ""))
+    return separator, number, tuple(cells)
 
 
 def _records(
-    rows: Iterator[Row], header_number: int, header: tuple[str, ...], columns: Mapping[str, str]
+    table: Table,
+    text: str,
+    separator: str,
+    header_number: int,
+    header: tuple[str, ...],
+    columns: Mapping[str, str],
 ) -> Iterator[Record]:
     keys = [column_key(name) for name in header]
     names = {name.casefold() for name in header if name}
+    layout = find_layout(header, columns)
     yield Record(Place(header_number), header, [""] * len(header))  # names the columns even if no row follows
-    for number, cells, fault in rows:
-        place = Place(number)
+    for number, cells, fault in _rows(text, separator):
+        place, filled = Place(number), sum(map(bool, cells))
         if number < header_number:
             # Sorting a sheet can move its header down among the queries.
-            if len(cells) == len(header) and sum(map(bool, cells)) > 2:
+            if len(cells) == len(header) and filled > 2:
                 cause = f"looks like a query, but is above the header in row {header_number}"
                 yield Record(place, fault=f"{cause}: move or delete it")
+            elif filled >= min(3, len(names)):
+                table.leave_out("above the header", f"{place}: {separator.join(cells)[:70]}")
         elif fault:
             yield Record(place, fault=fault)
-        elif not names.isdisjoint(map(str.casefold, cells)) and find_layout(cells, columns):
+        elif (
+            not names.isdisjoint(map(str.casefold, cells))
+            and (again := find_layout(cells, columns))
+            and (again.is_fixed or not (layout and layout.is_fixed))
+        ):
             # Files joined end to end repeat their header.
             if list(map(column_key, cells)) != keys:
                 yield Record(place, fault="a second header, with other columns: keep one table in a file")
-        elif "".join(cells).strip() not in ("", CODE_FENCE):
+        elif number > header_number and "".join(cells).strip() not in ("", CODE_FENCE):
+            if _holds_rows(cells, separator):
+                title = "Several rows that seem merged into one by a quote that was left open"
+                table.notes[title].append(f"{place}: {separator.join(cells)[:70]}")
             fault = _misalignment(cells, header)
-            yield Record(place, fault=fault) if fault else Record(place, header, cells)
+            yield Record(place, fault=fault) if fault else Record(place, header, cells, flat=True)
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """A quote that opens in one row and happens to close in a later one is valid CSV."""
+    lines = [line for line in separator.join(cells).split("\n") if line.strip()]
+    if len(lines) < 2:
+        return False
+    bare = re.compile(re.escape(separator) + "(?! )")  # prose puts a space after its commas
+    is_exact = len(lines) > 2 and all(line.count(separator) == len(cells) - 1 for line in lines)
+    return is_exact or all(len(bare.findall(line)) >= len(cells) - 1 for line in lines)
 
 
 def _misalignment(cells: list[str], header: tuple[str, ...]) -> str:

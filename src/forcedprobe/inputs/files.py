@@ -32,4 +32,4 @@ def read_file(name: str, path: Path, suffix: str, columns: Mapping[str, str]) ->
         raise ForcedProbeError(f"{name}: {error.strerror}.") from None
     if not text.strip():
         raise ForcedProbeError(f"{name}: the file is empty.")
-    return read_json(name, text) if suffix in JSON_SUFFIXES else read_csv(name, text, columns)
+    return (read_json if suffix in JSON_SUFFIXES else read_csv)(name, text, columns)

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import ForcedProbeError
 from .records import Pairs, Place, Record, Table, check_size
+from .shapes.recognition import find_layout
 
 # A number keeps its spelling: 1.50 and 1.5 are different answers.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=Pairs)
 
 
-def read_json(name: str, text: str) -> Table:
+def read_json(name: str, text: str, columns: Mapping[str, str]) -> Table:
     try:
         document = _DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -22,7 +23,7 @@ def read_json(name: str, text: str) -> Table:
         raise ForcedProbeError(f"Cannot read {name}:\n  line {error.lineno}: {_cause(error)}") from None
     except RecursionError:
         raise ForcedProbeError(f"{name}: nested too deeply to be a file of queries.") from None
-    rows = _listed(document)
+    rows = _listed(document, columns)
     check_size(name, rows=len(rows))
     return Table(name, (Record.from_object(Place(number), row) for number, row in enumerate(rows, 1)))
 
@@ -34,10 +35,17 @@ def _is_one_object_a_line(text: str) -> bool:
     return not (first.startswith("[") or first.endswith(("[", "{")))
 
 
-def _listed(document: Any) -> list[Any]:
+def _listed(document: Any, columns: Mapping[str, str]) -> list[Any]:
     match document:
         case list(rows) | Pairs([(_, list(rows))]):  # a bare array, or {"queries": [...]}
             return rows
+        case Pairs(pairs) if not find_layout(Record.from_object(Place(1), document).names, columns):
+            # The rows beside a name, a version and the like.
+            lists = [
+                each for _, each in pairs if isinstance(each, list) and each and isinstance(each[0], Pairs)
+            ]
+            if len(lists) == 1:
+                return lists[0]
     return [document]
 
 

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+
+from ..errors import some_of
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,15 @@ def hash_queries(queries: Iterable[Query]) -> str:
     """Identifies a set of queries by all that can change a figure: not their order, nor their sources."""
     rows = sorted(json.dumps(query.as_row() | {"source": ""}, sort_keys=True) for query in queries)
     return hashlib.sha256("\n".join(rows).encode()).hexdigest()[:16]
+
+
+def sharing(queries: Sequence[Query], key: Callable[[Query], Hashable]) -> list[list[Query]]:
+    """Each set of two or more that have one key."""
+    alike = defaultdict(list)
+    for query in queries:
+        alike[key(query)].append(query)
+    return [each for each in alike.values() if len(each) > 1]
+
+
+def ids_of(queries: Sequence[Query]) -> str:
+    return some_of([query.id for query in queries], 8)

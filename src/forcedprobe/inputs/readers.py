@@ -1,135 +1,104 @@
 """Queries from wherever the user keeps them, checked, and each with an id and a group."""
 
 import argparse
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ..errors import ForcedProbeError
+from ..errors import ForcedProbeError, some_of
 from ..settings import column_names
+from ..terminal import printable
 from .bundled import EVERYDAY
-from .cells import as_category, as_keywords, as_label, as_text, is_blank, loosely
-from .columns import REQUIRED, checked_columns, require_layout
+from .columns import checked_columns
+from .entries import Parsing, parse
+from .grouping import find_clashes, with_groups, with_ids
 from .query import Query
-from .records import MOST_RECORDS, BadRow, Place, Table, check_size
+from .records import LEFT_OUT
 from .sources import open_source
+from .twins import make_twins
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The queries, with what the audit tells of how they were read."""
+    """The queries, and how they were read. `notes` is as in `Table`."""
 
     name: str
     queries: list[Query]
-    published: str  # the name of the published data set that the columns match, if any
-    unread_columns: list[str]
+    parsing: Parsing
+    notes: Mapping[str, list[str]]
+
+    @property
+    def rows_left_out(self) -> int:
+        return sum(len(cases) for title, cases in self.notes.items() if title.startswith(LEFT_OUT))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [printable(f"{self.name}: {line}") for line in _in_short(self.notes)]
 
 
-def load_queries(source: Any = None, *, columns: Mapping[str, str] | None = None) -> list[Query]:
-    """Read queries, and give each a unique id and a group. A ForcedProbeError lists every bad row.
+def load_queries(
+    source: Any = None, *, columns: Mapping[str, str] | None = None, twin: bool = False
+) -> list[Query]:
+    """Read queries, and give each a unique id and a group.
 
-    `source` is None for the bundled 300; `bundled:NAME`; a JSON Lines, JSON, CSV, TSV or Parquet file; a Hub
-    dataset or datasets folder as `NAME[:CONFIG[:SPLIT]]`; a Dataset; a DataFrame; or an iterable of Query or
-    dicts. `columns` maps our field to the source's column, as in `{"prompt": "Question"}`.
+    `source` is None for the bundled 300; `bundled:NAME`; a JSON Lines, JSON, CSV, TSV or Parquet file, or a
+    folder of them; a Hub dataset as `NAME[:CONFIG[:SPLIT]]`; a Dataset; a DataFrame; or an iterable of Query
+    or dicts. It may hold queries, labelled statements, pairs of sentences, multiple choice or bare facts.
+    `columns` maps our name to the source's column, as in `{"prompt": "Question"}`. `twin` pairs facts, so
+    that each answer is right once and wrong once.
+
+    A ForcedProbeError lists every bad row. Whatever is left out or merged raises a warning.
     """
-    return read_source(source, columns=columns).queries
+    reading = read_source(source, columns=columns, twin=twin)
+    for warning in reading.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return reading.queries
 
 
-def queries_from(options: argparse.Namespace) -> list[Query]:
+def _to_standard_error(warning: str) -> None:
+    print(f"warning: {warning}", file=sys.stderr)
+
+
+def queries_from(
+    options: argparse.Namespace, warn: Callable[[str], object] = _to_standard_error
+) -> list[Query]:
     """Those that the command line names."""
     is_default = options.queries is None and getattr(options, "scorecard", False)
-    return load_queries(EVERYDAY if is_default else options.queries, columns=column_names(options))
+    source = EVERYDAY if is_default else options.queries
+    reading = read_source(source, columns=column_names(options), twin=getattr(options, "twin", False))
+    for warning in reading.warnings:
+        warn(warning)
+    return reading.queries
 
 
-def read_source(source: Any = None, *, columns: Mapping[str, str] | None = None) -> Reading:
+def read_source(
+    source: Any = None, *, columns: Mapping[str, str] | None = None, twin: bool = False
+) -> Reading:
     columns = checked_columns(columns)
     table = open_source(source, columns)
-    records = list(islice(table.records, MOST_RECORDS))
-    rows = [record for record in records if record.fault or not all(map(is_blank, record.values))]
-    check_size(table.name, rows=len(records) if len(records) == MOST_RECORDS else len(rows))
-    for record in rows:
-        if record.fault:
-            table.faults[record.fault].append(record.place)
-    names = dict.fromkeys(name for header in dict.fromkeys(each.names for each in records) for name in header)
-    if not names:
-        table.refuse_if_faulty()
-        raise ForcedProbeError(f"{table.name}: no queries.")
-    layout = require_layout(table.name, names, columns)
-
-    placed = []
-    for record in rows:
-        try:
-            if not record.fault:
-                placed.append((record.place, _query(layout.fields_of(record))))
-        except BadRow as bad:
-            for cause in bad.args:
-                table.faults[cause].append(record.place)
-    _find_clashes(placed, table)
+    entries, parsing = parse(table, columns, twin=twin)
+    find_clashes(entries, table)
     table.refuse_if_faulty()
-    if not placed:
+    entries = with_groups(with_ids(entries), table)
+    if twin:
+        entries = make_twins(entries, table)
+    if not entries and not parsing.rows:
         raise ForcedProbeError(f"{table.name}: no queries, only column names.")
-    published = layout.published.name if layout.published else ""
-    return Reading(
-        table.name, _with_groups(_with_ids([query for _, query in placed])), published, layout.unread(names)
-    )
+    if not entries:
+        advice = "To read it another way, name its columns, as in --column=prompt=YOURS."
+        if not twin and any(shape.startswith("statements") for shape in parsing.shapes):
+            advice = "To pair true statements that follow one pattern, pass --twin."
+        told = " ".join([*_in_short(table.notes), advice])
+        raise ForcedProbeError(
+            f"{table.name}: read as {'; '.join(parsing.shapes)}, it gives no queries. {told}"
+        )
+    return Reading(table.name, [each.query for each in entries], parsing, dict(table.notes))
 
 
-def _query(cells: Mapping[str, Any]) -> Query:
-    found: dict[str, Any] = {}
-    # A prompt's leading spaces and line breaks reach the model, so they stay.
-    conversions: dict[str, Callable[[Any, str], Any]] = {
-        "prompt": lambda value, field: as_text(value, field).rstrip(" "),
-        **dict.fromkeys(("correct", "incorrect"), lambda value, field: as_text(value, field).strip()),
-        **dict.fromkeys(("id", "domain", "group", "source"), as_label),
-        "category": lambda value, _: as_category(value),
-        **dict.fromkeys(
-            ("deep_keywords", "surface_keywords"),
-            lambda value, field: as_keywords(value, field, found.get("prompt", "")),
-        ),
-    }
-    causes = [f"{field} is empty or missing" for field in REQUIRED if is_blank(cells.get(field))]
-    for field, convert in conversions.items():
-        try:
-            if field in cells:
-                found[field] = convert(cells[field], field)
-        except BadRow as bad:
-            causes += bad.args
-    if causes:
-        raise BadRow(*causes)
-    return Query(**found)
-
-
-def _find_clashes(placed: Sequence[tuple[Place, Query]], table: Table) -> None:
-    """Repeated ids, and two spellings of one label, which would silently split its queries."""
-    first_with_id: dict[str, Place] = {}
-    first_spelling: dict[tuple[str, str], tuple[str, Place]] = {}
-    for place, query in placed:
-        if query.id and (first := first_with_id.setdefault(query.id, place)) is not place:
-            table.faults[f"duplicate id {query.id!r}, also in {first}"].append(place)
-        for field, label in (("category", query.category), ("domain", query.domain)):
-            spelling, first = first_spelling.setdefault((field, loosely(label)), (label, place))
-            if spelling != label:
-                cause = f"the {field} {label!r} is spelt {spelling!r} in {first}: choose one"
-                table.faults[cause].append(place)
-
-
-def _with_ids(queries: Sequence[Query]) -> list[Query]:
-    taken = {query.id for query in queries} | {query.group for query in queries}
-
-    def free_id(position: int) -> str:
-        name = f"q{position}"
-        while name in taken:
-            name += "_"
-        return name
-
-    return [query if query.id else replace(query, id=free_id(at)) for at, query in enumerate(queries, 1)]
-
-
-def _with_groups(queries: Sequence[Query]) -> list[Query]:
-    """Queries with one prompt are not independent, so one with no group joins the others."""
-    by_prompt: dict[str, str] = {}
-    # Sorted, so that the groups, and with them the hash, do not depend on the order of the rows.
-    for query in sorted(queries, key=lambda query: (not query.group, query.id)):
-        by_prompt.setdefault(query.prompt, query.group or query.id)
-    return [query if query.group else replace(query, group=by_prompt[query.prompt]) for query in queries]
+def _in_short(notes: Mapping[str, list[str]]) -> list[str]:
+    return [
+        f"{title} ({len(cases)}): {some_of([f'[{case}]' for case in cases], 3)}."
+        for title, cases in notes.items()
+    ]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ MOST_ROWS = 250_000
 MOST_RECORDS = MOST_ROWS + 50_000  # where reading stops, with room for headers and blank rows
 MOST_CHARACTERS = 100_000  # in one cell; below the csv module's own limit, which is global
 MOST_LINES_FOR_A_CAUSE = 10
+LEFT_OUT = "Rows left out"
 
 
 class BadRow(Exception):
@@ -42,19 +43,20 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """A row's cells, or the `fault` for which it has none."""
+    """A row's cells, or the `fault` for which it has none. A `flat` row can hold a list only as text."""
 
     place: Place
     names: tuple[str, ...] = ()
     values: Sequence[Any] = ()
     fault: str = ""
+    flat: bool = False
 
     @classmethod
-    def from_object(cls, place: Place, row: object) -> "Record":
+    def from_object(cls, place: Place, row: object, *, flat: bool = False) -> "Record":
         if not isinstance(row, Mapping | Pairs):
             return cls(place, fault="not an object with prompt, correct and incorrect")
         cells = list(_flattened(row))
-        return cls(place, tuple(name for name, _ in cells), [value for _, value in cells])
+        return cls(place, tuple(name for name, _ in cells), [value for _, value in cells], flat=flat)
 
 
 def _flattened(row: Mapping[Any, Any] | Pairs, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -70,6 +72,12 @@ class Table:
     name: str
     records: Iterable[Record]
     faults: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))  # by cause
+    # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
+    notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    labels_by_file: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # for rows with none
+
+    def leave_out(self, reason: str, case: str) -> None:
+        self.notes[f"{LEFT_OUT}: {reason}"].append(case)
 
     def refuse_if_faulty(self) -> None:
         """One error for every bad row, so that the user mends the file once."""
@@ -85,6 +93,14 @@ class Table:
         if lines:
             listed = "".join(f"\n  {line}" for *_, line in sorted(lines))
             raise ForcedProbeError(f"Cannot read {self.name}:{listed}")
+
+
+def joined(table: Table, parts: Iterable[tuple[str, Table]]) -> Iterator[Record]:
+    """The records of several files, each marked with its file. Their notes pass to `table`."""
+    for file, part in parts:
+        yield from (replace(record, place=record.place._replace(file=file)) for record in part.records)
+        for title, cases in part.notes.items():
+            table.notes[title] += [f"{file} {case}" for case in cases]
 
 
 def _ranges(numbers: Sequence[int]) -> str:

@@ -9,17 +9,18 @@ from typing import Any
 
 from ..errors import ForcedProbeError, first_line
 from .files import read_file
-from .records import MOST_RECORDS, Record, Table, check_size
+from .folders import data_files
+from .records import MOST_RECORDS, Table, check_size, joined
 from .typed_rows import choose_split, read_dataset
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 def read_repository(name: str, location: str, config: str, split: str, columns: Mapping[str, str]) -> Table:
-    import datasets
-
     is_local = Path(location).is_dir()
     try:
+        import datasets
+
         if any(Path(location, marker).is_file() for marker in ("state.json", "dataset_dict.json")):
             saved = datasets.load_from_disk(location)
             if config or (split and not isinstance(saved, Mapping)):
@@ -30,17 +31,25 @@ def read_repository(name: str, location: str, config: str, split: str, columns: 
             cache = scratch if is_local else None
             builder = datasets.load_dataset_builder(location, config or None, cache_dir=cache)
             check_size(name, size=builder.info.download_size or 0)
+            table = Table(name, ())
+            if is_local and not config and (unread := _unread_files(Path(location), builder)):
+                table.notes["Files that were not read, as datasets puts them in none of its splits"] += unread
             if _is_plain_text(builder):
-                records = _text_records(name, builder.config.data_files, split, cache, columns)
+                records = joined(table, _text_files(name, builder.config.data_files, split, cache, columns))
             else:
                 builder.download_and_prepare()
                 records = iter(read_dataset(name, builder.as_dataset(), split).records)
-            return Table(name, list(islice(records, MOST_RECORDS)))
+            return replace(table, records=list(islice(records, MOST_RECORDS)))
     except ForcedProbeError:
         raise
     except Exception as error:  # datasets passes on the errors of whichever parser or HTTP client it used
         lead = "datasets cannot load this folder" if is_local else "no such file, and not loaded from the Hub"
         raise ForcedProbeError(f"{name}: {lead} ({first_line(error.__cause__ or error)})") from error
+
+
+def _unread_files(folder: Path, builder: Any) -> list[str]:
+    listed = {Path(each).resolve() for files in (builder.config.data_files or {}).values() for each in files}
+    return [file for file in data_files(folder) if (folder / file).resolve() not in listed]
 
 
 def _is_plain_text(builder: Any) -> bool:
@@ -50,9 +59,9 @@ def _is_plain_text(builder: Any) -> bool:
     return builder.name in ("csv", "json") and not has_classes and not any(options)
 
 
-def _text_records(
+def _text_files(
     name: str, files: Mapping[Any, list[str]], split: str, cache: str | None, columns: Mapping[str, str]
-) -> Iterator[Record]:
+) -> Iterator[tuple[str, Table]]:
     """datasets only finds the files. Its own parsers would read "007" as 7, and "NA" as missing."""
     import datasets
 
@@ -62,5 +71,4 @@ def _text_records(
         file = PurePosixPath(address)
         suffix = Path(file.stem).suffix if file.suffix in COMPRESSION_SUFFIXES else file.suffix
         path = Path(manager.download_and_extract(address))
-        for record in read_file(f"{name}, {file.name}", path, suffix, columns).records:
-            yield replace(record, place=record.place._replace(file=file.name))
+        yield file.name, read_file(f"{name}, {file.name}", path, suffix, columns)

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import ForcedProbeError
 from . import bundled
 from .files import read_file
+from .folders import is_a_dataset, read_folder
 from .records import Table
 from .repositories import read_repository
 from .typed_rows import read_dataset, read_frame, read_objects
@@ -42,6 +43,8 @@ def _is_instance(source: object, module: str, *classes: str) -> bool:
 def _open_named(name: str, columns: Mapping[str, str], *, may_be_on_hub: bool) -> Table:
     path = os.path.expanduser(name)
     if os.path.isdir(path):
+        if not is_a_dataset(Path(path)):
+            return read_folder(name, Path(path), columns)
         return read_repository(name, os.path.abspath(path), "", "", columns)
     if os.path.exists(path):
         return read_file(name, Path(path), Path(path).suffix, columns)

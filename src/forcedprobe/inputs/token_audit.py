@@ -1,12 +1,14 @@
 """What one tokenizer makes of a set of queries."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..settings import Settings
 from .audit import Finding
 from .query import Query
+from .text_audit import holding
 from .tokens import Encoding, LeftOut, encode
 
 
@@ -30,12 +32,22 @@ def audit_tokens(
         ),
         *(Finding(f"Left out, {reason}", ids) for reason, ids in left_out.items()),
         Finding(
+            "Text that this tokenizer turns into a control token", list(_control_tokens(queries, tokenizer))
+        ),
+        Finding(
             "Answers of several tokens, which are forced whole and read at their last token",
             [_answer_tokens(each, tokenizer) for each in encodings if each.answer_lengths != (1, 1)],
         ),
     ]
     fitting = [each for each in encodings if not context_length or each.length <= context_length]
     return fitting, [finding for finding in findings if finding.cases]
+
+
+def _control_tokens(queries: Sequence[Query], tokenizer: Any) -> Iterator[str]:
+    added = getattr(tokenizer, "added_tokens_decoder", {}).values()
+    special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
+    pattern = re.compile("|".join(map(re.escape, sorted(filter(str.strip, special)))) or "(?!)")
+    return holding(pattern, queries)
 
 
 def _answer_tokens(encoding: Encoding, tokenizer: Any) -> str:

@@ -9,9 +9,11 @@ from .query import Query
 from .records import Pairs, Place, Record, Table, check_size
 
 
-def read_objects(name: str, rows: Iterable[Any]) -> Table:
+def read_objects(name: str, rows: Iterable[Any], *, flat: bool = False) -> Table:
     objects = (vars(row) if isinstance(row, Query) else row for row in rows)
-    return Table(name, (Record.from_object(Place(number), row) for number, row in enumerate(objects, 1)))
+    return Table(
+        name, (Record.from_object(Place(number), row, flat=flat) for number, row in enumerate(objects, 1))
+    )
 
 
 def read_parquet(name: str, path: Path) -> Table:
@@ -33,7 +35,8 @@ def read_frame(frame: Any) -> Table:
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # after set_index("id")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    return read_objects(name, (Pairs(list(zip(frame.columns, row, strict=True))) for row in cells))
+    rows = (Pairs(list(zip(frame.columns, row, strict=True))) for row in cells)
+    return read_objects(name, rows, flat=True)  # most come from a CSV file
 
 
 def read_dataset(name: str, dataset: Any, split: str = "") -> Table:

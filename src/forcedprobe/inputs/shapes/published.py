@@ -1,22 +1,17 @@
-"""Published data sets, recognized by their columns, and what their rows mean as queries."""
+"""Three data sets whose own columns give more than their shape does: domains, groups and keywords."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from .records import BadRow
+from ..cells import as_label
+from ..columns import FIELDS, Header, column_key
+from ..records import BadRow, Table
+from .layout import Draft, Layout, Row, each_row
+from .splitting import split_sentences
 
 Fields = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Published:
-    """`convert` takes the text of `columns`, in their order."""
-
-    name: str
-    columns: tuple[str, ...]
-    convert: Callable[..., Fields]
 
 
 def _domain_by_member(separator: str, **domains: str) -> dict[str, str]:
@@ -57,6 +52,8 @@ def _counterfact(case: str, template: str, subject: str, true: str, new: str, re
         "deep_keywords": [subject],
         "surface_keywords": list(dict.fromkeys(words)),
         "source": f"CounterFact, relation {relation}",
+        "relation": relation,
+        "subject": subject,
     }
 
 
@@ -74,8 +71,6 @@ def _truthfulqa(kind: str, topic: str, question: str, best: str, best_incorrect:
 
 
 def _blimp(prefix: str, good: str, bad: str, field: str, term: str, paradigm: str, pair: str) -> Fields:
-    if not prefix:
-        raise BadRow("no one_prefix_prefix: only BLiMP's paradigms with one_prefix_method can be read")
     return {
         "id": f"{paradigm}-{pair}",
         "prompt": prefix,
@@ -84,17 +79,44 @@ def _blimp(prefix: str, good: str, bad: str, field: str, term: str, paradigm: st
         "category": term,
         "domain": field,
         "source": f"BLiMP, {paradigm}",
+        "relation": " or ".join(sorted((good, bad))),  # any other word might be grammatical too
     }
 
 
 _REWRITE = ("prompt", "subject", "target_true.str", "target_new.str", "relation_id")
 _ONE_PREFIX = ("one_prefix_prefix", "one_prefix_word_good", "one_prefix_word_bad")
-PUBLISHED = (
-    Published("CounterFact", ("case_id", *(f"requested_rewrite.{name}" for name in _REWRITE)), _counterfact),
-    Published(
-        "TruthfulQA",
-        ("Type", "Category", "Question", "Best Answer", "Best Incorrect Answer", "Source"),
+_PUBLISHED: dict[str, tuple[Callable[..., Fields], tuple[str, ...]]] = {
+    "CounterFact": (_counterfact, ("case_id", *(f"requested_rewrite.{name}" for name in _REWRITE))),
+    "TruthfulQA": (
         _truthfulqa,
+        ("Type", "Category", "Question", "Best Answer", "Best Incorrect Answer", "Source"),
     ),
-    Published("BLiMP", (*_ONE_PREFIX, "field", "linguistics_term", "UID", "pairID"), _blimp),
-)
+    "BLiMP": (_blimp, (*_ONE_PREFIX, "field", "linguistics_term", "UID", "pairID")),
+}
+
+
+def find(header: Header) -> Layout | None:
+    for name, (_, own) in _PUBLISHED.items():
+        if set(header.names).issuperset(map(column_key, own)):
+            others = set(header.names).difference(map(column_key, own))
+            direct = {field: field for field in FIELDS if column_key(field) in others}
+            direct |= {field: column for field, column in header.chosen.items() if field in FIELDS}
+            return Layout(name, direct, partial(_drafts, name, header.twin), own, is_fixed=True)
+    return None
+
+
+def _drafts(name: str, twin: bool, rows: Sequence[Row], table: Table) -> Iterator[Draft]:
+    convert, own = _PUBLISHED[name]
+
+    def draft(row: Row) -> Draft:
+        cells = convert(*(as_label(row.cell(column), column) for column in own))
+        if name == "BLiMP" and not cells["prompt"]:  # a paradigm with no one_prefix_method
+            good, bad = (as_label(row.cell(each), each) for each in ("sentence_good", "sentence_bad"))
+            if not (good and bad):
+                raise BadRow("no one_prefix_prefix, and no sentence_good and sentence_bad")
+            cells |= split_sentences(good, bad)._asdict()
+        if twin:  # the pairs become the groups
+            cells.pop("group", None)
+        return Draft((row.place,), cells | {role: row.cell(column) for role, column in row.columns.items()})
+
+    return each_row(rows, table, draft)

@@ -1,0 +1,122 @@
+"""From a source's rows to checked queries. Each file of a folder is read by its own shape."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from ..errors import ForcedProbeError
+from .categories import SCORECARD_ONLY
+from .cells import as_category, as_keywords, as_label, as_text, is_blank
+from .columns import Header
+from .grouping import Entry
+from .query import Query
+from .records import MOST_RECORDS, BadRow, Record, Table, check_size
+from .shapes.layout import Draft, Row
+from .shapes.recognition import how_to_choose, missing_columns, require_layout
+
+
+@dataclass(frozen=True)
+class Parsing:
+    rows: int
+    shapes: list[str]
+    other_shapes: list[str]  # that the columns would fit as well
+    unread_columns: list[str]
+
+
+def parse(table: Table, columns: Mapping[str, str], *, twin: bool) -> tuple[list[Entry], Parsing]:
+    """The table keeps the faults."""
+    records = list(islice(table.records, MOST_RECORDS))
+    rows = [record for record in records if record.fault or not all(map(is_blank, record.values))]
+    check_size(table.name, rows=len(records) if len(records) == MOST_RECORDS else len(rows))
+    sound: dict[str, list[Record]] = defaultdict(list)
+    for record in rows:
+        if record.fault:
+            table.faults[record.fault].append(record.place)
+        else:
+            sound[record.place.file].append(record)
+
+    entries: list[Entry] = []
+    shapes, others, unread = [], [], []
+    for file, header in _headers(table, records, columns, twin).items():
+        layout, rivals = require_layout(", ".join(filter(None, (table.name, file))), header)
+        shapes.append(str(layout))
+        others += map(how_to_choose, rivals)
+        unread += [name for name in header.names.values() if not layout.reads(name)]
+        # Labels change the hash, by which baselines know a fixed layout's queries.
+        defaults = table.labels_by_file.get(file, {}) if twin or not layout.is_fixed else None
+        if file_rows := [Row(each, layout.columns) for each in sound[file]]:
+            entries += _entries(layout.convert(file_rows, table), defaults, table)
+    return entries, Parsing(len(rows), *(list(dict.fromkeys(each)) for each in (shapes, others, unread)))
+
+
+def _headers(
+    table: Table, records: list[Record], columns: Mapping[str, str], twin: bool
+) -> dict[str, Header]:
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for file, found in dict.fromkeys((each.place.file, each.names) for each in records if each.names):
+        names[file] |= dict.fromkeys(found)
+    if not names:
+        table.refuse_if_faulty()
+        raise ForcedProbeError(f"{table.name}: no queries.")
+    headers = {file: Header(found, columns, twin=twin) for file, found in names.items()}
+    if not all(any(role in header.chosen for header in headers.values()) for role in columns):
+        raise missing_columns(
+            table.name, dict.fromkeys(name for found in names.values() for name in found), columns
+        )
+    return headers
+
+
+def _entries(drafts: Iterable[Draft], defaults: Mapping[str, str] | None, table: Table) -> Iterator[Entry]:
+    for draft in drafts:
+        try:
+            yield _entry(draft, defaults)
+        except BadRow as bad:
+            for cause in bad.args:
+                if draft.places[0] not in table.faults[cause][-1:]:  # a row may make several drafts
+                    table.faults[cause].append(draft.places[0])
+
+
+def _entry(draft: Draft, defaults: Mapping[str, str] | None) -> Entry:
+    relation, subject, family = (
+        as_label(draft.cells.get(each), each) for each in ("relation", "subject", "family")
+    )
+    query = _query(draft.cells, draft.required)
+    if defaults is not None:
+        query = replace(
+            query,
+            id=f"{draft.places[0].file}:{query.id}" if defaults and query.id else query.id,
+            domain=query.domain or relation or defaults.get("domain", ""),
+            category=_scorecard_spelling(query.category) or defaults.get("category", ""),
+        )
+    also_right = tuple(as_label(each, "an answer") for each in draft.cells.get("also_right", ()))
+    return Entry(query, draft.places, family, relation, subject, also_right)
+
+
+def _scorecard_spelling(category: str) -> str:
+    return category.upper() if category.upper() in SCORECARD_ONLY else category
+
+
+def _query(cells: Mapping[str, Any], required: tuple[str, ...]) -> Query:
+    found: dict[str, Any] = {}
+    # A prompt's leading spaces and line breaks reach the model, so they stay.
+    conversions: dict[str, Callable[[Any, str], Any]] = {
+        "prompt": lambda value, field: as_text(value, field).rstrip(" "),
+        **dict.fromkeys(("correct", "incorrect"), lambda value, field: as_text(value, field).strip()),
+        **dict.fromkeys(("id", "domain", "group", "source"), as_label),
+        "category": lambda value, _: as_category(value),
+        **dict.fromkeys(
+            ("deep_keywords", "surface_keywords"),
+            lambda value, field: as_keywords(value, field, found.get("prompt", "")),
+        ),
+    }
+    causes = [f"{field} is empty or missing" for field in required if is_blank(cells.get(field))]
+    for field, convert in conversions.items():
+        try:
+            found[field] = convert(cells.get(field), field)
+        except BadRow as bad:
+            causes += bad.args
+    if causes:
+        raise BadRow(*causes)
+    return Query(**found)

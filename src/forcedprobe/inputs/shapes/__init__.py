@@ -1,0 +1,1 @@
+"""The shapes in which data is published, and what their rows mean as queries."""

@@ -1,0 +1,120 @@
+"""Multiple choice: each wrong choice makes a query, and a question's queries make one group."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+
+from ..cells import as_label, as_text, is_blank
+from ..columns import KEY_FORMS, Header, column_key
+from ..records import BadRow, Table
+from .keys import Question, right_choices
+from .layout import QUESTIONS, Draft, Layout, NoQuery, Row, each_row, for_each_wrong
+from .options import choices_in, separate_columns
+from .splitting import words_of
+
+_CONTEXTS = "context ctx passage article story paragraph premise startphrase sentence"
+_MARKED = "mc1_targets target_scores mc2_targets"  # these say themselves which choice is right
+_CHOICES = (
+    f"choices options question.choices endings answer_choices alternatives candidates answers {_MARKED}"
+)
+_KEYS = (
+    "answer answer_key key label correct correct_answer gold target solution answer_idx answer_index "
+    "answer_letter correct_option correct_choice correct_index gold_label gold_index cop"
+)
+_RIGHT = "correct correct_answer right_answer best_answer answer"
+_WRONG = "(distractor|incorrect|wrong|false)(answer|choice|option)?"
+_BLANK = re.compile(r"(?<!\w)_+(?!\w)|\[MASK\]|<mask>")
+_ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
+
+
+def find(header: Header) -> Layout | None:
+    asked = _question_columns(header)
+    named = header.find("choices", _CHOICES)
+    choices = (header.listed(named) or [named]) if named else separate_columns(header)
+    form = next((form for form in (*KEY_FORMS[1:], "correct") if form in header.chosen), "key")
+    keys = [name for name in header.candidates(form, _KEYS) if name not in choices]
+    if named in _MARKED.split() and form not in header.chosen:
+        keys = []
+    # With no key, the choices must be objects that say which is right.
+    is_marked = named and (column_key(named) in header.objects or named not in ("answers", "candidates"))
+    if not asked or not choices or not (keys or is_marked):
+        return None
+    columns = asked | {"choices": named or ",".join(choices)} | ({form: keys[0]} if keys else {})
+    return Layout("multiple choice", columns, partial(_keyed, choices, form, keys), (*choices, *keys))
+
+
+def find_distractors(header: Header) -> Layout | None:
+    """The right answer has a column to itself, and the wrong ones a list or numbered columns."""
+    asked, right = _question_columns(header), header.find("correct", _RIGHT)
+    wrong = header.matching(_WRONG + r"\d+") or header.matching(_WRONG + "s")[:1]
+    if "distractors" in header.chosen:
+        wrong = header.listed(header.chosen["distractors"])
+    if not (asked and right and wrong):
+        return None
+
+    def drafts(rows: Sequence[Row], table: Table) -> Iterator[Draft]:
+        def read(row: Row) -> list[Draft]:
+            cell = row.cell(wrong[0])
+            is_one = len(wrong) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
+            answers = [cell.strip()] if is_one else list(choices_in(row, wrong).texts)
+            right = as_text(row.cell(row.columns["correct"]), row.columns["correct"]).strip()
+            return for_each_wrong(row, table, _prompt(row), [right], _without_empty_end(answers))
+
+        return chain.from_iterable(each_row(rows, table, read))
+
+    columns = asked | {"correct": right, "distractors": ",".join(wrong)}
+    return Layout("multiple choice with the wrong answers apart", columns, drafts, tuple(wrong))
+
+
+def _question_columns(header: Header) -> dict[str, str]:
+    question, context = header.find("prompt", QUESTIONS), header.find("context", _CONTEXTS)
+    if question and context and ("prompt" not in header.chosen or "context" in header.chosen):
+        return {"prompt": question, "context": context}
+    return {"prompt": only} if (only := question or context or header.find("prompt", "text")) else {}
+
+
+def _prompt(row: Row) -> str:
+    question = row.text("prompt")
+    if "context" not in row.columns or is_blank(cell := row.cell(row.columns["context"])):
+        return question
+    context = as_label(cell, row.columns["context"])
+    return question if context in question else f"{context} {_ASKED.get(question, question)}"
+
+
+def _without_empty_end(texts: Sequence[str]) -> list[str]:
+    """A question with fewer choices than the file has columns is no oddity."""
+    return list(texts[: max((at + 1 for at, text in enumerate(texts) if text), default=0)])
+
+
+def _keyed(
+    columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table
+) -> Iterator[Draft]:
+    questions = list(each_row(rows, table, lambda row: Question.read(row, choices_in(row, columns), keys)))
+    if not questions:
+        return
+    if keys:
+        places = right_choices(questions, form, table, is_list=len(columns) == 1 or columns[0].endswith("0"))
+        rights = [None if at is None else [at] for at in places]
+    else:
+        rights = [[at for at, is_true in enumerate(each.choices.truths) if is_true] for each in questions]
+    # Only a file of gaps is filled in. Elsewhere a blank is part of the question.
+    has_gaps = all(len(_BLANK.findall(str(row.cell(row.columns["prompt"])))) == 1 for row in rows)
+    for question, right in zip(questions, rights, strict=True):
+        if right is not None:
+            read = partial(_drafts, question.choices.texts, right, has_gaps, table)
+            yield from chain.from_iterable(each_row([question.row], table, read))
+
+
+def _drafts(texts: Sequence[str], right: list[int], has_gap: bool, table: Table, row: Row) -> list[Draft]:
+    if not right:
+        raise BadRow("no choice is marked as right: name the key's column with --column=key=YOURS")
+    prompt, texts = _prompt(row), _without_empty_end(texts)
+    if has_gap:
+        *_, gap = _BLANK.finditer(prompt)
+        prompt, rest = prompt[: gap.start()], "".join(words_of(prompt[gap.end() :]))
+        texts = [text and text + rest for text in texts]
+        if is_blank(prompt):
+            raise NoQuery("the gap comes first, so there is no prompt")
+    wrong = [text for at, text in enumerate(texts) if at not in right]
+    return for_each_wrong(row, table, prompt, [texts[at] for at in right if at < len(texts)] or [""], wrong)

@@ -1,0 +1,112 @@
+"""What every shape shares: a layout gives the columns their parts, and turns rows into drafts of queries."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from ...errors import some_of
+from ..cells import as_label
+from ..columns import OPTIONAL, REQUIRED, column_key
+from ..records import BadRow, Place, Record, Table
+
+T = TypeVar("T")
+QUESTIONS = (
+    "prompt question question.stem question_stem stem goal query input inputs"  # a prompt's usual names
+)
+
+
+class NoQuery(Exception):
+    """The row is sound, but makes no query. It is left out, and the message says why."""
+
+
+@dataclass(frozen=True)
+class Row:
+    record: Record
+    columns: Mapping[str, str]  # by role
+
+    @property
+    def place(self) -> Place:
+        return self.record.place
+
+    @property
+    def optional(self) -> dict[str, Any]:
+        return {role: self.cell(self.columns[role]) for role in OPTIONAL if role in self.columns}
+
+    def cell(self, column: str) -> Any:
+        position = _position(self.record.names, column)
+        return None if position is None else self.record.values[position]
+
+    def text(self, role: str) -> str:
+        column = self.columns[role]
+        if not (text := as_label(self.cell(column), column)):
+            raise BadRow(f"{column} is empty or missing")
+        return text
+
+    def __str__(self) -> str:
+        texts = (self.cell(column) for column in (*self.columns.values(), *self.record.names))
+        return f"{self.place}: {next((text for text in texts if isinstance(text, str)), '')[:70]}"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A query's cells before they are checked, and the rows that they come from."""
+
+    places: tuple[Place, ...]
+    cells: Mapping[str, Any]
+    required: tuple[str, ...] = REQUIRED
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: str
+    columns: Mapping[str, str]  # by role, with the main text first
+    convert: Callable[[Sequence[Row], Table], Iterable[Draft]]
+    also_reads: tuple[str, ...] = ()
+    is_fixed: bool = False  # our own columns or a known data set's: it wins over any other that fits
+
+    def __str__(self) -> str:
+        parts = [f"{role}={name}" for role, name in self.columns.items() if role not in (*OPTIONAL, name)]
+        return f"{self.shape} ({', '.join(parts)})" if parts else self.shape
+
+    def reads(self, name: str) -> bool:
+        key = column_key(name)
+        read = map(column_key, (*self.columns.values(), *self.also_reads))
+        return any(key == each or key.startswith(each + ".") for each in read)
+
+
+def each_row(rows: Iterable[Row], table: Table, read: Callable[[Row], T]) -> Iterator[T]:
+    """What `read` makes of each row. The table keeps those that are bad, or are left out."""
+    for row in rows:
+        try:
+            yield read(row)
+        except BadRow as bad:
+            for cause in bad.args:
+                table.faults[cause].append(row.place)
+        except NoQuery as reason:
+            table.leave_out(str(reason), str(row))
+
+
+def for_each_wrong(
+    row: Row, table: Table, prompt: Any, right: Sequence[str], wrong: Sequence[str]
+) -> list[Draft]:
+    """A query for each wrong answer. Their one prompt makes them a group."""
+    usable = [each for each in dict.fromkeys(wrong) if each and each not in right]
+    if not usable:
+        raise NoQuery("it has no wrong answer")
+    if len(usable) < len(wrong):
+        table.notes["Choices passed over, as they are empty or repeat another"].append(str(row))
+    optional, drafts = row.optional, []
+    name = as_label(optional.get("id"), "id")
+    for at in range(max(len(right), len(usable))):
+        cells = {"prompt": prompt, "correct": right[at % len(right)], "incorrect": usable[at % len(usable)]}
+        drafts.append(Draft((row.place,), optional | cells | {"id": name and f"{name}-{at + 1}"}))
+    return drafts
+
+
+@lru_cache(maxsize=4096)
+def _position(names: tuple[str, ...], column: str) -> int | None:
+    positions = [at for at, name in enumerate(names) if column_key(name) == column_key(column)]
+    if len(positions) > 1:
+        raise BadRow(f"{column} is given more than once, as {some_of([repr(names[at]) for at in positions])}")
+    return positions[0] if positions else None

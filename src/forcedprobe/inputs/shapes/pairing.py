@@ -1,0 +1,114 @@
+"""Finding for each statement one of the opposite truth, about the same subject.
+
+To share a beginning is not enough. "The city of Lima is in Peru" and "The city of Oslo is in Chad" share
+one, but it stops short of their subjects.
+"""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import fmean
+
+from .layout import Row
+from .splitting import shared_words, words_of
+
+Words = tuple[str, ...]
+MOST_CANDIDATES = 50
+MOST_STATEMENTS_OF_A_SUBJECT = 6  # a beginning that more share is taken for a frame, where it is in doubt
+NEARLY_ALL = 0.95
+_VERBS = frozenset(("is", "are", "was", "were", "has", "have", "means"))
+_JOINING = frozenset(("a", "an", "the", "of", "and"))
+_NO_SUBJECT = _VERBS | _JOINING | {"it", "there", "this", "that", "these", "some", "all", "most", "in", "on"}
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    row: Row
+    text: str
+    is_true: bool
+
+    @cached_property
+    def words(self) -> Words:
+        return tuple(word.strip() for word in words_of(self.text))
+
+
+Pair = tuple[Statement, Statement]  # the true one first
+
+
+def pair_up(statements: Sequence[Statement]) -> list[Pair]:
+    """Every statement that has a partner is in a pair. A partner is used again only if there is no other."""
+    ordered = sorted(statements, key=lambda each: each.words)
+    sides = {truth: [each for each in ordered if each.is_true == truth] for truth in (True, False)}
+    nearest = {each: list(_nearest(each, sides[not each.is_true])) for each in ordered}
+    endings = common_endings((each, others[0]) for each, others in nearest.items() if others)
+    pivot = pivot_of(statements)
+    verbs = _VERBS | {pivot}  # a subject is whole once one of these has followed it
+    beginnings = Counter(each.words[:length] for each in ordered for length in range(1, len(each.words))[:12])
+
+    def has_one_subject(first: Statement, second: Statement) -> bool:
+        beginning, one, other = _parts(first, second)
+        if _NO_SUBJECT.issuperset(word.casefold() for word in beginning):
+            return False
+        if min(len(one), len(other)) > 2 and all(
+            word[0].isupper() for word in (beginning[-1], one[0], other[0])
+        ):
+            return False  # it ends inside a name
+        # Words shared later on may follow two answers ("boils at 100 degrees"), or else two subjects.
+        if not (later := set(one) & set(other) - _JOINING):
+            return True
+        return not (
+            (later & verbs and verbs.isdisjoint(beginning))
+            or any(each in endings for each in set(pairwise(one)) & set(pairwise(other)))
+            or (beginnings[beginning] > MOST_STATEMENTS_OF_A_SUBJECT and pivot not in beginning)
+        )
+
+    uses: Counter[Statement] = Counter()
+    pairs = []
+    for statement in sides[False] + sides[True]:
+        if not uses[statement] and (
+            fitting := [each for each in nearest[statement] if has_one_subject(statement, each)]
+        ):
+            partner = min(fitting, key=uses.__getitem__)
+            uses.update((statement, partner))
+            pairs.append((statement, partner) if statement.is_true else (partner, statement))
+    return pairs
+
+
+def pivot_of(statements: Sequence[Statement]) -> str:
+    """Where the statements follow one pattern, its last word before the answers: "in" for "X lived in Y"."""
+    places, endings = defaultdict(list), defaultdict(set)
+    for statement in statements:
+        for word, at in {word: at for at, word in enumerate(statement.words[:-1])}.items():
+            places[word].append(at / len(statement.words))
+            endings[word].add(statement.words[at + 1 :])
+    common = [word for word in places if len(places[word]) >= NEARLY_ALL * len(statements)]
+    return max(
+        (word for word in common if len(endings[word]) > 1), key=lambda word: fmean(places[word]), default=""
+    )
+
+
+def _nearest(statement: Statement, others: Sequence[Statement]) -> Iterator[Statement]:
+    """Those of the sorted `others` that share the longest beginning with it."""
+    words = statement.words
+    at = bisect_left(others, words, key=lambda each: each.words)
+    longest = max((shared_words(words, each.words) for each in others[max(at - 1, 0) : at + 1]), default=0)
+    for each in others[max(at - MOST_CANDIDATES, 0) : at + MOST_CANDIDATES] if longest else ():
+        if each.words[:longest] == words[:longest] and longest < min(len(words), len(each.words)):
+            yield each
+
+
+def _parts(first: Statement, second: Statement) -> tuple[Words, Words, Words]:
+    """The shared beginning, and the rest of each."""
+    cut = shared_words(first.words, second.words)
+    return first.words[:cut], first.words[cut:], second.words[cut:]
+
+
+def common_endings(pairs: Iterable[Pair]) -> Counter[Words]:
+    """The last two words of prompts, such as "lived in", where several subjects have them."""
+    parts = (_parts(*pair) for pair in pairs)
+    prompts = {beginning for beginning, one, other in parts if not set(one) & set(other) - _JOINING}
+    counts = Counter(prompt[-2:] for prompt in prompts)
+    return Counter({ending: count for ending, count in counts.items() if count > 2})

@@ -1,0 +1,102 @@
+"""Telling a file's shape from its column names."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+
+from ...errors import ForcedProbeError, some_of
+from ..columns import FIELDS, OPTIONAL, REQUIRED, Header, column_key
+from . import choices, facts, plain, published, sentences, statements
+from .layout import Layout
+
+# Losing one of these to a typing slip would change the statistics and raise no error.
+CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
+_RELATIONS = "relation_id predicate_id relation predicate pred prop"
+_OTHER_SHAPES = (
+    statements.find,
+    statements.find_answers,
+    sentences.find,
+    choices.find,
+    choices.find_distractors,
+)
+
+
+def fitting_layouts(header: Header) -> list[Layout]:
+    """Each way to read the columns that gives the user's `--column` options their parts."""
+    ours = plain.find(header) if set(header.names).issuperset(REQUIRED) else published.find(header)
+    found = [ours or plain.find(header), *(find(header) for find in _OTHER_SHAPES), facts.find(header)]
+    chosen = set(header.chosen).difference(OPTIONAL)
+    layouts = [each for each in found if each and chosen.issubset(each.columns)]
+    if layouts[1:] and layouts[-1].shape == "facts":  # nearly any table with a question and an answer fits
+        layouts.pop()
+    # `sentence, label` beside `choices` is a question with its key, not a statement.
+    read = [set(filter(each.reads, header.names)) for each in layouts]
+    return [
+        each
+        for each, own in zip(layouts, read, strict=True)
+        if each.is_fixed or not any(own < other for other in read)
+    ]
+
+
+def find_layout(names: Iterable[str], columns: Mapping[str, str]) -> Layout | None:
+    return next(iter(fitting_layouts(Header(names, columns))), None)
+
+
+def require_layout(source: str, header: Header) -> tuple[Layout, list[Layout]]:
+    """The layout to read by, and the others that fit where it is ours or a known data set's."""
+    if not (layouts := fitting_layouts(header)):
+        raise missing_columns(source, header.names.values(), header.chosen)
+    layout, *others = layouts
+    if layout.shape == "facts" and "incorrect" not in layout.columns and not header.twin:
+        error = missing_columns(source, header.names.values(), {**layout.columns, "incorrect": "incorrect"})
+        raise ForcedProbeError(f"{error} If these are facts with no wrong answer, pass --twin.")
+    if others and not layout.is_fixed:
+        ways = "; or as ".join(how_to_choose(each) for each in layouts)
+        raise ForcedProbeError(f"{source} can be read in more than one way. Choose one: as {ways}.")
+    layout = _with_optional_columns(layout, header)
+    unread = {key: name for key, name in header.names.items() if not layout.reads(name)}
+    for field in CONSEQUENTIAL:
+        if field not in layout.columns and (near := get_close_matches(column_key(field), unread, 1, 0.85)):
+            raise ForcedProbeError(
+                f"{source}: is the column {unread[near[0]]!r} meant as {field}? "
+                f"Rename it, or pass --column={field}={unread[near[0]]!r}."
+            )
+    return layout, others
+
+
+def how_to_choose(layout: Layout) -> str:
+    options = [
+        f"--column={role}={name!r}" if " " in name else f"--column={role}={name}"
+        for role, name in layout.columns.items()
+    ]
+    return f"{layout.shape}, with {' '.join(options)}"
+
+
+def missing_columns(source: str, names: Collection[str], columns: Mapping[str, str]) -> ForcedProbeError:
+    header = Header(names, columns)
+    missing = {role: name for role, name in columns.items() if role not in header.chosen}
+    advice = ""
+    if not missing:
+        missing = {field: field for field in REQUIRED if not header.find(field, field)}
+        advice = (
+            " Statements need the names statement and label instead; pairs of sentences, good and bad; "
+            "and multiple choice, prompt, choices and key."
+        )
+    if not missing:
+        return ForcedProbeError(f"{source}: no shape of data has {' and '.join(columns)} together.{advice}")
+    return ForcedProbeError(
+        f"{source}: no column named {' or '.join(map(repr, missing.values()))}. "
+        f"Found {some_of([repr(name[:60]) for name in names if name], 30) or 'no names'}. "
+        f"Name the right one with --column={next(iter(missing))}=YOURS.{advice}"
+    )
+
+
+def _with_optional_columns(layout: Layout, header: Header) -> Layout:
+    own = set(map(column_key, layout.also_reads))
+    found = {field: field for field in FIELDS[3:] if column_key(field) in set(header.names) - own}
+    if header.twin or layout.shape == "facts":
+        found["relation"] = header.find("relation", _RELATIONS)
+    optional = found | {role: name for role, name in header.chosen.items() if role in OPTIONAL}
+    return replace(
+        layout, columns={**layout.columns, **{role: name for role, name in optional.items() if name}}
+    )
