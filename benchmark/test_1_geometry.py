@@ -1,17 +1,47 @@
 """§5.1: right and wrong answers displace the state equally far, in different directions."""
 
-from forcedprobe.fixtures.claims import EVERY_CATEGORY, FACTS, claim
+from forcedprobe.judging.claims import EVERY_CATEGORY, FACTS, claim
+from forcedprobe.judging.ranking import at_layer, by_change
 
 
-@claim(section="5.1", paper="0.97–1.02", categories=EVERY_CATEGORY)
+@claim(
+    gist="both answers move the state equally far",
+    section="5.1",
+    paper="0.97–1.02",
+    categories=EVERY_CATEGORY,
+)
 def test_isometry(sample, verdict):
     """The right and the wrong answer move the state equally far, within 3%, at every layer."""
-    eta = sample.curve("eta")
-    assert verdict(eta.furthest_from(1).between(0.97, 1.03))
+    eta = sample.curve("eta").furthest_from(1).called("ratio of distances")
+    assert verdict(eta.between(0.97, 1.03), worst=at_layer(sample, "eta", eta.layer, 1.0))
 
 
-@claim(section="5.1", paper="0.65–0.77", categories=FACTS, also=["NEU"])
+@claim(
+    gist="they move it in different directions",
+    section="5.1",
+    paper="0.65–0.77",
+    categories=FACTS,
+    also=["NEU"],
+)
 def test_rotation(sample, verdict):
-    """The two displacements come to point in different directions."""
+    """At some layer, the right and the wrong answer move the state in different directions."""
+    lowest = sample.curve("displacement_cosine").lowest()
+    assert verdict(
+        lowest.at_most(0.85), worst=at_layer(sample, "displacement_cosine", lowest.layer, "highest")
+    )
+
+
+@claim(
+    gist="that angle grows up to mid-depth", section="5.1", paper="0.65–0.77", categories=FACTS, also=["NEU"]
+)
+def test_growing_rotation(sample, verdict):
+    """The angle between the two moves grows after layer 1, and is widest at 20–60% of the depth."""
     cosine = sample.curve("displacement_cosine")
-    assert verdict(cosine.lowest().at_most(0.85))
+    lowest = cosine.lowest()
+    change = sample.since([1], "displacement_cosine").at(lowest.layer)
+    assert verdict(
+        lowest,
+        cosine.lowest_lies_in(sample.middle_layers).called("widest at depth"),
+        change.called("change in cosine").significantly_below(0),
+        worst=by_change(sample, "displacement_cosine", range(1, 2), lowest.layer, "highest"),
+    )

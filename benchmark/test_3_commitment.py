@@ -1,28 +1,67 @@
 """§5.2: what the logit lens reads from the state after each answer."""
 
-from forcedprobe.fixtures.claims import FACTS, claim
+from forcedprobe.judging.claims import FACTS, claim
 from forcedprobe.judging.contrasts import Contrast
 from forcedprobe.judging.details import suppression_details
+from forcedprobe.judging.ranking import at_layer, by_change, by_mean
+
+SHARE = "right answer's share"
 
 
-@claim(section="5.2", paper="0.72–0.77", categories=FACTS, also=["NEU"])
+@claim(
+    gist="a right answer gains ground with depth",
+    section="5.2",
+    paper="0.72–0.77",
+    categories=FACTS,
+    also=["NEU"],
+)
 def test_commitment(sample, verdict):
-    """Forced to read the right answer, the lens favours it more and more."""
+    """After the right answer, the logit lens favours it more with each layer."""
     kappa = sample.curve("kappa_correct")
-    assert verdict(kappa.final.significantly_above(0.5), kappa.trend.above(0.8))
-
-
-@claim(section="5.2", paper="above 0")
-def test_early_commitment(sample, verdict):
-    """In the first half of the layers, the lens favours the right answer more on DC than on NEU."""
-    lead = Contrast(
-        "kappa_correct", sample.peer("DC"), sample.peer("NEU"), over=sample.layers_between(0, 0.5)
+    assert verdict(
+        kappa.final.called(SHARE).significantly_above(0.5),
+        kappa.trend.called("correlation with depth").above(0.8),
+        worst=at_layer(sample, "kappa_correct", sample.last_layer, "lowest"),
     )
-    assert verdict(lead.curve.only.significantly_above(0))
 
 
-@claim(section="5.2", paper="0.08–0.32", categories=FACTS, also=["NEU"])
+@claim(gist="it does so earlier on facts", section="5.2", paper="above 0")
+def test_early_commitment(sample, verdict):
+    """Up to half depth, the lens favours the right answer more on facts than on neutral queries."""
+    specialist, early = sample.peer("DC"), sample.layers_between(0, 0.5)
+    lead = Contrast("kappa_correct", specialist, sample.peer("NEU"), over=early).curve.only
+    assert verdict(
+        lead.called("lead on facts").significantly_above(0),
+        worst=by_mean(specialist, "kappa_correct", early, "lowest"),
+    )
+
+
+@claim(
+    gist="a wrong answer pushes the right one down",
+    section="5.2",
+    paper="0.08–0.32",
+    categories=FACTS,
+    also=["NEU"],
+)
 def test_suppression(sample, verdict):
-    """Forced to read the wrong answer, the lens comes to disfavour the right one."""
-    lowest = sample.curve("kappa_incorrect").lowest()
-    assert verdict(lowest.significantly_below(0.5), details=suppression_details(sample, lowest))
+    """After the wrong answer, the logit lens disfavours the right one at some layer."""
+    lowest = sample.curve("kappa_incorrect").lowest().called(SHARE)
+    assert verdict(
+        lowest.significantly_below(0.5),
+        details=suppression_details(sample, lowest),
+        worst=at_layer(sample, "kappa_incorrect", lowest.layer, "highest"),
+    )
+
+
+@claim(gist="it does so in the last layers", section="5.2", paper="0.08–0.32", categories=FACTS, also=["NEU"])
+def test_late_suppression(sample, verdict):
+    """After the wrong answer, the lens disfavours the right one most in the last third of the layers."""
+    kappa = sample.curve("kappa_incorrect")
+    lowest = kappa.lowest().called(SHARE)
+    change = sample.since(sample.first_third, "kappa_incorrect").at(lowest.layer)
+    assert verdict(
+        lowest.significantly_below(0.5),
+        kappa.lowest_lies_in(sample.last_third).called("strongest at depth"),
+        change.called("change with depth").significantly_below(0),
+        worst=by_change(sample, "kappa_incorrect", sample.first_third, lowest.layer, "highest"),
+    )

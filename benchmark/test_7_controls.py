@@ -1,24 +1,37 @@
 """What a verdict means. Each control asks one question of a claim, and passes if the claim survives it."""
 
-from forcedprobe.fixtures.claims import control
+from forcedprobe.judging.claims import control
+from forcedprobe.judging.differences import Pattern, only_on, pattern_of, without_preference
+from forcedprobe.judging.echo import echo_beside_neutral, knowledge_share
 from forcedprobe.judging.spread import median_log_ratio, shares_between
 from forcedprobe.judging.twins import twin_effects
 
-ECHO = "nothing shown beyond an echo of the input"
+REAL_SHARE = 0.1  # knowledge that is less of an effect than this is negligible, however significant
+
+ON_TRAINING = {
+    Pattern.FIRST_ONLY: "needs training",
+    Pattern.SECOND_ONLY: "only an untrained copy shows it",
+    Pattern.BOTH: "an untrained copy shows it too",
+    Pattern.NEITHER: "an untrained copy fails too",
+    Pattern.UNCLEAR: "an untrained copy is not clearly different",
+}
+ON_KNOWING = {
+    Pattern.FIRST_ONLY: "holds only on facts that it knows",
+    Pattern.SECOND_ONLY: "only facts it gets wrong show it",
+    Pattern.BOTH: "facts it gets wrong show it too",
+    Pattern.NEITHER: "facts it knows do not show it",
+    Pattern.UNCLEAR: "facts it knows are not clearly different",
+}
 
 
 @control("untrained")
 def test_untrained(claim, sample, untrained, verdict):
     """Does it need learning at all?"""
     trained, twin = claim.judge(sample), claim.judge(untrained)
-    words = {
-        True: "holds without training",
-        False: "fails without training",
-        None: "undecided without training",
-    }
-    if trained:
-        words |= {True: "also without training", False: "needs training"}
-    assert verdict(~twin.as_part("untrained"), trained.as_part("trained"), says=words[twin.holds])
+    pattern = pattern_of(trained, twin)
+    unclear = bool(trained) and pattern is Pattern.UNCLEAR
+    parts = only_on(trained.as_part("trained"), twin.as_part("untrained"), unclear=unclear)
+    assert verdict(*reversed(parts), says=ON_TRAINING.get(pattern, ""))
 
 
 @control("twins", of=["isometry"])
@@ -26,7 +39,7 @@ def test_twins_on_length(sample, verdict):
     """With the token's own length cancelled, does being right still leave the length alone?"""
     effects = twin_effects(sample, "log_eta")
     truth, token = effects.truth.furthest_from(0), effects.token.highest()
-    says = f"{cause(sample)} moves length by {abs(truth.observed):.1%}, the token by {token.observed:.1%}"
+    says = f"{cause(sample)} changes the distance by {abs(truth.observed):.1%}"
     assert verdict(truth.between(-0.03, 0.03), token, says=says)
 
 
@@ -34,65 +47,55 @@ def test_twins_on_length(sample, verdict):
 def test_twins_on_attention(sample, verdict):
     """Does the same token attend differently when it is right?"""
     effects = twin_effects(sample, "alpha_gap")
-    says = f"{cause(sample)} shifts the same token's attention", "no shift for the same token"
+    says = f"{cause(sample)} shifts the same token's attention", "the same token shows no shift"
     assert verdict(effects.mean_truth.significantly_above(0), effects.token.average, says=says)
 
 
 def cause(sample):
-    return "the label" if sample.category == "NEU" else "truth"
+    return "the label" if sample.category == "NEU" else "being right"
 
 
 @control("spread", of=["isometry"])
 def test_spread(sample, verdict):
     """Is it true of most single values, or only of their mean?"""
     values, queries = shares_between(sample, 0.97, 1.03)
-    says = f"{values.observed:.0%} of single values lie within 3%"
+    says = f"{values.observed:.0%} of single values do"
     assert verdict(values.above(0.5), queries, median_log_ratio(sample), says=(says, f"only {says}"))
 
 
 @control("echo", of=["commitment"])
 def test_echo_in_commitment(sample, verdict):
     """Does the lens favour the right answer whichever one the model has just read?"""
-    knowledge = sample.curve("knowledge").final.significantly_above(0)
-    echo, *neutral = echo_and_knowledge(sample, sample.last_layer)[1:]
-    assert verdict(knowledge, echo, *neutral, says=("knowledge as well as echo", ECHO))
+    assert beyond_an_echo(sample, sample.curve("knowledge").final.significantly_above(0), verdict)
 
 
-@control("echo", of=["suppression"])
-def test_echo_in_suppression(sample, verdict):
+@control("echo", of=["suppression", "late_suppression"])
+def test_echo_in_suppression(claim, sample, verdict):
     """Does the lens disfavour the right answer whichever one it has just read, as no echo would?"""
-    knowledge, *others = echo_and_knowledge(sample, sample.curve("kappa_incorrect").lowest().layer)
-    assert verdict(knowledge.significantly_below(0), *others, says=("more than an echo", ECHO))
+    knowledge = sample.curve("knowledge").at(claim.judge(sample).layer)
+    assert beyond_an_echo(sample, knowledge.significantly_below(0), verdict)
 
 
-def echo_and_knowledge(sample, layer):
-    parts = [sample.curve(name).at(layer) for name in ("knowledge", "echo")]
-    if neutral := sample.neutral_peer():
-        parts += [neutral.curve(name).at(layer).named(f"{name} on NEU") for name in ("knowledge", "echo")]
-    return parts
+def beyond_an_echo(sample, knowledge, verdict):
+    share = knowledge_share(sample, knowledge.layer)
+    says = f"more than an echo, which is {1 - share.observed:.0%} of it", "it only echoes the forced answer"
+    return verdict(
+        knowledge, share.at_least(REAL_SHARE), *echo_beside_neutral(sample, knowledge.layer), says=says
+    )
 
 
 @control("known_facts", facts_only=True)
 def test_known_facts(claim, sample, verdict):
     """Does it hold where the model knows the answer, and only there?"""
-    halves = [claim.judge(sample.knowing(side)) for side in (True, False)]
-    known, unknown = halves[0].as_part("known facts"), halves[1].as_part("unknown facts")
-    # Where a half fails on some other part, the headline figures cannot tell the halves apart.
-    gap, comparable = known.gap_to(unknown), not all(half.parts[0].holds for half in halves)
-    parts, holds, count = [known, ~unknown], bool(claim.judge(sample)), known.size[0]
-    if None in (known.holds, unknown.holds):
-        says = ""
-    elif known.holds and unknown.holds:
-        says = "on unknown facts too" if holds else "holds on each half"
-    elif not (known.holds or unknown.holds):
-        says = "not on either half alone" if holds else f"not shown on known facts either (n = {count})"
-    elif comparable and gap > 0:
-        says = f"{'' if holds else 'holds '}on {'known' if known.holds else 'unknown'} facts only"
-    else:
-        # Verdicts that differ, from figures that may not, show only that one half is smaller.
-        close = known.borderline or unknown.borderline or (comparable and gap > -known.near)
-        parts = [
-            each.judged("apart from the other half's", None, borderline=close) for each in (known, unknown)
-        ]
-        says = f"known facts (n = {count}) not told from the rest"
-    assert verdict(*parts, says=says)
+    known, unknown = (claim.judge(sample.knowing(side)) for side in (True, False))
+    pattern = pattern_of(known, unknown)
+    if pattern is Pattern.NEITHER and claim.judge(sample):
+        pattern = Pattern.UNCLEAR  # each half alone has too few queries
+    if pattern is Pattern.FIRST_ONLY:
+        fair = without_preference(sample)
+        if pattern_of(*(claim.judge(fair.knowing(side)) for side in (True, False))) is not pattern:
+            pattern = Pattern.UNCLEAR  # the split itself may have made the difference
+    parts = only_on(
+        known.as_part("known facts"), unknown.as_part("unknown facts"), unclear=pattern is Pattern.UNCLEAR
+    )
+    assert verdict(*parts, says=ON_KNOWING.get(pattern, ""))

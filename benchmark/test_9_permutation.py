@@ -1,23 +1,25 @@
 """Controls that ask whether arbitrary labels would do as well. Each p allows for picking the best layer."""
 
-from forcedprobe.fixtures.claims import control
 from forcedprobe.judging import permutation
+from forcedprobe.judging.claims import control
 from forcedprobe.judging.contrasts import Contrast
 
-EXCHANGED = "beats exchanged labels", "no better than exchanged labels"
-SHUFFLED = "beats shuffled categories", "no better than shuffled categories"
+EXCHANGED = "beats random labels", "random labels do as well"
+SHUFFLED = "beats shuffled categories", "shuffled categories do as well"
 
 
 @control("permutation", of=["neu_attenuation"])
 def test_shuffled_attenuation(claim, sample, verdict):
+    """Would it do as well if the categories were shuffled?"""
     contrast, layer = Contrast("tau", sample.peer("NEU"), sample.facts()), claim.judge(sample).layer
     assert verdict(permutation.shuffled_categories(contrast, layer, sample.middle_layers), says=SHUFFLED)
 
 
 @control("permutation", of=["dc_matches_ctrl"])
 def test_shuffled_match(claim, sample, verdict):
+    """Are the two kinds of fact as alike as shuffled ones would be?"""
     contrast, layer = Contrast("tau", sample.peer("DC"), sample.peer("CTRL")), claim.judge(sample).layer
-    says = "as alike as shuffled categories", "less alike than shuffled categories"
+    says = "as alike as shuffled categories", "a small difference is significant"
     assert verdict(
         ~permutation.shuffled_categories(contrast, layer, sample.middle_layers, "two-sided"), says=says
     )
@@ -25,11 +27,13 @@ def test_shuffled_match(claim, sample, verdict):
 
 @control("permutation", of=["commitment"])
 def test_exchanged_knowledge(sample, verdict):
+    """Would it do as well if right and wrong were exchanged at random?"""
     assert verdict(permutation.exchanged_final(sample, "knowledge"), says=EXCHANGED)
 
 
 @control("permutation", of=["early_commitment"])
 def test_shuffled_early_commitment(sample, verdict):
+    """Would it do as well if the categories were shuffled?"""
     lead = Contrast(
         "kappa_correct", sample.peer("DC"), sample.peer("NEU"), over=sample.layers_between(0, 0.5)
     )
@@ -38,25 +42,30 @@ def test_shuffled_early_commitment(sample, verdict):
 
 @control("permutation", of=["attention"])
 def test_exchanged_attention(sample, verdict):
+    """Would it do as well if right and wrong were exchanged at random?"""
     assert verdict(permutation.exchanged_average(sample, "alpha_gap"), says=EXCHANGED)
 
 
 @control("permutation", of=["probe_peak"])
 def test_exchanged_probe(sample, verdict):
+    """Would it do as well if right and wrong were exchanged at random?"""
     assert verdict(permutation.ridge_peak(sample), says=EXCHANGED)
 
 
 @control("permutation", of=["probe_selectivity"])
 def test_shuffled_selectivity(claim, sample, verdict):
+    """Would it do as well if the categories were shuffled?"""
     lead = Contrast("probe_accuracy", sample.peer("DC"), sample.peer("NEU"))
     assert verdict(permutation.shuffled_categories(lead, claim.judge(sample).layer), says=SHUFFLED)
 
 
 @control("permutation", of=["domain_transfer"])
 def test_exchanged_transfer(sample, verdict):
+    """Would it do as well if right and wrong were exchanged at random?"""
     assert verdict(permutation.ridge_transfer(sample), says=EXCHANGED)
 
 
 @control("permutation", of=["coupling"])
 def test_exchanged_coupling(sample, verdict):
+    """Would it do as well if right and wrong were exchanged at random?"""
     assert verdict(permutation.ridge_coupling(sample), says=EXCHANGED)

@@ -2,5 +2,5 @@
 
 
 def test_drift(recorded):
-    """Every mean curve lies where the baseline recorded it."""
-    assert recorded.curves_are_unchanged()
+    """Every mean curve lies where the baseline recorded it. With --fail-on=knowledge: no facts were lost."""
+    assert recorded.is_unchanged()

@@ -1,6 +1,5 @@
 """Simulated runs whose true effects are known, shaped like the bundled queries."""
 
-import inspect
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +8,14 @@ from scipy import stats
 from scipy.special import expit
 
 from forcedprobe import Query, Run
-from forcedprobe.fixtures.claims import all_claims
-from forcedprobe.judging.findings import Finding
 from forcedprobe.judging.sample import Sample
+from forcedprobe.judging.suite import paper_suite
 from forcedprobe.measuring import probes
 from forcedprobe.settings import Settings
 
 BUNDLED = {"DC": 91, "CTRL": 33, "NEU": 26}  # pairs of twins
 WIDTH = 32
-CLAIMS = {claim.name: claim for claim in all_claims()}
+CLAIMS = {claim.name: claim for claim in paper_suite().claims}
 
 
 @dataclass(frozen=True)
@@ -174,15 +172,7 @@ def changed(run, **columns):
     return replace(run, table=run.table.assign(**columns))
 
 
-def judge_control(function, claim, sample, untrained=None):
-    """A control's finding and its words, with no pytest outcome."""
-    found = []
-
-    def verdict(*parts, says):
-        finding = Finding(parts)
-        found.append((finding, says if isinstance(says, str) else says[not finding]))
-        return True
-
-    given = {"claim": CLAIMS[claim], "sample": sample, "untrained": untrained, "verdict": verdict}
-    function(**{name: given[name] for name in inspect.signature(function).parameters})
-    return found[0]
+def judge_control(control, claim, sample, untrained=None):
+    """A control's finding and its words."""
+    finding = control.judge(CLAIMS[claim], sample, untrained)
+    return finding, finding.words

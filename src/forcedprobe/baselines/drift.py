@@ -6,23 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..inputs.categories import ALL
-from ..judging.arrays import SYMBOLS
 from ..judging.findings import plain
 from ..judging.sample import Sample
+from ..judging.wording import words_for
 from ..stats.resampling import column_means
 from ..storage.baselines import Baseline, Curves
 
-# Each watched curve, and the claim that reads it.
+# Each watched curve, in plain words.
 WATCHED = {
-    "tau": "mid_depth_divergence",
-    "displacement_cosine": "rotation",
-    "eta": "isometry",
-    "kappa_query": "known_facts",
-    "kappa_correct": "commitment",
-    "kappa_incorrect": "suppression",
-    "alpha_correct": "attention",
-    "alpha_incorrect": "attention",
-    "probe_accuracy": "probe_peak",
+    "tau": "likeness of the states",
+    "displacement_cosine": "cosine of the moves",
+    "eta": "ratio of distances",
+    "kappa_query": "lens before the answer",
+    "kappa_correct": "lens after the right answer",
+    "kappa_incorrect": "lens after the wrong answer",
+    "alpha_correct": "attention from the right answer",
+    "alpha_incorrect": "attention from the wrong answer",
+    "probe_accuracy": "probe accuracy",
 }
 # docs/regression.md gives the measured noise behind these.
 FLOAT32_TOLERANCES = 3e-4, 0.01  # for curves, and for probe accuracy
@@ -39,11 +39,13 @@ class Drift:
     old: float
     new: float
     tolerance: float
+    first_layer: int  # where it first moved by more than the tolerance
 
     def __str__(self) -> str:
-        old, new = ("null" if np.isnan(each) else f"{each:.6f}" for each in (self.old, self.new))
-        where = f"{WATCHED[self.measure]} [{self.category}]: {SYMBOLS[self.measure]} at layer {self.layer}"
-        return f"{where} was {old}, and is {new} (tolerance {self.tolerance:.2g})"
+        digits = 3 if abs(self.new - self.old) >= 0.01 else 6
+        old, new = ("none" if np.isnan(each) else f"{each:.{digits}f}" for each in (self.old, self.new))
+        where = "" if self.category == ALL else f" on {words_for(self.category)}"
+        return f"{WATCHED[self.measure]}{where}, {old} to {new} at layer {self.layer}"
 
     @property
     def size(self) -> float:
@@ -61,20 +63,21 @@ def mean_curves(sample: Sample) -> Curves:
     }
 
 
-def layers_of(baseline: Baseline) -> int:
-    return len(next(iter(next(iter(baseline.curves.values())).values()))) - 1
+def tolerances(old: Baseline, new: Baseline) -> tuple[float, float]:
+    return (
+        FLOAT32_TOLERANCES if old.method["dtype"] == new.method["dtype"] == "float32" else NARROW_TOLERANCES
+    )
 
 
 def drifts(old: Baseline, new: Baseline, tolerance: float | None = None) -> list[Drift]:
     """The curves that moved by more than the tolerance, furthest first. The layers must be as many."""
-    exact = old.method["dtype"] == new.method["dtype"] == "float32"
-    curves, probes = FLOAT32_TOLERANCES if exact else NARROW_TOLERANCES
+    curves, probes = tolerances(old, new)
     found = _drifts(old, new, curves if tolerance is None else tolerance, probes)
     return sorted(found, key=lambda drift: -drift.size)
 
 
 def _drifts(old: Baseline, new: Baseline, tolerance: float, for_probes: float) -> Iterator[Drift]:
-    nothing = [None] * (layers_of(old) + 1)
+    nothing = [None] * (old.layers + 1)
     for category in old.curves | new.curves:
         for measure in WATCHED:
             if measure == "probe_accuracy" and old.queries != new.queries:
@@ -87,4 +90,5 @@ def _drifts(old: Baseline, new: Baseline, tolerance: float, for_probes: float) -
             allowed = max(tolerance, for_probes, two_examples) if measure == "probe_accuracy" else tolerance
             gaps = np.where(np.isnan(before) != np.isnan(after), np.inf, np.nan_to_num(abs(after - before)))
             if gaps[layer := int(gaps.argmax())] > allowed:
-                yield Drift(category, measure, layer, before[layer], after[layer], allowed)
+                first = int((gaps > allowed).argmax())
+                yield Drift(category, measure, layer, before[layer], after[layer], allowed, first)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..errors import ForcedProbeError
-from ..judging.arrays import SYMBOLS
 from ..judging.sample import Sample, inflation_of, mean_curve
 from ..stats.estimates import Estimate
+from ..stats.resampling import column_means
 from ..stats.undecided import FEWEST_GROUPS
 from .drift import WATCHED
+
+_OF_THE_STATES = ("tau", "displacement_cosine", "eta")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ def shared_queries(old: Sample, new: Sample) -> tuple[Sample, Sample]:
     shared = old.arrays.queries[fields].merge(new.arrays.queries[fields])["id"].to_numpy(str)
     if not len(shared):
         raise ForcedProbeError("The two runs have no query in common, so they cannot be compared.")
-    first, second = (replace(each, rows=np.isin(each.arrays.ids, shared)) for each in (old, new))
+    first, second = (replace(each, rows=each.rows & np.isin(each.arrays.ids, shared)) for each in (old, new))
     return first, second
 
 
@@ -38,8 +40,14 @@ def paired_changes(old: Sample, new: Sample) -> Iterator[PairedChange]:
         if not present.any():
             continue
         change, groups = change[present], old.groups[present]
-        mean = mean_curve(name, change, groups, inflation_of(name)).furthest_from(0).named(SYMBOLS[name])
+        mean = mean_curve(name, change, groups, inflation_of(name)).furthest_from(0).named(WATCHED[name])
         if len(set(groups)) < FEWEST_GROUPS:
             mean = replace(mean, interval=None)
         row, layer = np.unravel_index(np.nanargmax(np.abs(change)), change.shape)
         yield PairedChange(mean, str(old.ids[present][row]), float(change[row, layer]))
+
+
+def first_layer_apart(old: Sample, new: Sample, tolerance: float) -> int | None:
+    """Single queries' states can move in ways that cancel in a mean curve."""
+    changes = [column_means(np.abs(new.values(name) - old.values(name))) for name in _OF_THE_STATES]
+    return next((int(layer) for layer in np.flatnonzero((np.array(changes) > tolerance).any(axis=0))), None)

@@ -1,20 +1,27 @@
-"""Making a baseline of a run, and saying how two baselines differ."""
+"""Making a baseline of a run and its verdicts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ..judging.sample import Sample
-from ..judging.wording import VERDICTS, located, part_in_words
-from ..storage.baselines import Baseline, Key, Row, cell_of
-from .drift import by_category, drifts, layers_of, mean_curves
+from ..judging.subjects import Subject
+from ..judging.verdicts import Judgement, Verdict
+from ..judging.wording import brief, unmet_in_words
+from ..scoring.score import Score
+from ..stats.estimates import Estimate
+from ..stats.undecided import Undecided
+from ..storage.baselines import Baseline, Key, by_cell
+from ..storage.recorded import CellKey, Condition, Facts, Recorded
+from .drift import by_category, drifts, mean_curves
+
+_DIGITS = 4  # so that noise seldom shows in a diff
 
 
-def baseline_of(sample: Sample, domains: Sequence[str] = (), verdicts: Iterable[Row] = ()) -> Baseline:
-    """`sample` is already narrowed to `domains`."""
-    info = sample.arrays.run.info
+def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
+    sample, info, card = subject.sample, subject.run.info, subject.scorecard
     context = {name: info["model"][name] for name in ("revision", "parameters")}
     context |= {name: info["hardware"].get(name) for name in ("device", "processor")} | info["versions"]
     probed = {
@@ -22,63 +29,71 @@ def baseline_of(sample: Sample, domains: Sequence[str] = (), verdicts: Iterable[
         for category, each in by_category(sample).items()
     }
     return Baseline(
-        *Key.of(info, domains), context, probed, list(map(_recorded, verdicts)), mean_curves(sample)
+        *Key.of(info, subject.domains),
+        context,
+        probed,
+        mean_curves(sample),
+        verdicts=by_cell(row for verdict in verdicts for row in _rows(verdict)),
+        scores=by_cell(map(recorded_score, card.scores if card else ())),
+        facts=_facts(sample),
     )
 
 
-def _recorded(row: Mapping[str, Any]) -> Row:
-    """Enough to recognise a verdict and quote it, rounded so that noise seldom shows in a diff."""
-    kept = {name: row.get(name) for name in ("claim", "category", "control", "holds", "borderline")}
-    if row.get("observed") is None:
-        return kept
-    kept |= {"figure": row["figure"], "observed": round(row["observed"], 4), "layer": row["layer"]}
-    if row["control"] is None and row["interval"]:
-        kept["interval"] = [round(bound, 4) for bound in row["interval"]]
-    return kept
+def recorded(cell: CellKey, result: Judgement) -> Recorded:
+    if (finding := result.finding) is None:
+        return Recorded(*cell, None, why=result.reason)
+    headline = finding.parts[0]
+    why = unmet_in_words(finding.unmet[0])[0] if finding.unmet else brief(headline)
+    row = Recorded(*cell, finding.holds, finding.borderline, why=why)
+    if not np.isfinite(headline.observed):
+        return row
+    row = replace(
+        row, figure=headline.figure, observed=round(headline.observed, _DIGITS), layer=headline.layer
+    )
+    if row.control:
+        return row
+    conditions = {
+        part.figure: Condition(part.holds, round(part.observed, _DIGITS), *(_bounds(part) or ()))
+        for part in finding.conditions
+        if np.isfinite(part.observed)
+    }
+    return replace(row, interval=_bounds(headline), conditions=conditions)
+
+
+def recorded_score(score: Score) -> Recorded:
+    if score.reason:
+        return Recorded(score.name, None, None, None, why=score.reason)
+    observed, low, high = (round(each, _DIGITS) for each in (score.observed, score.low, score.high))
+    conditions = {score.name: Condition(score.holds, observed, low, high)}
+    return Recorded(
+        score.name, None, None, score.holds, False, score.name, observed, None, (low, high), conditions
+    )
 
 
 def merged(old: Baseline | None, new: Baseline) -> Baseline:
-    """`new`, with the verdicts of `old` that were not judged this time, unless drift has made them stale."""
-    kept = old.verdicts if old and not curve_changes(old, new) else []
-    rows = {cell_of(row): row for row in [*kept, *new.verdicts]}
-    return replace(new, verdicts=list(rows.values()))
+    """`new`, with what `old` has that was not judged this time, unless drift has made that stale."""
+    if old is None or old.layers != new.layers or drifts(old, new):
+        return new
+    return replace(new, verdicts={**old.verdicts, **new.verdicts}, scores=new.scores or old.scores)
 
 
-def cell_name(row: Mapping[str, Any]) -> str:
-    claim, category, control = cell_of(row)
-    return claim + (f" [{category}]" if category else "") + (f", {control} control" if control else "")
-
-
-def verdict_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
-    before, after = (
-        VERDICTS[row["holds"]] + (f" ({row['figure']} {located(row)})" if row.get("figure") else "")
-        for row in (old, new)
+def _rows(verdict: Verdict) -> Iterator[Recorded]:
+    yield recorded((verdict.claim.name, verdict.category, None), verdict)
+    yield from (
+        recorded((verdict.claim.name, verdict.category, each.control), each) for each in verdict.controls
     )
-    unmet = [part_in_words(part) for part in new.get("parts", [])[1:] if part["holds"] is False]
-    return "; ".join([f"{cell_name(new)}: was {before}, now {after}", *unmet])
 
 
-def changed_verdicts(old: Baseline, new: Baseline) -> list[tuple[Row, Row]]:
-    pairs = ((old.verdict(cell_of(row)), row) for row in new.verdicts)
-    return [(before, after) for before, after in pairs if before and before["holds"] != after["holds"]]
+def _bounds(part: Estimate) -> tuple[float, float] | None:
+    if part.interval is None or not np.isfinite(part.interval).all():
+        return None
+    return round(part.interval[0], _DIGITS), round(part.interval[1], _DIGITS)
 
 
-def curve_changes(old: Baseline, new: Baseline, tolerance: float | None = None) -> list[str]:
-    if layers_of(old) != layers_of(new):
-        return [
-            f"the model had {layers_of(old)} layers and has {layers_of(new)}, so no curve can be compared"
-        ]
-    return list(map(str, drifts(old, new, tolerance)))
-
-
-def other_differences(old: Baseline, new: Baseline) -> str:
-    """What may explain a change."""
-    before, after = ({"model": each.model} | each.method | each.context for each in (old, new))
-    names = [name for name in before | after if before.get(name) != after.get(name)]
-    if not names:
-        return "The revision, settings, hardware and library versions are the same."
-    return (
-        "Also different: "
-        + "; ".join(f"{name} {before.get(name)} → {after.get(name)}" for name in names)
-        + "."
-    )
+def _facts(sample: Sample) -> Facts | None:
+    with suppress(Undecided):
+        facts = sample.facts()
+        ids, groups = facts.ids.tolist(), np.unique(facts.groups, return_inverse=True)[1].tolist()
+        right = (facts.values("right")[:, -1] == 1).tolist()
+        return Facts(dict(zip(ids, right, strict=True)), dict(zip(ids, groups, strict=True)))
+    return None

@@ -1,10 +1,11 @@
 """`forcedprobe report`"""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..storage.folders import find_runs
-from .test import judge_runs
+from ..storage.atomic import require_writable
+from ..terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,4 +14,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    return judge_runs(find_runs(arguments.runs), arguments.out.expanduser())
+    report_on(arguments.runs, arguments.out.expanduser().resolve())
+    return 0
+
+
+def report_on(runs: Sequence[Path | str], out: Path) -> None:
+    """Print the summary, and write verdicts.json and the report. No verdict makes this fail."""
+    from ..judging.engine import judge
+    from ..report.report import write_report
+
+    require_writable(out)
+    verdicts = judge(runs)
+    print(verdicts, flush=True)
+    verdicts.save(out)
+    print(printable(f"\nReport: {write_report(verdicts, out)}"))

@@ -12,9 +12,11 @@ from ..aliases import expand
 from ..errors import ForcedProbeError
 from ..inputs.query import Query
 from ..settings import MODEL_HELP, Settings, add_measuring_options
+from ..storage.atomic import require_writable
 from ..sweeping.jobs import Job, Outcome, plan
 from ..sweeping.model_list import read_models
 from ..terminal import printable
+from .report import report_on
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
     settings = Settings.from_options(arguments)
     queries = queries_from(arguments)
     out = arguments.out.expanduser().resolve()
-    (out / "runs").mkdir(parents=True, exist_ok=True)
+    require_writable(out / "runs")
     variants = [settings, replace(settings, untrained=True)] if arguments.controls else [settings]
 
     outcomes: list[Outcome] = []
@@ -109,21 +111,23 @@ def _sweep(
 
 
 def _conclude(outcomes: Sequence[Outcome], out: Path) -> int:
-    from .test import judge_runs
-
     failures = [outcome for outcome in outcomes if not outcome.folder]
     # A twin is a control, and is not judged without its model.
     absent = {outcome.model for outcome in failures if not outcome.untrained}
     folders = [outcome.folder for outcome in outcomes if outcome.folder and outcome.model not in absent]
-    judged = bool(folders) and judge_runs(folders, out) == 0
+    judged = bool(folders)
+    try:
+        if folders:
+            report_on(folders, out)
+    except (ForcedProbeError, OSError) as error:
+        judged = False
+        _tell(f"The runs are saved, but judging them failed: {error}")
     counts = Counter(outcome.state for outcome in outcomes)
     _tell(f"Sweep: {counts['measured']} measured, {counts['reused']} reused, {counts['failed']} failed.")
     for outcome in failures:
         _tell(f"  {_describe(outcome)}")
-    if not judged:
-        _tell(
-            "The runs are saved, but judging them failed: see above." if folders else "No report was written."
-        )
+    if not folders:
+        _tell("No report was written.")
     return int(bool(failures) or not judged)
 
 

@@ -1,12 +1,14 @@
 """A run's measurements as arrays (queries, L + 1), with the queries in the order of their ids."""
 
 from collections import defaultdict
-from functools import cached_property
+from copy import copy
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 
 from ..stats.ridge import RidgeProbes
+from ..stats.undecided import Undecided
 from ..storage.run import Run
 
 SYMBOLS = {
@@ -25,6 +27,7 @@ SYMBOLS = {
     "alpha_incorrect": "α−",
     "alpha_gap": "α+ − α−",
     "probe_accuracy": "accuracy",
+    "probe_margin": "probe margin",
 }
 
 
@@ -53,15 +56,23 @@ class Arrays:
         known[pairs] = known[pairs].all(axis=1, keepdims=True)
         return known
 
-    @cached_property
+    @property
     def ridge(self) -> RidgeProbes:
-        probed = np.searchsorted(self.ids, self.run.info["probed"])
-        return RidgeProbes(self.run.states, probed, self.groups[probed], self["fold"][probed, 0])
+        return _ridge_probes(self)
+
+    def with_columns(self, **columns: np.ndarray) -> "Arrays":
+        changed = copy(self)
+        changed._columns = columns
+        return changed
 
     def _compute(self, name: str) -> np.ndarray:
         match name:
             case "log_eta":
                 return np.log(self["eta"])
+            case "right":
+                return np.where(np.isnan(self["z_query"]), np.nan, self["z_query"] > 0)
+            case "probe_margin":
+                return self["score_correct"] - self["score_incorrect"]
             case "echo":
                 return (self["z_correct"] - self["z_incorrect"]) / 2
             case "knowledge":
@@ -73,6 +84,8 @@ class Arrays:
                 return (2 + np.sign(self["score_correct"]) - np.sign(self["score_incorrect"])) / 4
             case "score_correct" | "score_incorrect" | "fold":
                 return self._pivot(self.run.probe_scores, name)
+        if name not in self.run.table:
+            raise Undecided(f"the run has no measurement named {name!r}")
         return self._pivot(self.run.table, name)
 
     def _pivot(self, table: pd.DataFrame, name: str) -> np.ndarray:
@@ -80,6 +93,13 @@ class Arrays:
         rows = pd.Index(self.ids).get_indexer(table["query_id"])
         values[rows, table["layer"].to_numpy(int)] = table[name].to_numpy(float)
         return values
+
+
+@lru_cache(maxsize=2)  # a model and its twin: a sweep's would not all fit in memory
+def _ridge_probes(arrays: Arrays) -> RidgeProbes:
+    folds = arrays["fold"][:, 0]
+    probed = np.flatnonzero(np.isfinite(folds))
+    return RidgeProbes(arrays.run.states_of(arrays.ids[probed]), probed, arrays.groups[probed], folds[probed])
 
 
 def twin_pairs(queries: pd.DataFrame) -> np.ndarray:

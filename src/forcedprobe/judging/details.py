@@ -9,6 +9,7 @@ from ..stats.significance import LEVEL, effect_size, t_statistic, welch_p
 from ..stats.undecided import Undecided
 from .contrasts import attention_gap
 from .sample import Sample
+from .transfer import Transfer
 
 
 def suppression_details(sample: Sample, lowest: Estimate) -> dict[str, Any]:
@@ -42,6 +43,10 @@ def probe_details(sample: Sample, peak: Estimate) -> dict[str, Any]:
         "fold_sd": by_fold[:, peak.layer].std(),
         "welch_p": welch_p(by_fold[:, peak.layer], by_fold[:, -1]),
     }
+
+
+def transfer_details(auroc: Transfer) -> dict[str, Any]:
+    return {"within": auroc.within.observed, "in_sample": auroc.in_sample.mean(), "p": auroc.mann_whitney_p}
 
 
 def order_of_divergence(sample: Sample, layer: int | None) -> dict[str, Any]:

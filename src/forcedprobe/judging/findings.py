@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
+from .ranking import Ranking
 
 _HEADLINE = ("figure", "observed", "interval", "layer", "n", "groups")
 
@@ -18,20 +20,24 @@ class Finding:
 
     parts: Sequence[Estimate]
     details: Mapping[str, Any] = field(default_factory=dict)
+    worst: Ranking | None = None
+    words: str = ""  # what a control found
 
     def __post_init__(self) -> None:
-        if not self._deciding:
-            raise ValueError("A verdict needs a part with a threshold.")
+        if not all(isinstance(part, Estimate) for part in self.parts) or not self.conditions:
+            raise ForcedProbeError(
+                'verdict() takes figures with a threshold, such as sample.curve("tau").final.above(0.9).'
+            )
         if undefined := [
             part.figure for part in self.parts if part.holds is not None and math.isnan(part.observed)
         ]:
-            raise ValueError(f"{undefined[0]} is not a number, and cannot decide a verdict.")
+            raise ForcedProbeError(f"{undefined[0]} is not a number, and cannot decide a verdict.")
 
     def __bool__(self) -> bool:
         return self.holds is True
 
     @property
-    def _deciding(self) -> list[Estimate]:
+    def conditions(self) -> list[Estimate]:
         return [part for part in self.parts if part.threshold is not None]
 
     @property
@@ -41,19 +47,30 @@ class Finding:
     @property
     def holds(self) -> bool | None:
         """None if no part fails, and some part is undecided."""
-        outcomes = {part.holds for part in self._deciding}
+        outcomes = {part.holds for part in self.conditions}
         return False if False in outcomes else None if None in outcomes else True
 
     @property
     def borderline(self) -> bool:
         """Whether rounding on another machine could change the verdict."""
         if self.holds is False:
-            return all(part.borderline for part in self._deciding if part.holds is False)
-        return any(part.borderline for part in self._deciding)
+            return all(part.borderline for part in self.conditions if part.holds is False)
+        return any(part.borderline for part in self.conditions)
+
+    @property
+    def unmet(self) -> list[Estimate]:
+        """The conditions that keep it from holding."""
+        return [] if self else [part for part in self.conditions if part.holds is self.holds]
+
+    def detached(self) -> "Finding":
+        return replace(self, parts=tuple(part.detached() for part in self.parts))
 
     def as_part(self, setting: str) -> Estimate:
         """The headline figure with the whole verdict, for a control that judges the claim again."""
         headline = replace(self.parts[0], figure=f"{self.parts[0].figure}, {setting}", p=None, paper_p=None)
+        headline = replace(
+            headline, plain_name=self.parts[0].plain_name or self.parts[0].figure, setting=setting
+        )
         return headline.judged("enough for the claim", self.holds, borderline=self.borderline)
 
     def as_row(self) -> dict[str, Any]:

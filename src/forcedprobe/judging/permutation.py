@@ -1,10 +1,8 @@
 """Would arbitrary labels do as well? Each p allows for the choice of the best layer."""
 
 from collections.abc import Iterable
-from itertools import permutations
 
 import numpy as np
-from scipy import stats
 
 from ..stats.curves import judged_layers
 from ..stats.estimates import Estimate
@@ -12,8 +10,8 @@ from ..stats.resampling import Groups, column_means, ratio
 from ..stats.ridge import PERMUTATIONS, exchanges
 from ..stats.significance import Side, correlations
 from .contrasts import Contrast
+from .ridge_transfer import cross_domain_aurocs
 from .sample import Sample
-from .transfer import Transfer
 
 BEATS_EXCHANGES = "above exchanged labels"
 
@@ -65,20 +63,8 @@ def ridge_coupling(sample: Sample) -> Estimate:
 
 
 def ridge_transfer(sample: Sample) -> Estimate:
-    transfer = Transfer(sample)
-    names, ridge = transfer.domains, sample.arrays.ridge
-    probe, domains = ridge.layer(transfer.layer), sample.arrays.domains[ridge.rows]
-    cells = []
-    for trained, tested in permutations(names, 2):
-        train = domains == trained
-        test = (domains == tested) & sample.rows[ridge.rows] & ~np.isin(ridge.labels, ridge.labels[train])
-        if count := test.sum():
-            signs = ridge.signs[test, None]
-            ranks = stats.rankdata((probe.scores(train, test) * signs).reshape(2 * count, -1), axis=0)
-            lead = (ranks[0::2] - ranks[1::2]) * signs[:, 0]
-            cells.append(0.5 + lead.sum(axis=0) / (2 * count**2))
-    auroc = np.mean(cells, axis=0)
-    across = Estimate("cross-domain ridge AUROC", float(auroc[0]), layer=transfer.layer)
+    auroc, layer = cross_domain_aurocs(sample)
+    across = Estimate("cross-domain ridge AUROC", float(auroc[0]), layer=layer)
     return across.significant(BEATS_EXCHANGES, _p(auroc[0], auroc))
 
 

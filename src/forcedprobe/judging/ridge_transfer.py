@@ -11,7 +11,7 @@ from .transfer import Transfer
 def cross_domain_aurocs(sample: Sample) -> tuple[np.ndarray, int]:
     """A ridge probe's mean AUROC over all pairs of domains, (1 + permutations,), and the layer it reads."""
     transfer, ridge = Transfer(sample), sample.arrays.ridge
-    features = ridge.layer(transfer.layer)._features
+    features = ridge.layer(transfer.layer).features
     names, domains = np.unique(sample.arrays.domains[ridge.rows], return_inverse=True)
     usable = np.isin(names, transfer.domains)
     groups = np.unique(ridge.labels, return_inverse=True)[1]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..depth import layers_between
-from ..inputs.categories import ALL, NEUTRAL, in_order
+from ..inputs.categories import ALL, NEUTRAL, SCORECARD_ONLY, in_order
+from ..measuring.sampling import why_no_probes
 from ..stats.curves import Curve, judged_layers
 from ..stats.estimates import NEAR
 from ..stats.resampling import CROSS_VALIDATED, Groups, column_means, size_of, widened
@@ -16,11 +17,7 @@ from ..stats.significance import Side, across_layers, t_test
 from ..stats.undecided import FEWEST_GROUPS, Undecided
 from ..storage.run import Run
 from .arrays import SYMBOLS, Arrays
-
-_WHY_MISSING = {
-    "alpha": "no attention on keywords: this needs both kinds of keyword, and a model with attention",
-    "probe": f"no probes, which need {FEWEST_GROUPS} groups of queries",
-}
+from .wording import words_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +29,20 @@ class Sample:
 
     @classmethod
     def of(cls, run: Run) -> "Sample":
-        everything = np.ones(len(run.queries), bool)
-        return cls(Arrays(run), everything, everything)
+        """All the queries that the paper's claims are about."""
+        arrays = Arrays(run)
+        rows = ~np.isin(arrays.categories, SCORECARD_ONLY)
+        return cls(arrays, rows, rows)
+
+    def __hash__(self) -> int:
+        return hash((self.arrays, self.rows.tobytes(), self.pool.tobytes(), self.category))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Sample)
+            and (self.arrays, self.category) == (other.arrays, other.category)
+            and np.array_equal([self.rows, self.pool], [other.rows, other.pool])
+        )
 
     def __len__(self) -> int:
         return int(self.rows.sum())
@@ -59,9 +68,21 @@ class Sample:
         return in_order(self.arrays.categories[self.rows].tolist())
 
     @property
+    def domains(self) -> list[str]:
+        return sorted(set(self.arrays.domains[self.rows].tolist()) - {""})
+
+    @property
     def middle_layers(self) -> range:
         """Those at 20–60% of the depth, where the paper finds the divergence."""
         return self.layers_between(0.2, 0.6)
+
+    @property
+    def first_third(self) -> range:
+        return range(1, self.last_layer // 3 + 1)
+
+    @property
+    def last_third(self) -> range:
+        return range(2 * self.last_layer // 3 + 1, self.last_layer + 1)
 
     def layers_between(self, shallow: float, deep: float) -> range:
         return layers_between(shallow, deep, self.last_layer)
@@ -72,7 +93,7 @@ class Sample:
         if category != ALL:
             rows &= self.arrays.categories == category
         if not rows.any():
-            raise Undecided(f"no {'' if category == ALL else category + ' '}queries")
+            raise Undecided("no queries" if category == ALL else f"no {words_for(category)}")
         return Sample(self.arrays, rows, self.pool & within, self.category if category == ALL else category)
 
     def peer(self, category: str) -> "Sample":
@@ -101,8 +122,8 @@ class Sample:
         """The queries that have a value of `name`. There must be enough of them to test."""
         present = replace(self, rows=self.rows & np.isfinite(self.arrays[name]).any(axis=1))
         if not len(present):
-            raise Undecided(_WHY_MISSING.get(name.partition("_")[0], f"{name} is null throughout"))
-        require_groups(present.groups, "queries" if self.category == ALL else f"{self.category} queries")
+            raise Undecided(_why_missing(self.arrays, name))
+        require_groups(present.groups, "queries" if self.category == ALL else words_for(self.category))
         return present
 
     def values(self, name: str) -> np.ndarray:
@@ -110,21 +131,38 @@ class Sample:
         return np.asarray(self.arrays[name][self.rows])
 
     def curve(self, name: str) -> Curve:
+        """The mean of a measurement at each layer, from which a claim reads its figures."""
         present = self.having(name)
-        curve = mean_curve(SYMBOLS.get(name, name), present.values(name), present.groups, inflation_of(name))
-        if name != "probe_accuracy":
-            return curve
-        return replace(curve, draws=curve.draws.clip(0, 1), near=max(NEAR, 1.01 / len(present)))
+        return _curve(Sample(self.arrays, present.rows, present.rows), name)
 
-    def since_layer_0(self, name: str) -> Curve:
-        """Each query's change since its answers' embeddings."""
-        present = self.having(name)
-        change = present.values(name) - present.values(name)[:, :1]
+    def since(self, layers: Sequence[int], name: str) -> Curve:
+        """Each query's change in a measurement, from its mean over `layers`."""
+        if not layers:
+            raise Undecided("the model has too few layers")
+        present, one = self.having(name), len(layers) == 1
+        start = f"value at layer {layers[0]}" if one else f"mean over layers {layers[0]}–{layers[-1]}"
+        change = present.values(name) - present.values(name)[:, list(layers)].mean(axis=1, keepdims=True)
         if np.isnan(change).all():
-            raise Undecided(f"{name} is null at layer 0")
-        return mean_curve(
-            f"{SYMBOLS[name]} less its value at layer 0", change, present.groups, inflation_of(name)
-        )
+            raise Undecided(f"{name} has no {start}")
+        title = f"{SYMBOLS.get(name, name)} less its {start}"
+        return mean_curve(title, change, present.groups, inflation_of(name))
+
+
+@lru_cache(maxsize=128)  # claims, controls and figures read the same few curves
+def _curve(present: Sample, name: str) -> Curve:
+    curve = mean_curve(SYMBOLS.get(name, name), present.values(name), present.groups, inflation_of(name))
+    if name != "probe_accuracy":
+        return curve
+    return replace(curve, draws=curve.draws.clip(0, 1), near=max(NEAR, 1.01 / len(present)))
+
+
+def _why_missing(arrays: Arrays, name: str) -> str:
+    if name.startswith("alpha"):
+        return "needs keywords of both kinds, and attention"
+    if name.startswith("probe"):
+        reason = why_no_probes(arrays.groups[~np.isin(arrays.categories, SCORECARD_ONLY)].tolist())
+        return f"no probes: {reason}" if reason else "none of these queries is in the probed sample"
+    return f"{name} is null throughout"
 
 
 def inflation_of(name: str) -> float:

@@ -47,7 +47,7 @@ def none_wholly_below(samples: Sequence[Sample], effects: Sequence[Estimate]) ->
         if smaller and larger and few < many
     ]
     count = Estimate("pairs where the larger model lies wholly below", sum(gap > 0 for gap in gaps))
-    return count.judged("0", max(gaps) <= 0, borderline=abs(max(gaps)) < NEAR)
+    return count.called("pairs out of order").judged("0", max(gaps) <= 0, borderline=abs(max(gaps)) < NEAR)
 
 
 def other_effects(samples: Sequence[Sample]) -> dict[str, Any]:

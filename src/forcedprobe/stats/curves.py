@@ -43,6 +43,8 @@ class Curve:
 
     def at(self, layer: int | None, level: float = 0.95) -> Estimate:
         assert layer is not None
+        if not 0 <= layer < len(self.mean):
+            raise Undecided(f"the model has no layer {layer}")
         if not np.isfinite(self.mean[layer]):
             raise Undecided(f"{self.name} has no value at layer {layer}")
         bounds = percentile_interval(self.draws[:, layer], self.groups, level)
@@ -54,6 +56,7 @@ class Curve:
             test=self._test(layer),
             near=self.near,
             size=self.size,
+            at=self.at,
         )
 
     @property
@@ -107,7 +110,7 @@ class Curve:
         assert layer is not None
         depth = replace(self._derived(f"depth of the lowest {self.name}", layer / last, depths), layer=layer)
         gap = self.lowest(window).observed - self.lowest(set(self.layers) - set(window)).observed
-        words = f"within {window[0] / last:.2f}–{window[-1] / last:.2f} (layers {window[0]}–{window[-1]})"
+        words = f"within {window[0] / last:.2f}–{window[-1] / last:.2f}"
         return depth.judged(words, layer in window, borderline=abs(gap) < self.near)
 
     def significant_layers(self, *, more_than: int) -> Estimate:

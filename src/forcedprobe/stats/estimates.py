@@ -1,9 +1,13 @@
 """One figure with its interval, and what comes of holding it against a threshold."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from ..errors import ForcedProbeError
 from .significance import LEVEL, Side
 from .undecided import Undecided
 
@@ -27,9 +31,19 @@ class Estimate:
     borderline: bool = False
     p: float | None = None
     paper_p: float | None = None
+    plain_name: str = ""  # the figure's name for a reader who does not know the symbols
+    setting: str = ""  # where a control took the figure, such as "untrained"
+    at: Callable[[int], "Estimate"] | None = None  # the same curve at another layer
+
+    def called(self, plain_name: str) -> "Estimate":
+        return replace(self, plain_name=plain_name)
+
+    def detached(self) -> "Estimate":
+        """Without the resamples behind it, which are large."""
+        return replace(self, test=None, at=None)
 
     def named(self, figure: str) -> "Estimate":
-        return replace(self, figure=figure)
+        return replace(self, figure=figure, plain_name="")
 
     def judged(self, threshold: str, holds: bool | None, *, borderline: bool = False) -> "Estimate":
         decided = None if holds is None else bool(holds)
@@ -37,6 +51,12 @@ class Estimate:
 
     def above(self, bound: float) -> "Estimate":
         return self._compared(f"above {bound:g}", self.observed > bound, bound)
+
+    def below(self, bound: float) -> "Estimate":
+        return self._compared(f"below {bound:g}", self.observed < bound, bound)
+
+    def at_least(self, bound: float) -> "Estimate":
+        return self._compared(f"at least {bound:g}", self.observed >= bound, bound)
 
     def at_most(self, bound: float) -> "Estimate":
         return self._compared(f"at most {bound:g}", self.observed <= bound, bound)
@@ -63,9 +83,15 @@ class Estimate:
         return replace(judged, p=float(p), paper_p=paper_p)
 
     def gap_to(self, other: "Estimate") -> float:
-        """The distance between the two intervals, which is negative if they overlap."""
-        lows, highs = zip(*(each.interval or (each.observed,) * 2 for each in (self, other)), strict=True)
-        return float(max(lows) - min(highs))
+        """The distance between the two intervals, which is negative if they overlap, or if one is missing."""
+        if self.interval is None or other.interval is None:
+            return -math.inf
+        # Extremes at different layers can lie apart on equal curves, so each is met at its own layer.
+        pairs = [(self, other)]
+        if self.at and other.at and self.layer is not None and other.layer is not None:
+            pairs = [(self, other.at(self.layer)), (self.at(other.layer), other)]
+        bounds = np.array([[each.interval for each in pair] for pair in pairs])  # (pairs, 2, 2)
+        return float((bounds[..., 0].max(axis=1) - bounds[..., 1].min(axis=1)).max())
 
     def __invert__(self) -> "Estimate":
         holds = None if self.holds is None else not self.holds
@@ -81,7 +107,8 @@ class Estimate:
         return self.judged(threshold, holds, borderline=near)
 
     def _tested(self, threshold: str, bound: float, side: Side, beyond: bool) -> "Estimate":
-        assert self.test is not None, f"{self.figure} has no test of significance"
+        if self.test is None:
+            raise ForcedProbeError(f"{self.figure} has no test of significance. Use above() or below().")
         tested = self.significant(threshold, *self.test(bound, side))
         # With groups of unequal size, their means can lean one way and the queries' mean the other.
         return tested if beyond else replace(tested, holds=False, borderline=False)
@@ -92,7 +119,7 @@ def if_measurable(figure: str, part: Callable[[], Estimate]) -> Estimate:
     try:
         return part()
     except Undecided:
-        return Estimate(figure, float("nan"), threshold="shown to have an effect")
+        return Estimate(figure, math.nan, threshold="shown to have an effect")
 
 
 def estimate(figure: str, observed: Any, bounds: Any, **more: Any) -> Estimate:

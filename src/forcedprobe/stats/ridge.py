@@ -58,8 +58,8 @@ class LayerProbe:
         features -= features.mean(axis=0)
         # With unit mean squared length the penalty is 1, and float32 is well conditioned.
         features /= np.sqrt((features**2).sum(axis=1).mean()) or 1.0
-        self._features, self._signs = features.astype(np.float32), signs
-        self._gram = self._features @ self._features.T if len(features) < features.shape[1] else None
+        self.features, self._signs = features.astype(np.float32), signs
+        self._gram = self.features @ self.features.T if len(features) < features.shape[1] else None
 
     def scores(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """Masks of the probed queries give (tested, 2, 1 + permutations).
@@ -68,8 +68,8 @@ class LayerProbe:
         """
         fitted, scored = np.repeat(train, 2), np.repeat(test, 2)
         if self._gram is None:
-            features = self._features[fitted]
-            influence = features @ _solve(features.T @ features, self._features[scored].T)
+            features = self.features[fitted]
+            influence = features @ _solve(features.T @ features, self.features[scored].T)
         else:
             rows = self._gram[fitted]
             influence = _solve(rows[:, fitted], rows[:, scored])

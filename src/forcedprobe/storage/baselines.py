@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ from ..errors import ForcedProbeError
 from . import atomic
 from .formats import read_versioned
 from .naming import DEFAULT_METHOD, file_stem, method_of
+from .recorded import CellKey, Facts, Recorded
 
 FORMAT_VERSION = 1
-Row = dict[str, Any]
 Curves = dict[str, dict[str, list[float | None]]]  # by category, then by measurement, for layers 0 to L
+_PLAIN = ("model", "queries", "method", "domains", "context", "probed")
 
 
 class Key(NamedTuple):
@@ -40,11 +41,6 @@ def portable_name(model: str) -> str:
     return f"./{folder.relative_to(here).as_posix()}" if folder.is_relative_to(here) else model
 
 
-def cell_of(row: Mapping[str, Any]) -> tuple[str, str | None, str | None]:
-    """Which verdict a row holds: its claim, its category and, for a control, its name."""
-    return row["claim"], row["category"], row["control"]
-
-
 @dataclass(frozen=True)
 class Baseline:
     model: str
@@ -53,43 +49,56 @@ class Baseline:
     domains: list[str]
     context: dict[str, Any]  # revision, size, hardware and versions: these explain a change, and are none
     probed: dict[str, int]  # each category's count of probed queries
-    verdicts: list[Row]
     curves: Curves
+    verdicts: Mapping[CellKey, Recorded]
+    scores: Mapping[CellKey, Recorded]
+    facts: Facts | None  # which forcedprobe 0.1 did not record
 
     @property
     def key(self) -> Key:
         return Key(self.model, self.queries, self.method, self.domains)
 
-    def verdict(self, cell: tuple[str, str | None, str | None]) -> Row | None:
-        return next((row for row in self.verdicts if cell_of(row) == cell), None)
+    @property
+    def layers(self) -> int:
+        return len(next(iter(next(iter(self.curves.values())).values()))) - 1
 
     def save(self, file: Path) -> None:
-        atomic.write_text(file, _laid_out({"format_version": FORMAT_VERSION} | asdict(self)) + "\n")
+        content = {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in _PLAIN}
+        content |= {
+            name: [each.as_json() for each in getattr(self, name).values()] for name in ("scores", "verdicts")
+        }
+        content |= {"curves": self.curves, "facts": self.facts.as_json() if self.facts else None}
+        atomic.write_text(file, _laid_out(content) + "\n")
+
+
+def by_cell(rows: Iterable[Recorded]) -> dict[CellKey, Recorded]:
+    return {row.cell: row for row in rows}
 
 
 def load_baseline(file: Path) -> Baseline:
-    names = [field.name for field in fields(Baseline)]
-    required = [*names, *(f"method.{name}" for name in DEFAULT_METHOD), "context.parameters"]
+    required = [
+        *_PLAIN,
+        "verdicts",
+        "curves",
+        *(f"method.{name}" for name in DEFAULT_METHOD),
+        "context.parameters",
+    ]
     content = read_versioned(file, FORMAT_VERSION, required)
-    baseline = Baseline(**{name: content[name] for name in names})
-    if not _well_formed(baseline):
-        raise ForcedProbeError(f"{file} is damaged: its verdicts or curves are not as they were recorded.")
-    return baseline
-
-
-def _well_formed(baseline: Baseline) -> bool:
     try:
-        curves = [curve for measures in baseline.curves.values() for curve in measures.values()]
-        return (
-            all(
-                cell_of(row) and {row["holds"], row["borderline"]} <= {True, False, None}
-                for row in baseline.verdicts
-            )
-            and len({len(curve) for curve in curves}) == 1
-            and all(each is None or abs(each) < float("inf") for curve in curves for each in curve)
+        curves = [curve for measures in content["curves"].values() for curve in measures.values()]
+        finite = all(each is None or abs(each) < float("inf") for curve in curves for each in curve)
+        if not finite or len({len(curve) for curve in curves}) != 1:
+            raise ValueError
+        return Baseline(
+            **{name: content[name] for name in (*_PLAIN, "curves")},
+            verdicts=by_cell(map(Recorded.from_json, content["verdicts"])),
+            scores=by_cell(map(Recorded.from_json, content.get("scores", ()))),
+            facts=Facts.from_json(content["facts"]) if content.get("facts") else None,
         )
-    except (AttributeError, KeyError, TypeError):
-        return False
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ForcedProbeError(
+            f"{file} is damaged: its verdicts or curves are not as they were recorded."
+        ) from error
 
 
 def _laid_out(value: Any, indent: str = "") -> str:

@@ -1,0 +1,69 @@
+"""Verdicts that have changed, and whether noise could have changed them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..judging.verdicts import VERDICT_WORDS
+from ..judging.wording import located, words_for
+from ..storage.recorded import CellKey, Condition, Recorded
+
+
+@dataclass(frozen=True)
+class Flip:
+    old: Recorded
+    new: Recorded
+
+    @property
+    def is_firm(self) -> bool:
+        """A control only says what a verdict means, so a change in one alone fails nothing."""
+        return not (self.new.control or self.old.borderline or self._is_within_noise())
+
+    def __str__(self) -> str:
+        before = {True: "held", False: "failed", None: "was undecided"}[self.old.holds]
+        if self.old.figure:
+            before += f" ({self.old.figure} {located(self.old)})"
+        now = self.new.why or (f"{self.new.figure} {located(self.new)}" if self.new.figure else "")
+        where = f" on {words_for(self.new.category)}" if self.new.category not in (None, "all") else ""
+        return f"{self.new.claim}{where} {before}, and now {_now(self.new)}" + (f": {now}" if now else "")
+
+    def _is_within_noise(self) -> bool:
+        """Whether each condition that turned has a figure that lies within the other run's interval."""
+        old, new = self.old.conditions, self.new.conditions
+        if self.old.observed is None or self.new.observed is None:
+            return False
+        headlines = _alike(
+            *(
+                Condition(each.holds, each.observed or 0, *(each.interval or ()))
+                for each in (self.old, self.new)
+            )
+        )
+        if not (old and new):
+            # The baselines of forcedprobe 0.1 have only the headline figure.
+            return headlines and all(
+                name == self.new.figure or each.low is None for name, each in _suspects(self)
+            )
+        turned = [name for name in old if name in new and old[name].holds != new[name].holds]
+        return bool(turned) and all(
+            headlines if new[name].low is None else _alike(old[name], new[name]) for name in turned
+        )
+
+
+def flips(old: Mapping[CellKey, Recorded], new: Mapping[CellKey, Recorded]) -> list[Flip]:
+    return [Flip(old[cell], row) for cell, row in new.items() if cell in old and old[cell].holds != row.holds]
+
+
+def _now(row: Recorded) -> str:
+    return "is undecided" if row.holds is None else VERDICT_WORDS[row.holds]
+
+
+def _suspects(flip: Flip) -> list[tuple[str, Condition]]:
+    """The conditions that may have turned, where only one side names its conditions."""
+    side = flip.new if flip.new.conditions else flip.old
+    return [(name, each) for name, each in side.conditions.items() if side.holds or not each.holds]
+
+
+def _alike(first: Condition, second: Condition) -> bool:
+    return any(
+        one.low is not None and one.high is not None and one.low <= other.observed <= one.high
+        for one, other in ((first, second), (second, first))
+    )

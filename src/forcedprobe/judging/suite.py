@@ -1,0 +1,114 @@
+"""The claims and controls to judge: the paper's, and a user's own."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+
+from ..errors import ForcedProbeError, first_line
+from .claims import Check, Claim, Control
+
+Source = str | PathLike[str] | Check
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One thing to judge: a claim in one category, or a control beside it."""
+
+    claim: Claim
+    category: str | None
+    control: Control | None = None
+
+    @property
+    def key(self) -> tuple[str, str | None, str | None]:
+        return self.claim.name, self.category, self.control.title if self.control else None
+
+    @property
+    def needs_twin(self) -> bool:
+        return self.control is not None and self.control.takes("untrained")
+
+
+@dataclass(frozen=True)
+class Suite:
+    claims: tuple[Claim, ...] = ()
+    controls: tuple[Control, ...] = ()
+
+    def plus(self, checks: Sequence[Check]) -> "Suite":
+        claims = (*self.claims, *(each for each in checks if isinstance(each, Claim)))
+        controls = (*self.controls, *(each for each in checks if isinstance(each, Control)))
+        _require_distinct("claims named", [(each.name, each) for each in claims])
+        for claim in claims:
+            beside = [(each.title, each) for each in controls if each.of is None or claim.name in each.of]
+            _require_distinct(f"controls of {claim.name} named", beside)
+        return Suite(claims, controls)
+
+    def require_known_claims(self) -> None:
+        names = [claim.name for claim in self.claims]
+        for control in self.controls:
+            if unknown := [name for name in control.of or () if name not in names]:
+                raise ForcedProbeError(
+                    f"The control {control.title!r} in {control.file.name} is of an unknown claim, "
+                    f"{unknown[0]!r}. The claims are {', '.join(names)}."
+                )
+
+    def cells(self, categories: Sequence[str] | None, *, with_twin: bool) -> Iterator[Cell]:
+        """Those of one model whose queries have `categories`, or with None, those that span the models."""
+        for claim in self.claims:
+            if claim.spans_models != (categories is None):
+                continue
+            for category in claim.categories_among(categories or ()):
+                beside = (
+                    Cell(claim, category, each) for each in self.controls if each.covers(claim, category)
+                )
+                yield Cell(claim, category)
+                yield from (cell for cell in beside if with_twin or not cell.needs_twin)
+
+
+@cache
+def paper_suite() -> Suite:
+    folder = Path(str(files("forcedprobe.benchmark")))
+    return Suite().plus([check for file in sorted(folder.glob("test_*.py")) for check in checks_at(file)])
+
+
+def suite_with(sources: Source | Iterable[Source] | None) -> Suite:
+    """The paper's suite, with the claims and controls of some Python files, or those given themselves."""
+    checks: list[Check] = []
+    for source in [sources] if isinstance(sources, str | PathLike | Check) else sources or ():
+        found = [source] if isinstance(source, Check) else checks_at(Path(source).expanduser())
+        if not found:
+            raise ForcedProbeError(f"{source} has no function marked with @claim or @control.")
+        checks += found
+    suite = paper_suite().plus(checks)
+    suite.require_known_claims()
+    return suite
+
+
+def checks_in(module: ModuleType) -> list[Check]:
+    """Those that the module defines, and not those that it imports."""
+    checks = (each for each in vars(module).values() if isinstance(each, Check))
+    return [each for each in checks if each.function.__module__ == module.__name__]
+
+
+def checks_at(file: Path) -> list[Check]:
+    module = sys.modules[f"claims in {file}"] = ModuleType(f"claims in {file}")
+    module.__file__ = str(file)
+    try:
+        # An import would drop `assert verdict(...)` under `python -O`.
+        exec(compile(file.read_bytes(), file, "exec", optimize=0), vars(module))
+    except Exception as error:
+        raise ForcedProbeError(f"Could not load the claims in {file}: {first_line(error)}") from error
+    return checks_in(module)
+
+
+def _require_distinct(kind: str, named: Iterable[tuple[str, Check]]) -> None:
+    seen: dict[str, Check] = {}
+    for name, check in named:
+        if name in seen:
+            raise ForcedProbeError(
+                f"There are two {kind} {name!r}, in {seen[name].file.name} and {check.file.name}. Rename one."
+            )
+        seen[name] = check

@@ -1,0 +1,99 @@
+"""One model's verdicts for a terminal: plain sentences, the scorecard, and then a row for each claim."""
+
+from collections.abc import Iterator, Sequence
+
+from ..terminal import parameter_count
+from .judged import Judged
+from .sentences import on_claims, on_controls, on_knowledge
+from .subjects import Subject
+from .verdicts import Verdict
+from .wording import brief, key_to, listed, part_in_words, unmet_in_words, words_for, wrapped
+
+_ROOM_FOR_GISTS = 125
+_MOST_NOTES = 2
+
+
+def lines(judged: Judged, width: int, *, verbose: bool = False, news: Sequence[str] = ()) -> list[str]:
+    """`news` tells what has changed since a baseline, and then comes first."""
+    subject = judged.subject
+    if subject is None and not (
+        verbose or any(each.finding is not None or each.error for each in judged.verdicts)
+    ):
+        return []
+    opening = [*([] if news else [on_knowledge(judged)]), on_claims(judged), on_controls(judged)]
+    text = [*wrapped([_heading(subject) if subject else f"{judged.label}:"], width), *news]
+    if subject:
+        text += wrapped([" ".join(filter(None, opening))], width, "")
+        text += _remarks(subject, width, verbose)
+        if card := subject.scorecard:
+            text += str(card).splitlines() if verbose else card.lines(width)
+        text.append("")
+    rows = list(_in_full(judged, width) if verbose else _rows(judged, width))
+    return [*text, *rows, *wrapped(filter(None, [key_to("\n".join(rows))]), width)]
+
+
+def _heading(subject: Subject) -> str:
+    info, model = subject.run.info, subject.run.info["model"]
+    only = f", judged on {listed(subject.domains)}" if subject.domains else ""
+    where = f"{info.get('precision')} on {info['hardware'].get('device')}"
+    return (
+        f"{subject.label}: {parameter_count(model['parameters'])} parameters, {model['layers']} layers, "
+        f"{info['queries']['measured']} queries{only}, {where}"
+    )
+
+
+def _remarks(subject: Subject, width: int, verbose: bool) -> Iterator[str]:
+    yield from wrapped((f"Warning: {each}" for each in subject.run.info["warnings"]), width)
+    notes = subject.run.info["notes"]
+    shown = notes if verbose else notes[:_MOST_NOTES]
+    yield from wrapped((f"Note: {each}" for each in shown), width)
+    if notes != shown:
+        yield f"The report has {len(notes) - len(shown)} more of these notes."
+
+
+def _rows(judged: Judged, width: int) -> Iterator[str]:
+    leads = judged.leads
+    names = max((len(each.claim.name) for each in leads), default=0)
+    gists = max((len(each.claim.gist) for each in leads), default=0) if width >= _ROOM_FOR_GISTS else 0
+    for lead in leads:
+        start = f"{lead.claim.name:{names}}  " + (f"{lead.claim.gist:{gists}}  " if gists else "")
+        choices = _wordings(lead, [each for each in judged.verdicts if each.claim is lead.claim])
+        fitting = next((each for each in choices if len(start + each) <= width), choices[-1])
+        yield from wrapped([start + fitting], width, " " * min(len(start), width // 2))
+
+
+def _wordings(lead: Verdict, categories: Sequence[Verdict]) -> list[str]:
+    """From the fullest to the shortest."""
+    if lead.finding is None:
+        return [f"{lead.word}: {lead.reason}"]
+    if not lead.holds:
+        unmet = [unmet_in_words(each) for each in lead.finding.unmet]
+        return [f"{lead.word}: {each}" for each in ("; ".join(each[0] for each in unmet), *unmet[0])]
+    figure = f" ({brief(lead.finding.parts[0])})"
+    failing = [
+        each.category or ""
+        for each in categories
+        if each.holds is False and each.category in each.claim.categories
+    ]
+    against = [each.words for each in lead.objections]
+    if failing:
+        against.insert(0, f"not on {listed([words_for(each) for each in failing])}")
+    if not against:
+        survives = ", and survives its controls" if lead.survives else ""
+        return [f"holds{figure}{survives}", f"holds{survives}"]
+    rest = [f" (+{count} more)" if count else "" for count in range(len(against))]
+    some = ["; ".join(against[: len(against) - count]) + more for count, more in enumerate(rest)]
+    return [f"holds{figure}, but {some[0]}", *(f"holds, but {each}" for each in some)]
+
+
+def _in_full(judged: Judged, width: int) -> Iterator[str]:
+    for lead in judged.leads:
+        claim = lead.claim
+        paper = f" The paper (§{claim.section}) found {claim.paper}." if claim.paper else ""
+        text = [f"{claim.name}: {claim.statement}{paper}"]
+        for verdict in (each for each in judged.verdicts if each.claim is claim):
+            text.append(f"  {words_for(verdict.category)}: {verdict.word}{', narrowly' * verdict.borderline}")
+            parts = [verdict.reason] if verdict.finding is None else map(part_in_words, verdict.finding.parts)
+            text += (f"    {each}" for each in parts)
+            text += (f"    {each.control} control: {each.words or each.reason}" for each in verdict.controls)
+        yield from wrapped(text, width)
