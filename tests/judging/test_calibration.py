@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from false_alarms import false_alarms
 from scipy import stats
-from simulation import SIZES, with_effect, with_suppression, without_effect
+from simulation import CONTROLS, NO_EFFECT, SIZES, with_effect, with_suppression, without_effect
+
+from forcedprobe.judging.suite import paper_suite
 
 pytestmark = pytest.mark.simulation
-RUNS = 60
+RUNS, GENERAL_RUNS = 60, 12
 # A test whose true rate is 5% exceeds this in one of a thousand simulations.
 MOST = stats.binom.isf(0.001, RUNS, 0.05) / RUNS
 
@@ -22,9 +25,28 @@ def test_with_no_effect_tests_seldom_fire_and_intervals_cover():
     assert rates["suppression"]["paper"] > MOST  # so the simulation can tell a test that is too eager
 
 
+def test_every_control_seldom_lets_an_artefact_survive():
+    rates = false_alarms(GENERAL_RUNS, pairs=SIZES[100], layers=6)
+    calibrated = {
+        name.partition(",")[0] for name in (*rates, *(f"{claim}: {each.title}" for each, claim in CONTROLS))
+    }
+    beside = [(each, claim) for each in paper_suite().controls for claim in each.of or NO_EFFECT]
+    assert {f"{claim}: {each.title}" for each, claim in beside} <= calibrated
+    assert max(rates.values()) <= stats.binom.isf(0.001, GENERAL_RUNS, 0.05) / GENERAL_RUNS
+    assert np.mean(list(rates.values())) <= 0.05
+
+
 def test_the_papers_effects_are_found():
     rates = with_effect(10)
-    for name in ("commitment", "suppression", "attention", "probe_peak", "probe_selectivity"):
+    for name in (
+        "growing_rotation",
+        "commitment",
+        "suppression",
+        "late_suppression",
+        "attention",
+        "probe_peak",
+        "probe_selectivity",
+    ):
         assert rates[name]["fires"] >= 0.8, name
 
 

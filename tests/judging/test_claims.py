@@ -32,6 +32,15 @@ def sample_with(parameters=7e9, family="llama", **effects):
         ("rotation", "all", {"cosine": (1, 0.83, 0.95)}, True),
         ("rotation", "all", {"cosine": (1, 0.87, 0.95)}, False),
         ("rotation", "all", {"cosine": (0.2, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9)}, False),
+        ("growing_rotation", "all", {"cosine": (1, 0.95, 0.8, 0.7, 0.8, 0.85, 0.9)}, True),
+        ("growing_rotation", "all", {"cosine": (1, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9)}, False),  # widest at once
+        ("growing_rotation", "all", {"cosine": (1, 0.6)}, False),  # widest at the end
+        ("growing_rotation", "all", {"cosine": (1, 0.7, 0.699, 0.7, 0.8, 0.8, 0.8)}, False),
+        ("late_suppression", "all", {"kappa_incorrect": (0.5, 0.5, 0.5, 0.45, 0.4, 0.2, 0.25)}, True),
+        ("late_suppression", "all", {"kappa_incorrect": (0.5, 0.05, 0.2, 0.3, 0.4, 0.45, 0.49)}, False),
+        ("late_suppression", "all", {"kappa_incorrect": (0.5, 0.5, 0.5, 0.4, 0.2, 0.3, 0.3)}, False),
+        ("late_suppression", "all", {"kappa_incorrect": (0.9, 0.55)}, False),  # never below a half
+        ("late_suppression", "all", {"kappa_incorrect": 0.2}, False),  # as low from the start
         ("mid_depth_divergence", "all", {"tau": DIP}, True),
         ("mid_depth_divergence", "all", {"tau": (0.9, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)}, False),
         ("mid_depth_divergence", "all", {"tau": (0.9, 0.9, 0.8, 0.7, 0.5, 0.8, 0.9)}, False),
@@ -104,10 +113,10 @@ def test_what_cannot_be_decided_says_why():
         ("isometry", few, "4 of the 5 groups"),
         ("probe_peak", few, "no probes"),
         ("domain_transfer", few, "two domains"),
-        ("early_commitment", planted(pairs={"DC": 6}, layers=2), "no NEU queries"),
+        ("early_commitment", planted(pairs={"DC": 6}, layers=2), "no neutral queries"),
         ("commitment", planted(pairs={"DC": 6}, layers=2), "needs 3 layers"),
         ("domain_transfer", sample_with().where(domains=["a"]), "two domains"),
-        ("null", sample_with(), "only to Qwen2"),
+        ("null", sample_with(), "only for Qwen2"),
         ("scale", [sample_with(), sample_with(1e9)], "3 sizes"),
         ("scale", [sample_with(), sample_with(1e9), planted(pairs={"DC": 6}, parameters=5)], "differ"),
     ]
@@ -135,6 +144,24 @@ def test_null_is_not_granted_for_what_was_not_measured(tau, holds):
 def test_n_counts_the_queries_behind_the_figure(claim, category, pairs):
     row = CLAIMS[claim].judge(sample_with().where(category)).as_row()
     assert (row["n"], row["groups"]) == (2 * pairs, pairs)
+
+
+def test_negations_and_habits_are_left_out_of_the_claims():
+    run = planted_run(Effects(cosine=0.7, noise=0.2), pairs=PAIRS, layers=3)
+    names = {"CTRL": "NEGATED", "NEU": "HABIT"}
+    run = changed(run, displacement_cosine=lambda t: t.displacement_cosine.where(t.category == "DC", -1))
+    sample = Sample.of(replace(run, queries=run.queries.replace({"category": names})))
+    headline = CLAIMS["rotation"].judge(sample).parts[0]
+    assert (sample.categories, headline.size) == (["DC"], (48, 24))
+    assert headline.observed == pytest.approx(0.7, abs=0.02)
+
+
+def test_the_worst_query_is_the_one_that_goes_against_the_claim():
+    run = sample_with(cosine=0.7).arrays.run
+    against = run.table["query_id"].isin(["DC-003-1", "NEU-001-0"])
+    sample = Sample.of(changed(run, displacement_cosine=lambda t: t.displacement_cosine.mask(against, 0.99)))
+    worst = CLAIMS["rotation"].judge(sample).worst
+    assert (worst.ids[0], worst.values[0], len(worst.ids)) == ("DC-003-1", 0.99, 78)
 
 
 def test_what_the_paper_predicts():

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from planted import CLAIMS, Effects, changed, judge_control, planted, planted_run
+from planted import CLAIMS, Effects, changed, judge_control, knowing, planted, planted_run
 
 from forcedprobe.benchmark import test_7_controls as controls
 from forcedprobe.benchmark import test_8_word_choice as word_choice
 from forcedprobe.benchmark import test_9_permutation as permutation
+from forcedprobe.judging.differences import Pattern, pattern_of
 from forcedprobe.judging.sample import Sample
 from forcedprobe.stats.undecided import Undecided
 
@@ -16,6 +17,7 @@ ECHO = {"kappa_correct": 0.8, "kappa_incorrect": 0.2}
 KNOWLEDGE = {"kappa_correct": 0.8, "kappa_incorrect": 0.6}
 ANY_LABEL = {"truth": 2, "truth_in_neu": True}
 ALIKE = {"likeness_shift": (0, 0, 0.05), "carry": 4}
+UNCLEAR = controls.ON_KNOWING[Pattern.UNCLEAR]
 
 
 def sample_with(**effects):
@@ -54,7 +56,7 @@ def sample_with(**effects):
         (permutation.test_shuffled_selectivity, "probe_selectivity", None, {"truth": 2}, ANY_LABEL),
         (permutation.test_exchanged_transfer, "domain_transfer", None, {"truth": 1}, {}),
     ],
-    ids=lambda value: getattr(value, "__name__", ""),
+    ids=lambda value: getattr(value, "name", ""),
 )
 def test_control(control, claim, category, survivor, artefact):
     for effects, survives in ((survivor, True), (artefact, False)):
@@ -70,7 +72,7 @@ def test_spread_counts_values_and_queries_apart():
     run = changed(planted_run(**DESIGN), eta=lambda table: np.where(table.layer == 2, 1.1, 1.0))
     finding, says = judge_control(controls.test_spread, "isometry", Sample.of(run))
     assert [part.observed for part in finding.parts[:2]] == [0.75, 0]
-    assert says == "75% of single values lie within 3%"
+    assert says == "75% of single values do"
 
 
 def test_the_artefacts_do_fool_the_claims():
@@ -111,7 +113,10 @@ def test_coupling_against_exchanged_labels(kappa, survives):
 
 def test_untrained():
     rotated, still = sample_with(cosine=0.7), sample_with(cosine=0.95)
-    for twin, survives, words in ((rotated, False, "also without training"), (still, True, "needs training")):
+    for twin, survives, words in (
+        (rotated, False, "an untrained copy shows it too"),
+        (still, True, "needs training"),
+    ):
         finding, says = judge_control(controls.test_untrained, "rotation", rotated, twin)
         assert (finding.holds, says) == (survives, words)
 
@@ -121,24 +126,60 @@ def test_known_facts():
     known = run.table["group"].str[-1].astype(int) % 2 == 0
     swing = np.where(run.table["group"].str[-1].isin(["0", "1"]), 0.4, -0.1)
     swing -= pd.Series(swing).groupby([known, run.table["category"]]).transform("mean")
-    run = changed(run, kappa_query=np.where(known, 0.9, 0.1))
+    run = knowing(run, known)
     for cosine, survives, words in (
-        (np.where(known, 0.6, 0.95), True, "on known facts only"),
-        (0.7, False, "on unknown facts too"),
-        (np.where(known, 0.849, 0.851) + swing, None, "known facts (n = 46) not told from the rest"),
+        (np.where(known, 0.6, 0.95), True, "holds only on facts that it knows"),
+        (0.7, False, "facts it gets wrong show it too"),
+        (np.where(known, 0.849, 0.851) + swing, None, UNCLEAR),
     ):
         sample = Sample.of(changed(run, displacement_cosine=cosine))
         finding, says = judge_control(controls.test_known_facts, "rotation", sample)
         assert (finding.holds, says) == (survives, words)
 
 
-def test_a_stronger_figure_on_known_facts_is_never_called_absent_there():
-    run = planted_run(Effects(kappa_correct=(0.5, 0.6), noise=0.1), **DESIGN)
+def test_a_preference_that_is_only_noise_does_not_make_a_claim_need_known_facts():
+    """The halves are split by the lens, so any preference that lingers sets their readings apart."""
+    survived = []
+    for seed in range(4):
+        sample = planted(Effects(kappa_correct=(0.3, 0.5), carry_over=1), seed=seed, twins=False, layers=4)
+        halves = [CLAIMS["commitment"].judge(sample.knowing(side)) for side in (True, False)]
+        assert pattern_of(*halves) is Pattern.FIRST_ONLY
+        survived.append(judge_control(controls.test_known_facts, "commitment", sample)[0].holds)
+    assert survived == [None] * 4
+
+
+def test_commitment_that_does_need_known_facts_is_found():
+    run = planted_run(Effects(kappa_correct=(0.5, 0.8), noise=0.3), **DESIGN)
     known = run.table["group"].str[-1].astype(int) % 2 == 0
-    falling = np.where(known, 0.99 - run.table["layer"] / 100, run.table["kappa_correct"])
-    sample = Sample.of(changed(run, kappa_query=np.where(known, 0.9, 0.1), kappa_correct=falling))
-    finding, says = judge_control(controls.test_known_facts, "commitment", sample)
-    assert (finding.holds, says) == (None, "known facts (n = 46) not told from the rest")
+    other = planted_run(Effects(noise=0.3), **DESIGN).table
+    lens = {name: run.table[name].where(known, other[name]) for name in ("kappa_correct", "z_correct")}
+    sample = Sample.of(knowing(changed(run, **lens), known))
+    assert judge_control(controls.test_known_facts, "commitment", sample)[0].holds is True
+
+
+def test_verdicts_that_differ_by_luck_do_not_show_that_training_is_needed():
+    """Both curves are flat, at different heights, and one happens to be lowest at mid-depth."""
+    flat = [planted(Effects(tau=0.5 + seed / 20), seed=seed, **DESIGN) for seed in range(6)]
+    verdicts = {CLAIMS["mid_depth_divergence"].judge(each).holds: each for each in flat}
+    finding, _ = judge_control(
+        controls.test_untrained, "mid_depth_divergence", verdicts[True], verdicts[False]
+    )
+    assert finding.holds is None
+
+
+def test_extremes_on_either_side_of_one_are_not_taken_for_a_difference():
+    within, beyond = (
+        sample_with(eta=eta, noise=1) for eta in ((1, 0.971, 1, 1.028, 1), (1, 0.971, 1, 1.032, 1))
+    )
+    assert pattern_of(*(CLAIMS["isometry"].judge(each) for each in (within, beyond))) is Pattern.UNCLEAR
+
+
+@pytest.mark.parametrize(("knowledge", "survives"), [(-0.05, False), (-1.5, True)])
+@pytest.mark.parametrize("claim", ["suppression", "late_suppression"])
+def test_knowledge_must_be_a_real_part_of_the_effect(claim, knowledge, survives):
+    sample = sample_with(kappa_correct=0.9, kappa_incorrect=0.1, kappa_shift=(knowledge,) * 3, noise=0.01)
+    finding, _ = judge_control(controls.test_echo_in_suppression, claim, sample)
+    assert (finding.parts[0].holds, finding.holds) == (True, survives)
 
 
 def test_a_liking_for_one_word_is_not_knowledge():

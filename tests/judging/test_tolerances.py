@@ -3,15 +3,16 @@
 import copy
 
 import pytest
-from planted import planted
+from planted import planted_run
 
 from forcedprobe.baselines.drift import drifts
 from forcedprobe.baselines.recording import baseline_of
+from forcedprobe.judging.subjects import Subject
 
 
 @pytest.fixture(scope="module")
 def recorded():
-    return baseline_of(planted(layers=2))
+    return baseline_of(Subject.of(planted_run(layers=2)))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from forcedprobe.commands.test import suite_arguments
 def suite(pytester, monkeypatch):
     """Runs the installed suite in this process, from an empty folder, with no report page."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("COLUMNS", "120")
     # pytester would otherwise unload whatever a run imports, and torch cannot be imported twice.
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda _: None)
     import_module("forcedprobe.fixtures.plugin")

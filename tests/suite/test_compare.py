@@ -1,17 +1,26 @@
-"""`forcedprobe compare` and `forcedprobe report`."""
+"""What `compare` and the regression check say has changed, and which changes fail them."""
 
-import json
 import re
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
-from planted import planted_run
+from planted import Effects, changed, knowing, planted_run
 
+import forcedprobe
+from forcedprobe.baselines.flips import Flip
+from forcedprobe.baselines.knowledge import KnowledgeChange
 from forcedprobe.cli import main
+from forcedprobe.scoring.score import CHANCE, Score
+from forcedprobe.storage.recorded import Condition, Facts, Recorded
 
 
 @pytest.fixture
-def compare(capsys):
+def compare(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
+
     def run(*arguments):
         capsys.readouterr()
         status = main(["compare", *map(str, arguments)])
@@ -20,47 +29,132 @@ def compare(capsys):
     return run
 
 
+@cache
+def model_that_knows(facts):
+    """Of 40 facts."""
+    run = planted_run(Effects(noise=0.1), pairs={"DC": 20}, layers=6)
+    return knowing(run, run.table["query_id"].isin(run.queries["id"][:facts]))
+
+
+def scored(run, truth):
+    scores = [Score(name, chance, truth, truth - 0.03, truth + 0.03, 40) for name, chance in CHANCE.items()]
+    return replace(run, info=run.info | {"scorecard": {"scores": [each.as_json() for each in scores]}})
+
+
+def test_it_leads_with_the_facts_gained_and_lost():
+    comparison = forcedprobe.compare(model_that_knows(22), model_that_knows(37))
+    lines = str(comparison).splitlines()
+    assert lines[0] == "Knowledge: prefers the right answer in 37 of 40 (was 22)."
+    assert lines[1].startswith("  Gained 15")
+    assert lines[2].split(maxsplit=1) == ["DC-011-0", '"Prompt DC-011-0 x11"']
+    assert max(map(len, lines)) <= 80
+    assert comparison.changed is True
+
+
+@pytest.mark.parametrize(("old", "new", "fails"), [(22, 37, False), (37, 22, True), (37, 34, False)])
+def test_a_model_that_is_meant_to_change_fails_only_on_a_significant_loss(suite, pytester, old, new, fails):
+    before, after = (model_that_knows(facts).save(pytester.path / str(facts)) for facts in (old, new))
+    assert forcedprobe.compare(before, after, fail_on="knowledge").changed is fails
+    suite(f"--run={before}", "-k", "test_rotation", "--record-baseline")
+    result = suite(f"--run={after}", "-k", "test_rotation or test_commitment or drift", "--fail-on=knowledge")
+    assert result.ret == fails
+    result.stdout.fnmatch_lines(["planted: *", f"Knowledge: * {new} of 40 (was {old})*"], consecutive=True)
+    assert suite(f"--run={after}", "-k", "test_rotation", "--fail-on=knowledge").ret == fails
+
+
+def test_the_knowledge_gate_needs_a_baseline_that_has_facts(suite, compare):
+    release = Path(__file__).parents[1] / "released/8a595b3"
+    run = release / "runs/trained"
+    assert suite(f"--run={run}", "-k", "drift", "--fail-on=knowledge").ret == 1
+    status, text = compare(next(release.glob("baselines/*")), run, "--fail-on=knowledge")
+    assert (status, "--record-baseline" in text) == (2, True)
+
+
+def test_the_test_of_lost_facts_is_calibrated_where_twins_change_together():
+    random, ids = np.random.default_rng(0), [f"q{each}" for each in range(60)]
+    groups = {name: place // 6 for place, name in enumerate(ids)}
+
+    def drawn(share):
+        return Facts(dict(zip(ids, (random.random(10) < share).repeat(6).tolist(), strict=True)), groups)
+
+    assert np.mean([KnowledgeChange(drawn(0.6), drawn(0.6)).is_loss for _ in range(200)]) <= 0.05
+    assert np.mean([KnowledgeChange(drawn(0.95), drawn(0.1)).is_loss for _ in range(20)]) > 0.9
+
+
+def test_the_first_layer_that_differs_is_found_even_where_changes_cancel_in_the_mean():
+    old = model_that_knows(22)
+    swing = np.where(old.table["query_id"].str.endswith("0"), 0.01, -0.01)
+    new = changed(old, tau=lambda t: t.tau + swing * (t.layer >= 4) + 0.1 * (t.layer == 6))
+    assert "first differs at layer 4" in str(forcedprobe.compare(old, new, fail_on="drift"))
+    assert "Moved most: likeness of the states" in str(forcedprobe.compare(old, new, fail_on="drift"))
+
+
+@pytest.mark.parametrize(
+    ("level", "trend", "firm"),
+    [
+        (Condition(False, 0.53, 0.49, 0.57), Condition(True, 0.9, 0.8, 1.0), False),
+        (Condition(False, 0.45, 0.41, 0.49), Condition(True, 0.9, 0.8, 1.0), True),
+        (Condition(True, 0.55, 0.51, 0.59), Condition(False, 0.78, 0.6, 0.95), False),
+        (Condition(True, 0.55, 0.51, 0.59), Condition(False, -0.5, -0.7, -0.3), True),
+    ],
+)
+def test_a_flip_is_noise_only_if_the_condition_that_turned_barely_moved(level, trend, firm):
+    def row(holds, level, trend):
+        conditions = {"level": level, "trend": trend}
+        return Recorded("c", None, None, holds, False, "level", level.observed, 3, level[2:], conditions)
+
+    old, new = (
+        row(True, Condition(True, 0.55, 0.51, 0.59), Condition(True, 0.9, 0.8, 1.0)),
+        row(False, level, trend),
+    )
+    assert Flip(old, new).is_firm is Flip(new, old).is_firm is firm
+    # A released baseline has the headline figure alone, which can excuse no other condition.
+    assert Flip(replace(old, conditions={}), new).is_firm is (firm or not trend.holds)
+
+
+def test_scores_are_tested_recorded_and_compared(suite, pytester):
+    before, after = (
+        scored(model_that_knows(22), each).save(pytester.path / str(each)) for each in (0.86, 0.5)
+    )
+    result = suite(f"--run={before}", "-k", "scorecard or test_rotation and all", "--record-baseline")
+    result.assert_outcomes(passed=5)
+    result.stdout.fnmatch_lines(["  truth *yes*0.86*"])
+    suite(f"--run={after}", "-k", "test_truth").assert_outcomes(failed=1)
+    comparison = forcedprobe.compare(next(Path("reports/baselines").iterdir()), after)
+    assert comparison.changed
+    assert "truth 0.50 (was 0.86)" in " ".join(str(comparison).split())
+
+
 def test_runs_are_paired_by_query(compare, saved):
     old, new = saved(cosine=0.7), saved(revision="second", cosine=0.71)
     assert compare(old, old, "--fail-on=drift")[0] == 0
     status, text = compare(old, new, "--fail-on=drift")
     assert status == 1
     # Each query moved by the same amount, so pairing leaves the interval no width.
-    assert re.search(r"cosine +0\.0100? \[0\.0100?, 0\.0100?\]", text)
-    assert "revision first → second" in text
+    assert re.search(r"cosine of the moves 0\.0100? \[0\.0100?, 0\.0100?\]", text)
+    assert "revision first to second" in text
+    assert "e-300" not in text
     assert compare(old, new, "--fail-on=drift", "--tolerance=0.02")[0] == 0
 
 
-@pytest.mark.slow
 def test_a_run_is_judged_against_a_baseline(compare, saved, suite):
-    suite(f"--run={saved(cosine=0.7)}", "-k", "rotation", "--record-baseline", "--baselines=old")
-    suite(f"--run={saved(cosine=0.71)}", "-k", "rotation", "--record-baseline", "--baselines=new")
+    suite(f"--run={saved(cosine=0.7)}", "-k", "test_rotation", "--record-baseline", "--baselines=old")
+    suite(f"--run={saved(cosine=0.71)}", "-k", "test_rotation", "--record-baseline", "--baselines=new")
     old, new = (next(Path(folder).iterdir()) for folder in ("old", "new"))
-    assert [compare(old, old)[0], compare(old, new)[0], compare(old, new, "--fail-on=verdict")[0]] == [
-        0,
-        1,
-        0,
-    ]
+    statuses = [compare(old, old)[0], compare(old, new)[0], compare(old, new, "--fail-on=verdict")[0]]
+    assert statuses == [0, 1, 0]
     status, text = compare(old, saved(cosine=0.95), "--fail-on=verdict")
     assert status == 1
-    assert "rotation [DC]: was holds" in text
+    assert re.search(
+        r"rotation on specialist facts held .* now fails: lowest cosine 0.9\d+, needs at most", text
+    )
 
 
 def test_what_cannot_be_compared_is_named(compare, saved, tmp_path):
     assert "had 4 layers and has 3" in compare(saved(), saved(layers=3), "--fail-on=drift")[1]
     fewer = planted_run(pairs={"DC": 6}, layers=4).save(tmp_path / "fewer")
-    _, text = compare(saved(), fewer)
-    assert "Paired on 12 queries, of 54 and 12" in text
-    assert "probe_peak" not in text
+    assert "Paired on 12 queries, of 54 and 12" in compare(saved(), fewer)[1]
     assert compare(saved(), fewer, "--fail-on=verdict")[0] == 2
     status, text = compare(saved(), tmp_path / "nothing")
     assert status == 2
     assert "is not a saved run" in text
-
-
-@pytest.mark.slow
-def test_report_succeeds_whatever_the_verdicts(saved, tmp_path, capfd):
-    assert main(["report", str(saved(cosine=0.95)), f"--out={tmp_path}"]) == 0
-    assert f"Report: {tmp_path / 'index.html'}" in capfd.readouterr().out
-    assert "planted" in (tmp_path / "index.html").read_text("utf-8")
-    assert any(entry["holds"] is False for entry in json.loads((tmp_path / "verdicts.json").read_text()))

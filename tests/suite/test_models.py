@@ -48,9 +48,10 @@ def test_each_model_is_loaded_once_and_its_run_reused(suite, few, loads, verdict
     arguments = ["-m", "gpu", "--model=tiny-qwen2", "--model=tiny-llama", FEW, "--controls", "-k", "rotation"]
     result = suite(*arguments)
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["forcedprobe *: tiny-qwen2, tiny-llama, on *"])
-    assert "training" in verdicts()["rotation", "all"]["control"]
-    suite(*arguments)
+    result.stdout.fnmatch_lines(["forcedprobe *: tiny-qwen2, tiny-llama", "tiny-qwen2: *float32 on *"])
+    assert "untrained" in verdicts()["rotation", "all"]["control"]
+    result.stdout.no_fnmatch_line("Reused*")
+    suite(*arguments).stdout.fnmatch_lines(["Reused a saved run*"] * 2)
     assert loads == ["tiny-qwen2", "tiny-qwen2*", "tiny-llama", "tiny-llama*"]
 
 
@@ -89,7 +90,7 @@ def test_own_categories_are_judged_and_the_rest_skipped_with_reasons(suite, few,
     assert {category for _, category in found} == {None, "all", "law \x1b[31m"}
     assert found["rotation", "law \x1b[31m"]["n"] == len(few)
     assert "keyword" in found["attention", "all"]["reason"]
-    assert found["neu_attenuation", "all"]["reason"] == "no NEU queries"
+    assert found["neu_attenuation", "all"]["reason"] == "no neutral queries"
 
 
 def test_noise_in_one_block_or_a_lost_bos_fails_and_a_rerun_passes(suite, few, pytester):
@@ -122,7 +123,7 @@ def test_noise_in_one_block_or_a_lost_bos_fails_and_a_rerun_passes(suite, few, p
         model.save_pretrained("mine")
         result = suite(*check)
         assert result.ret == 1
-        result.stdout.re_match_lines([r".* at layer [456] was "])
+        result.stdout.re_match_lines([r"Where: first differs at layer 4,"])
 
 
 @pytest.mark.slow
@@ -161,19 +162,39 @@ def test_xdist_loads_each_model_once_and_gives_the_same_results(suite, few, pyte
     assert Path("serial/verdicts.json").read_text() == Path("parallel/verdicts.json").read_text()
 
 
+@pytest.mark.slow
+def test_a_reused_run_needs_no_torch_and_a_closed_pipe_keeps_the_status(suite, few, pytester):
+    arguments = ["--model=tiny-qwen2", FEW, "-k", "test_rotation", "--require-baseline"]
+    suite(*arguments)
+    for library in ("torch", "transformers"):
+        pytester.makepyfile(**{library: "raise SystemExit(99)"})
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        *suite_arguments([*arguments, "-o", "forcedprobe_report=false"]),
+    ]
+    Path("forcedprobe-reports/verdicts.json").unlink()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 1
+    assert json.loads(Path("forcedprobe-reports/verdicts.json").read_text())[0]["holds"] is not None
+
+
 @pytest.mark.parametrize(
     "code",
     [
         "import pytest; assert pytest.main(['--collect-only', '-qq', '-p', 'no:cacheprovider']) == 0",
         "from forcedprobe.cli import main\ntry: main(['--help'])\nexcept SystemExit: pass",
         "from forcedprobe.cli import main\n"
-        "assert main(['test', '--run={run}', '--report-dir={out}', '-k', 'test_rotation']) == 0",
+        "assert main(['test', '--run={run}', '--report-dir={out}', '-k', 'test_rotation']) == 0\n"
+        "assert main(['compare', '{run}', '{run}']) == main(['report', '{run}', '--out={out}']) == 0",
     ],
     ids=["collecting", "help", "judging"],
 )
 @pytest.mark.slow
 def test_torch_is_not_imported(code, saved, tmp_path):
     code = code.format(run=saved().as_posix(), out=tmp_path.as_posix())
-    check = f"{code}\nimport sys; assert 'torch' not in sys.modules"
+    check = f"{code}\nimport sys; assert not {{'torch', 'transformers'}} & set(sys.modules)"
     result = subprocess.run([sys.executable, "-c", check], cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

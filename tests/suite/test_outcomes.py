@@ -20,7 +20,7 @@ def test_a_claim_that_holds_passes_and_is_written_down(suite, saved, verdicts):
     result = suite(f"--run={saved(**HOLDS)}", *ROTATION)
     result.assert_outcomes(passed=1)
     result.stdout.re_match_lines(
-        [r"planted: 7.0B .* New: no baseline", r"rotation +DC +holds .* 0\.\d+ \[.*0.65–0.77"]
+        [r"planted: 7B parameters", r"rotation +.*holds \(lowest cosine 0\.\d+\)", "New: no baseline"]
     )
     entry = verdicts()["rotation", "DC"]
     assert (entry["model"], entry["holds"], entry["n"], entry["groups"]) == ("planted", True, 30, 15)
@@ -40,17 +40,16 @@ def test_an_unpredicted_claim_that_is_false_is_an_xfail(suite, saved):
     suite(f"--run={saved(**FAILS)}", "--category=NEU", "-k", "test_rotation").assert_outcomes(xfailed=1)
 
 
-def test_a_control_selected_without_its_claim_has_a_line_of_its_own(suite, saved):
-    chosen = (f"--run={saved()}", "--category=DC", "-k")
-    line = r"isometry +DC +twins +truth moves length by"
-    suite(*chosen, "twins and isometry").stdout.re_match_lines([line])
-    suite(*chosen, "isometry").stdout.no_re_match_line(line)
+def test_a_control_selected_without_its_claim_is_shown_beside_it(suite, saved):
+    result = suite(f"--run={saved()}", "--category=DC", "-k", "twins and isometry", "-v")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["  specialist facts: holds", "    twins control: being right changes the *"])
 
 
 def test_a_run_that_judges_nothing_fails(suite, saved):
     result = suite(f"--run={saved()}", "-k", "test_null", "-rs")
     result.assert_outcomes(skipped=4)
-    result.stdout.fnmatch_lines(["*applies only to Qwen2*", "Nothing was judged."])
+    result.stdout.fnmatch_lines(["*only for Qwen2*", "Nothing was judged."])
     assert result.ret == 1
 
 
@@ -85,9 +84,9 @@ def test_a_changed_verdict_fails_either_way(suite, saved, old, new):
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
         [
-            "Regression*rotation [[]DC]: was * (lowest cosine 0.* at layer *), now * (lowest cosine 0.*",
-            "Also different: revision first → second.",
-            "*rotation [[]*]: cosine at layer * was 0.*, and is 0.*",
+            "Regression: rotation on specialist facts * (lowest cosine 0.* at layer *), and now *: lowest cos*",
+            "*Moved most: cosine of the moves, 0.* to 0.* at layer *",
+            "Also different: revision first to second.",
         ]
     )
 
@@ -96,7 +95,7 @@ def test_a_borderline_change_only_warns(suite, saved):
     suite(f"--run={saved(cosine=0.8499, noise=1e-4)}", *ROTATION, "--record-baseline")
     result = suite(f"--run={saved(cosine=0.8501, noise=1e-4)}", *ROTATION)
     result.assert_outcomes(xfailed=1)
-    result.stdout.fnmatch_lines(["*VerdictChanged*borderline*"])
+    result.stdout.fnmatch_lines(["Warning: 1 flipped within noise or in a control: rotation."])
 
 
 def test_users_choose_what_to_gate_on(suite, saved):
@@ -119,9 +118,9 @@ def test_a_required_baseline_is_required_whichever_tests_run(suite, saved, optio
 
 def test_a_new_model_stands_beside_the_recorded_ones(suite, saved):
     suite(f"--run={saved('old', **FAILS)}", *ROTATION, "--record-baseline")
-    result = suite(f"--run={saved(**HOLDS)}", *ROTATION)
+    result = suite(f"--run={saved(**HOLDS)}", *ROTATION, "-v")
     result.stdout.re_match_lines(
-        [r"claim +category +planted \(new\) +old", r"rotation +DC +0\.\d+ \+ +0\.9\d+ -"]
+        [r"Beside the recorded models +planted \(new\) +old", r"rotation +0\.\d+ holds +0\.9\d+ fails"]
     )
 
 
@@ -131,12 +130,10 @@ def test_recording_again_lists_changes_and_keeps_other_verdicts_unless_stale(sui
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
     assert baseline_file(pytester).read_text("utf-8") == before
     result = suite(f"--run={saved(**FAILS)}", *ROTATION, "--record-baseline")
-    result.stdout.fnmatch_lines(
-        ["Recorded *: 1 verdicts changed*", "  rotation [[]DC]: was holds*now fails*"]
-    )
+    result.stdout.fnmatch_lines(["Verdicts: 1 changed.", "  rotation on specialist facts held *"])
     rows = json.loads(baseline_file(pytester).read_text("utf-8"))["verdicts"]
     assert [(row["category"], row["holds"]) for row in rows] == [("DC", False)]
-    result.stdout.fnmatch_lines(["  Dropped 3 verdicts*"])
+    result.stdout.fnmatch_lines(["*Dropped 3 verdicts*"])
     assert suite(f"--run={saved(**HOLDS)}", "-k", "test_drift", "--record-baseline").ret == 1
 
 
@@ -150,7 +147,7 @@ def test_a_revision_is_context_unless_several_are_run(suite, saved):
 def test_a_domain_has_its_own_figures_and_baseline(suite, saved, verdicts):
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--domain=a").stdout.fnmatch_lines(
-        ["*judged on a*New: no baseline"]
+        ["*judged on a*", "New: no baseline*"]
     )
     assert verdicts()["rotation", "DC"]["n"] == 10
 
@@ -174,6 +171,50 @@ def test_a_damaged_baseline_is_an_error_and_is_not_replaced(suite, saved, pytest
     assert file.read_text("utf-8") == text
 
 
+def test_a_damaged_baseline_under_another_name_does_not_count_as_new(suite, saved, pytester):
+    suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
+    file = baseline_file(pytester)
+    file.with_name("renamed.json").write_text(file.read_text("utf-8")[:200], "utf-8")
+    suite(f"--run={saved(**HOLDS)}", *ROTATION).assert_outcomes(passed=1)
+    file.unlink()
+    result = suite(f"--run={saved(**HOLDS)}", *ROTATION)
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines(["*renamed.json is damaged*may be this model's baseline*"])
+
+
+def test_curves_that_were_not_checked_are_said_to_be(suite, saved):
+    suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
+    suite(f"--run={saved(cosine=0.71)}", *ROTATION).stdout.fnmatch_lines(["*The curves were not checked."])
+    suite(f"--run={saved(**HOLDS)}", *WITH_DRIFT).stdout.fnmatch_lines(["*No verdict or curve changed."])
+
+
+def test_a_claim_that_the_baseline_does_not_know_is_new_and_fails_nothing(suite, saved):
+    run = f"--run={saved(cosine=(1, 0.6, 0.7, 0.8, 0.9))}"
+    suite(run, "--category=DC", "-k", "test_growing_rotation").assert_outcomes(failed=1)
+    suite(run, *ROTATION, "--record-baseline")
+    result = suite(run, "--category=DC", "-k", "test_growing_rotation", "--require-baseline")
+    result.assert_outcomes(xfailed=1)
+    result.stdout.fnmatch_lines(["New since the baseline: growing_rotation."])
+    suite(run, "--category=CTRL", "-k", "test_rotation", "--require-baseline").assert_outcomes(failed=1)
+
+
+def test_a_control_that_flips_alone_only_warns(suite, saved, pytester):
+    chosen = (
+        f"--run={saved(**HOLDS)}",
+        "--category=DC",
+        "-k",
+        "word_choice_in_rotation",
+        "--require-baseline",
+    )
+    suite(*chosen, "--record-baseline")
+    content = json.loads(baseline_file(pytester).read_text("utf-8"))
+    content["verdicts"][1] |= {"holds": not content["verdicts"][1]["holds"], "borderline": False}
+    baseline_file(pytester).write_text(json.dumps(content), "utf-8")
+    result = suite(*chosen)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["Warning: 1 flipped within noise or in a control: rotation."])
+
+
 def test_a_baseline_saved_on_windows_reads_the_same(suite, saved, pytester):
     suite(f"--run={saved(**FAILS)}", *ROTATION, "--record-baseline")
     file = baseline_file(pytester)
@@ -195,8 +236,8 @@ def test_controls_are_named_beside_each_verdict(suite, saved, verdicts, pytester
     for how in (["--run=runs"], ["--run=runs/trained", "--controls"]):
         result = suite(*how, "--category=DC", "-k", "test_rotation or untrained and rotation")
         result.assert_outcomes(passed=1, xfailed=1)
-        result.stdout.fnmatch_lines(["rotation *holds*but also without training"])
-        assert verdicts()["rotation", "DC"]["control"] == "holds, but also without training"
+        result.stdout.fnmatch_lines(["rotation *holds*but an untrained copy shows it too"])
+        assert verdicts()["rotation", "DC"]["control"] == "holds, but an untrained copy shows it too"
     suite(f"--run={saved()}", "--controls", "-k", "untrained and rotation").stdout.fnmatch_lines(
         ["*no untrained twin*"]
     )
@@ -206,7 +247,7 @@ def test_scale_spans_the_runs(suite, saved, verdicts):
     runs = [f"--run={saved(f'm{size}', size * 1e9, kappa_incorrect=size / 10)}" for size in (1, 2, 3)]
     result = suite(*runs, "-k", "test_scale and models")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*It has no baseline*"])
+    result.stdout.fnmatch_lines(["*-k 'not test_scale' leaves it out*"])
     assert verdicts()["scale", None]["observed"] == pytest.approx(0.2, abs=0.03)
 
 
@@ -226,6 +267,7 @@ def test_junit_carries_the_figures(suite, saved, pytester):
         (["--queries=nowhere.csv"], "nowhere.csv"),
         (["--record-baseline", "--against=gpt2"], "Leave out --against"),
         (["--tolerance=nan"], "must be a finite number"),
+        (["--baselines=typo"], "--baselines names typo, and there is no such folder"),
         (["--device=tpu"], "Unknown device"),
     ],
 )

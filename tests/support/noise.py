@@ -9,7 +9,7 @@ import tempfile
 import forcedprobe
 from forcedprobe.baselines.drift import drifts
 from forcedprobe.baselines.recording import baseline_of
-from forcedprobe.judging.sample import Sample
+from forcedprobe.judging.subjects import Subject
 
 OLD_PROCESSOR = {
     "ATEN_CPU_CAPABILITY": "default",
@@ -34,7 +34,7 @@ def rerun(model, dtype, environment, options):
             check=True,
             capture_output=True,
         )
-        return baseline_of(Sample.of(forcedprobe.load(folder)))
+        return baseline_of(Subject.of(forcedprobe.load(folder)))
 
 
 def with_a_noisy_block(model, dtype):
@@ -52,7 +52,7 @@ def with_a_noisy_block(model, dtype):
                 0.05 * weight.data.std() * torch.randn(weight.shape, generator=noise)
             ).to(weight)
         return baseline_of(
-            Sample.of(forcedprobe.measure(network, tokenizer=checkpoint.tokenizer, dtype=dtype))
+            Subject.of(forcedprobe.measure(network, tokenizer=checkpoint.tokenizer, dtype=dtype))
         )
 
 

@@ -32,6 +32,7 @@ class Effects:
     kappa_incorrect: object = 0.5
     kappa_shift: tuple = (0, 0, 0)  # added to the logits of both answers
     echo_shift: tuple = (0, 0, 0)
+    carry_over: float = 0.0  # how much of the preference before the answer stays in the lens after it
     alpha_gap: object = 0.0
     truth: object = 0.0  # how far right and wrong states lie apart, outside NEU
     truth_by_domain: float = 0.0  # the share of that which is each domain's own
@@ -97,6 +98,8 @@ def planted_run(
         "correct": logit(effects.kappa_correct) + knowledge + echo,
         "incorrect": logit(effects.kappa_incorrect) + knowledge - echo,
     }
+    for answer in ("correct", "incorrect"):
+        z[answer] += effects.carry_over * z["query"][:, -1:]
     alpha, gap = 0.5 + 0.28 * alike(), curve(effects.alpha_gap) + 0.25 * of_the_token() + 0.2 * walk(count)
     alpha[:, 0] = np.nan
     cosine = curve(effects.cosine) + 0.1 * alike()
@@ -170,6 +173,15 @@ def planted(effects=None, **options):
 def changed(run, **columns):
     """The run, with functions of its table in place of some columns."""
     return replace(run, table=run.table.assign(**columns))
+
+
+def knowing(run, right):
+    """The run of a model that prefers the right answer in the rows of its table that `right` marks."""
+    return changed(run, kappa_query=np.where(right, 0.9, 0.1), z_query=np.where(right, 2.2, -2.2))
+
+
+def as_twin(run):
+    return replace(run, info=run.info | {"settings": run.info["settings"] | {"untrained": True}})
 
 
 def judge_control(control, claim, sample, untrained=None):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from planted import AS_IN_THE_PAPER, BUNDLED, CLAIMS, Effects, judge_control, planted
 
-from forcedprobe.benchmark import test_7_controls, test_8_word_choice, test_9_permutation
+from forcedprobe.judging.suite import paper_suite
 from forcedprobe.judging.wording import aligned
 from forcedprobe.stats.undecided import Undecided
 
@@ -17,11 +17,13 @@ NO_EFFECT = {
     "isometry": ("all", 1.0),
     "rotation": ("all", 0.8),
     "mid_depth_divergence": ("all", 0.7),
-    "neu_attenuation": ("DC", 0.0),
     "dc_matches_ctrl": (None, 0.0),
+    "growing_rotation": ("all", 0.8),
+    "neu_attenuation": ("DC", 0.0),
     "commitment": ("all", 0.5),
     "early_commitment": (None, 0.0),
     "suppression": ("all", 0.5),
+    "late_suppression": ("all", 0.5),
     "attention": ("DC", 0.0),
     "probe_peak": ("all", 0.5),
     "probe_selectivity": (None, 0.0),
@@ -29,14 +31,8 @@ NO_EFFECT = {
     "coupling": (None, None),
 }
 # Those that say "there is an effect". The others hold, and rightly, where there is none.
-DETECTING = ["neu_attenuation", *list(NO_EFFECT)[5:]]
-CONTROLS = [
-    (function, claim)
-    for module in (test_7_controls, test_8_word_choice, test_9_permutation)
-    for function in vars(module).values()
-    for claim in getattr(getattr(function, "forcedprobe", None), "of", None) or ()
-    if claim in DETECTING
-]
+DETECTING = list(NO_EFFECT)[4:]
+CONTROLS = [(each, claim) for each in paper_suite().controls for claim in each.of or () if claim in DETECTING]
 SIZES = {300: BUNDLED, 100: {"DC": 30, "CTRL": 11, "NEU": 9}, 50: {"DC": 15, "CTRL": 5, "NEU": 5}}
 # The paper gives no size for early commitment. This shift makes about the r = 0.2 of its NEU attenuation.
 WITH_EFFECTS = replace(AS_IN_THE_PAPER, kappa_shift=(0, 0, -1.3))
@@ -60,19 +56,18 @@ def rates(effects, runs, truths, claims=tuple(NO_EFFECT), **design):
                 continue
             seen[name]["holds"].append(bool(finding))
             seen[name]["observed"].append(finding.parts[0].observed)
-            for part in finding.parts:
-                if part.p is not None:
-                    seen[name]["fires"].append(part.holds)
-                    seen[name]["paper"].append(part.paper_p < 0.05)
+            if tested := [part for part in finding.parts if part.p is not None]:
+                seen[name]["fires"].append(all(part.holds for part in tested))
+                seen[name]["paper"].append(all(part.paper_p < 0.05 for part in tested))
             if name == "domain_transfer":
                 seen[name]["paper"].append(finding.details["p"] < 0.05)
             if truths.get(name) is not None:
                 low, high = finding.parts[0].interval
                 seen[name]["covers"].append(low <= truths[name] <= high)
-            for function, claim in CONTROLS:
-                if claim == name and (design.get("twins", True) or function.forcedprobe.title != "twins"):
-                    survives = bool(judge_control(function, claim, sample)[0])
-                    seen[f"{name}: {function.forcedprobe.title}"]["fires"].append(survives)
+            for control, claim in CONTROLS:
+                if claim == name and (design.get("twins", True) or control.title != "twins"):
+                    survives = bool(judge_control(control, claim, sample)[0])
+                    seen[f"{name}: {control.title}"]["fires"].append(survives)
     return {
         name: {kind: float(np.mean(each)) for kind, each in kinds.items()} for name, kinds in seen.items()
     }

@@ -1,0 +1,151 @@
+"""pytest, the commands and Python give the same verdicts, on the paper's claims and on a user's own."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from planted import as_twin, planted_run
+
+import forcedprobe
+from forcedprobe.cli import main
+from forcedprobe.commands.test import suite_arguments
+
+RELEASED_RUNS = Path(__file__).parents[1] / "released/8a595b3/runs"
+GUIDE = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+MINE = re.search(r"```python\n(# mine\.py.*?)```", GUIDE, re.DOTALL)[1]
+HEAD = "from forcedprobe import claim, control\n"
+BODY = "(sample, verdict):\n    assert verdict(sample.curve('tau').final.above(0))\n"
+
+
+@pytest.fixture(scope="module")
+def judged():
+    return forcedprobe.judge(RELEASED_RUNS)
+
+
+def test_python_pytest_and_the_report_command_agree(judged, suite, verdicts, pytester, monkeypatch, capsys):
+    suite(f"--run={RELEASED_RUNS}")
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert main(["report", str(RELEASED_RUNS), "--out=report"]) == 0
+    assert str(judged) in capsys.readouterr().out
+    assert "tiny-llama" in Path("report/index.html").read_text("utf-8")
+    table = judged.table.astype(object).where(judged.table.notna(), None)
+    assert list(table) == [
+        "model",
+        "claim",
+        "category",
+        "holds",
+        "observed",
+        "low",
+        "high",
+        "n",
+        "failed_controls",
+    ]
+    ours = {
+        (row.claim, row.category): (row.holds, row.observed, row.failed_controls)
+        for row in table.itertuples()
+    }
+    for folder in ("forcedprobe-reports", "report"):
+        assert ours == {
+            cell: (
+                entry["holds"],
+                entry["observed"],
+                ", ".join(each["control"] for each in entry["controls"] if each["survives"] is False),
+            )
+            for cell, entry in verdicts(folder).items()
+        }
+
+
+@pytest.mark.parametrize("columns", [80, 100, 160])
+def test_the_summary_is_short_fits_the_terminal_and_has_no_symbols(judged, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    lines = str(judged).splitlines()
+    assert len(lines) <= 30
+    assert max(map(len, lines)) <= columns
+    assert not re.search(r"[τηκασρ~!]|\b(DC|CTRL|NEU|L)\b", str(judged))
+    assert re.match(r"It prefers the right answer in \d+ of 66 facts", lines[1])
+    rows = lines[lines.index("") + 1 :]
+    assert [row.split()[0] for row in rows] == [each.claim.name for each in judged.models[0].leads]
+
+
+def test_the_verbose_summary_explains_its_symbols(judged):
+    text = " ".join(judged.summary(verbose=True).split())
+    assert all(f"{symbol} is " in text for symbol in ("τ", "η", "κ+", "κ−", "α", "NEU"))
+
+
+def test_a_failure_names_the_condition_that_failed_and_not_the_headline(saved):
+    text = str(forcedprobe.judge(saved(kappa_correct=(0.9, 0.7))))
+    assert re.search(r"\ncommitment .* fails: correlation with depth -1.000, needs above 0.8", text)
+
+
+def test_a_users_claim_gets_the_general_controls_and_their_own(suite, verdicts, pytester):
+    file = pytester.makepyfile(mine=MINE)
+    result = suite(file, f"--run={RELEASED_RUNS}", "-k", "reconvergence")
+    assert sum(result.parseoutcomes().values()) - result.parseoutcomes()["deselected"] == 4
+    entry = verdicts()["reconvergence", None]
+    assert [each["control"] for each in entry["controls"]] == ["untrained", "known_facts", "already_alike"]
+    assert result.ret == (entry["holds"] is False)
+    (row,) = (
+        forcedprobe.judge(RELEASED_RUNS, claims=file).table.query("claim == 'reconvergence'").itertuples()
+    )
+    assert row.observed == entry["observed"]
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (
+            f"@claim()\ndef test_rotation{BODY}",
+            "two claims named 'rotation', in test_1_geometry.py and mine.py",
+        ),
+        (
+            f"@control('c', of=['rotaton'])\ndef test_c{BODY}",
+            "'c' in mine.py is of an unknown claim, 'rotaton'",
+        ),
+        (f"@control('echo')\ndef test_c{BODY}", "two controls of commitment named 'echo'"),
+        ("@claim\ndef test_mine(sample, verdict):\n    pass", "called verdict.. 0 times"),
+        ("@claim\ndef test_mine(sample, verdict):\n    verdict(True)", "takes figures with a threshold"),
+        ("@claim\ndef test_mine(run, verdict):\n    pass", "takes 'run', but can only take sample, verdict"),
+    ],
+)
+def test_a_mistake_in_a_users_file_is_named(suite, saved, pytester, code, message):
+    file = pytester.makepyfile(mine=HEAD + code)
+    with pytest.raises(forcedprobe.ForcedProbeError, match=message):
+        forcedprobe.judge(planted_run(pairs={"DC": 2}, layers=2), claims=file)
+    result = suite(file, f"--run={saved()}", "-k", "mine")
+    assert result.ret not in (0, pytest.ExitCode.NO_TESTS_COLLECTED)
+    assert re.search(message, result.stdout.str() + result.stderr.str())
+
+
+def test_a_twin_must_be_the_runs_own():
+    run, other = (planted_run(pairs={"DC": 2}, layers=2, name=name) for name in ("one", "other"))
+    assert forcedprobe.judge(run, untrained=as_twin(run)).models[0].has_untrained_control
+    assert list(forcedprobe.judge([run, other, as_twin(run)]).table["model"].unique()) == [
+        "one",
+        "other",
+        "all models",
+    ]
+    with pytest.raises(forcedprobe.ForcedProbeError, match="differ in their model"):
+        forcedprobe.judge(run, untrained=as_twin(other))
+    with pytest.warns(UserWarning, match="not measured with untrained=True"):
+        forcedprobe.judge(run, untrained=other)
+
+
+@pytest.mark.slow
+def test_verdicts_survive_optimized_python_and_xdist(saved, pytester):
+    file = pytester.makepyfile(mine=MINE)
+    arguments = [
+        str(file),
+        f"--run={saved()}",
+        "-k",
+        "reconvergence or test_rotation",
+        "-n2",
+        "--assert=rewrite",
+    ]
+    pytester.run(
+        sys.executable, "-O", "-m", "pytest", *suite_arguments([*arguments, "-o", "forcedprobe_report=0"])
+    )
+    entries = json.loads(Path("forcedprobe-reports/verdicts.json").read_text("utf-8"))
+    assert {each["claim"] for each in entries if each["holds"] is not None} == {"rotation", "reconvergence"}
