@@ -280,6 +280,18 @@ def test_keys_that_could_count_from_0_or_1_are_never_read_in_silence():
     assert read(rows, columns={"index1": "answer"})[0][0][1] == "x"
 
 
+def test_initials_are_no_letters_in_a_file_without_letters():
+    rows = [{"question": "By", "choices": ["A. Smith", "B. Jones"], "answer": 0}]
+    rows += [QUIZZES["index"](*each) for each in ASKED]
+    assert read(rows)[0] == [("By", "A. Smith", "B. Jones"), *EXPECTED]
+
+
+def test_no_break_spaces_are_spaces():
+    assert read(statements("Old\xa0cats purr.", false=["Old cats\xa0bark."]))[0] == [
+        ("Old cats", "purr", "bark")
+    ]
+
+
 def test_a_choice_that_repeats_the_right_one_is_not_made_wrong():
     queries, told = read([{"question": "Snow is", "choices": ["white", "red", "white"], "answer": "A"}])
     assert queries == [("Snow is", "white", "red")]
@@ -295,6 +307,11 @@ def test_a_choice_that_repeats_the_right_one_is_not_made_wrong():
         ),
         ([{"question": "Q", "choices": ["x", "y"], "answer": -1}], "row 1: answer names no choice"),
         ([{"question": "Q", "choices": ["x", "y"], "answer": "x", "answer_idx": "B"}], "two ways"),
+        (
+            [{"question": "Q", "choices": ["x", "y"], "answer": key, "label": 0} for key in "xyz"],
+            "row 3: read as the",
+        ),
+        ([{"correct": "Paris", "incorrect": "Rome"}], "no column named 'prompt'"),
         ([{"question": "Q", "choices": ["x", "y"]}], "--column=key=YOURS"),
         ([{"question": "Q", "choices": "['x', 'y'", "answer": 0}], "choices is not a list"),
         ([{"statement": "Cats purr.", "label": "maybe"}], "label is 'maybe', not 1 or 0"),

@@ -168,6 +168,26 @@ def test_groups_that_twins_join_are_named():
         assert {query.group for query in load_queries(rows, twin=True)} == {"Norway"}
 
 
+def test_facts_with_nothing_in_common_are_paired_with_a_warning():
+    rows = [
+        {"question": "Who wrote Emma?", "answer": "Austen"},
+        {"question": "Name Peru's capital.", "answer": "Lima"},
+    ]
+    with pytest.warns(UserWarning, match="taken to be of one relation"):
+        assert [query.incorrect for query in load_queries(rows, twin=True)] == ["Lima", "Austen"]
+
+
+def test_statements_with_no_partner_are_facts():
+    words = {"perro": ("dog", 1), "gato": ("cat", 1), "sol": ("moon", 0)}
+    rows = [
+        {"statement": f"The word '{word}' means '{to}'.", "label": label}
+        for word, (to, label) in words.items()
+    ]
+    with pytest.raises(ForcedProbeError, match="pass --twin"):
+        load_queries(rows)
+    assert [query.incorrect for query in load_queries(rows, twin=True)] == ["'cat'", "'dog'"]
+
+
 def test_twins_that_exist_are_kept():
     assert load_queries(twin=True) == load_queries()
 

@@ -14,8 +14,8 @@ from .records import MOST_CHARACTERS, BadRow
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # With the words that spreadsheets write in other languages.
-_TRUE = re.compile(r"1(\.0)?|true|t|yes|y|correct|right|supports|wahr|vrai|verdade(ro|iro)|vero|waar")
-_FALSE = re.compile(r"0(\.0)?|false|f|no|n|incorrect|wrong|refutes|falsch|faux|falso|onwaar")
+_TRUE = re.compile(r"1(\.0+)?(e\+0+)?|true|t|yes|y|correct|right|supports|wahr|vrai|verdadero|vero")
+_FALSE = re.compile(r"0(\.0+)?(e\+0+)?|false|f|no|n|incorrect|wrong|refutes|falsch|faux|falso")
 
 
 def is_blank(value: object) -> bool:

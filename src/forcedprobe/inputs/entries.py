@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from ..errors import ForcedProbeError
 from .categories import SCORECARD_ONLY
 from .cells import as_category, as_keywords, as_label, as_text, is_blank
-from .columns import Header
+from .columns import REQUIRED, Header
 from .grouping import Entry
 from .query import Query
 from .records import MOST_RECORDS, BadRow, Record, Table, check_size
@@ -44,7 +44,7 @@ def parse(table: Table, columns: Mapping[str, str], *, twin: bool) -> tuple[list
         shapes.append(str(layout))
         others += map(how_to_choose, rivals)
         unread += [name for name in header.names.values() if not layout.reads(name)]
-        # Labels change the hash, by which baselines know a fixed layout's queries.
+        # Baselines know a fixed layout's queries by their hash, so those stay exactly as they are written.
         defaults = table.labels_by_file.get(file, {}) if twin or not layout.is_fixed else None
         if file_rows := [Row(each, layout.columns) for each in sound[file]]:
             entries += _entries(layout.convert(file_rows, table), defaults, table)
@@ -83,19 +83,17 @@ def _entry(draft: Draft, defaults: Mapping[str, str] | None) -> Entry:
         as_label(draft.cells.get(each), each) for each in ("relation", "subject", "family")
     )
     query = _query(draft.cells, draft.required)
-    if defaults is not None:
-        query = replace(
-            query,
-            id=f"{draft.places[0].file}:{query.id}" if defaults and query.id else query.id,
-            domain=query.domain or relation or defaults.get("domain", ""),
-            category=_scorecard_spelling(query.category) or defaults.get("category", ""),
-        )
     also_right = tuple(as_label(each, "an answer") for each in draft.cells.get("also_right", ()))
-    return Entry(query, draft.places, family, relation, subject, also_right)
-
-
-def _scorecard_spelling(category: str) -> str:
-    return category.upper() if category.upper() in SCORECARD_ONLY else category
+    entry = Entry(query, draft.places, family, relation or query.domain, subject, also_right)
+    if defaults is None:
+        return entry
+    category = query.category.upper() if query.category.upper() in SCORECARD_ONLY else query.category
+    return entry.but(
+        id=f"{draft.places[0].file}:{query.id}" if defaults and query.id else query.id,
+        domain=query.domain or relation or defaults.get("domain", ""),
+        category=category or defaults.get("category", ""),
+        **{field: getattr(query, field).replace("\N{NO-BREAK SPACE}", " ") for field in REQUIRED},
+    )
 
 
 def _query(cells: Mapping[str, Any], required: tuple[str, ...]) -> Query:

@@ -18,7 +18,7 @@ class Entry:
     query: Query
     places: tuple[Place, ...]
     family: str = ""  # shared by wordings of one fact, which are one group unless the file gives groups
-    relation: str = ""
+    relation: str = ""  # as the row names it, in `relation` or else in `domain`
     subject: str = ""
     also_right: tuple[str, ...] = ()
 

@@ -23,12 +23,12 @@ class Matcher:
             self._holds[fact.subject] |= answers
 
     def pairs(self, facts: Sequence[Fact]) -> Iterator[tuple[Fact, Fact]]:
-        has_frames = any(any(fact.frame) for fact in facts)
+        framed = {fact.relation for fact in facts if any(fact.frame)}
         likenesses: list[Callable[[Fact], Hashable]] = [  # closest first; a false value sits the round out
             _both_answers,
             lambda fact: fact.entry.query.group,
             lambda fact: any(fact.frame) and fact.frame,
-            lambda fact: bool(fact.entry.relation or fact.entry.query.domain or not has_frames),
+            lambda fact: bool(fact.entry.relation) or fact.relation not in framed,
         ]
         waiting = dict.fromkeys(sorted(facts, key=lambda fact: fact.rank))
         for likeness in likenesses:

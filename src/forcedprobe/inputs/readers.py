@@ -87,8 +87,10 @@ def read_source(
     if not entries and not parsing.rows:
         raise ForcedProbeError(f"{table.name}: no queries, only column names.")
     if not entries:
-        advice = "To read it another way, name its columns, as in --column=prompt=YOURS."
-        if not twin and any(shape.startswith("statements") for shape in parsing.shapes):
+        advice = "To read it another way, name its columns with --column=OURS=YOURS."
+        if any(shape.startswith("two whole") for shape in parsing.shapes):
+            advice = "If these are answers, it has no column named 'prompt': pass --column=prompt=YOURS."
+        elif not twin and any(shape.startswith("statements") for shape in parsing.shapes):
             advice = "To pair true statements that follow one pattern, pass --twin."
         told = " ".join([*_in_short(table.notes), advice])
         raise ForcedProbeError(

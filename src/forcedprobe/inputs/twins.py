@@ -11,6 +11,8 @@ from .query import Query
 from .records import Table
 from .relations import Fact, as_facts, has_negation
 
+_NO_TWIN = "no twin, as no other fact of its domain or wording is left whose answer is wrong for it"
+
 
 def twin_pairs(queries: Iterable[Query]) -> Iterator[tuple[Query, Query]]:
     """Two prompts of one group and category, with their answers exchanged."""
@@ -33,18 +35,16 @@ def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
     usable, reasons = _usable([fact for fact in facts if fact.entry.query.id not in kept])
     matcher = Matcher(facts, kept.values())
     pairs = list(matcher.pairs(usable))
-    # Beside plain facts, a negation that passed for one would turn the scores over.
-    negated = NEGATED if not all(fact.is_negated for fact in facts) else ""
+    has_plain_facts = not all(fact.is_negated for fact in facts)
     twinned = {}
     for fact, twin in (*pairs, *(pair[::-1] for pair in pairs)):
-        query = fact.entry.query
-        right, wrong = (twin.answer, fact.answer) if fact.is_negated else (fact.answer, twin.answer)
-        category = query.category or (negated if fact.is_negated else "")
-        if category != query.category:
-            table.notes[f'Prompts with a "not" and no category, marked as {NEGATED}'].append(str(fact.entry))
-        group = min(query.group, matcher.joined.get(query.group, query.group))
-        twinned[query.id] = fact.entry.but(correct=right, incorrect=wrong, category=category, group=group)
-
+        group = fact.entry.query.group
+        entry = _exchanged(fact, twin, table).but(group=min(group, matcher.joined.get(group, group)))
+        # A negation that passed for a fact would turn the scores over.
+        if fact.is_negated and has_plain_facts and not entry.query.category:
+            table.notes[f'Prompts with a "not" and no category, marked as {NEGATED}'].append(str(entry))
+            entry = entry.but(category=NEGATED)
+        twinned[entry.query.id] = entry
     for one, other in matcher.joined.items():
         if one < other and not ids.issuperset((one, other)):
             table.notes["Groups that hold each other's twins, and so become one"].append(f"{one} and {other}")
@@ -61,7 +61,13 @@ def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
     return result
 
 
-_NO_TWIN = "no twin, as no other fact of its domain or wording is left whose answer is wrong for it"
+def _exchanged(fact: Fact, twin: Fact, table: Table) -> Entry:
+    right, wrong = (twin.answer, fact.answer) if fact.is_negated else (fact.answer, twin.answer)
+    if not fact.entry.relation and not any(fact.frame) and wrong != fact.entry.query.incorrect:
+        table.notes["Facts with no domain or shared wording, taken to be of one relation"].append(
+            str(fact.entry)
+        )
+    return fact.entry.but(correct=right, incorrect=wrong)
 
 
 def _with_negations_beside_their_facts(facts: Sequence[Fact]) -> list[Fact]:

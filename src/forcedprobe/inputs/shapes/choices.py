@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -10,7 +11,7 @@ from ..columns import KEY_FORMS, Header, column_key
 from ..records import BadRow, Table
 from .keys import Question, right_choices
 from .layout import QUESTIONS, Draft, Layout, NoQuery, Row, each_row, for_each_wrong
-from .options import choices_in, separate_columns
+from .options import Choices, choices_in, separate_columns, without_empty_end
 from .splitting import words_of
 
 _CONTEXTS = "context ctx passage article story paragraph premise startphrase sentence"
@@ -57,9 +58,9 @@ def find_distractors(header: Header) -> Layout | None:
         def read(row: Row) -> list[Draft]:
             cell = row.cell(wrong[0])
             is_one = len(wrong) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
-            answers = [cell.strip()] if is_one else list(choices_in(row, wrong).texts)
+            answers = Choices((cell.strip(),)) if is_one else choices_in(row, wrong)
             right = as_text(row.cell(row.columns["correct"]), row.columns["correct"]).strip()
-            return for_each_wrong(row, table, _prompt(row), [right], _without_empty_end(answers))
+            return for_each_wrong(row, table, _prompt(row), [right], answers.as_written or answers.texts)
 
         return chain.from_iterable(each_row(rows, table, read))
 
@@ -82,17 +83,21 @@ def _prompt(row: Row) -> str:
     return question if context in question else f"{context} {_ASKED.get(question, question)}"
 
 
-def _without_empty_end(texts: Sequence[str]) -> list[str]:
-    """A question with fewer choices than the file has columns is no oddity."""
-    return list(texts[: max((at + 1 for at, text in enumerate(texts) if text), default=0)])
-
-
 def _keyed(
     columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table
 ) -> Iterator[Draft]:
-    questions = list(each_row(rows, table, lambda row: Question.read(row, choices_in(row, columns), keys)))
-    if not questions:
+    def question_in(row: Row) -> Question:
+        choices = choices_in(row, columns, has_key=bool(keys))
+        return Question(row, choices, {name: as_label(row.cell(name), name) for name in keys})
+
+    if not (questions := list(each_row(rows, table, question_in))):
         return
+    # Where few rows have them, they are no letters but text, as in "A. Smith" and "B. Jones".
+    if sum(bool(each.choices.as_written) for each in questions) <= len(questions) / 2:
+        questions = [
+            replace(each, choices=Choices(each.choices.as_written)) if each.choices.as_written else each
+            for each in questions
+        ]
     if keys:
         places = right_choices(questions, form, table, is_list=len(columns) == 1 or columns[0].endswith("0"))
         rights = [None if at is None else [at] for at in places]
@@ -109,7 +114,7 @@ def _keyed(
 def _drafts(texts: Sequence[str], right: list[int], has_gap: bool, table: Table, row: Row) -> list[Draft]:
     if not right:
         raise BadRow("no choice is marked as right: name the key's column with --column=key=YOURS")
-    prompt, texts = _prompt(row), _without_empty_end(texts)
+    prompt, texts = _prompt(row), without_empty_end(texts)
     if has_gap:
         *_, gap = _BLANK.finditer(prompt)
         prompt, rest = prompt[: gap.start()], "".join(words_of(prompt[gap.end() :]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 
 from ...errors import ForcedProbeError
-from ..cells import as_label, loosely
+from ..cells import loosely
 from ..records import Table
 from .layout import Row
 from .options import Choices
@@ -19,10 +19,6 @@ class Question:
     row: Row
     choices: Choices
     keys: dict[str, str]  # by column
-
-    @classmethod
-    def read(cls, row: Row, choices: Choices, columns: Sequence[str]) -> "Question":
-        return cls(row, choices, {name: as_label(row.cell(name), name) for name in columns})
 
 
 def _by_text(key: str, choices: Choices) -> int | None:
@@ -57,7 +53,7 @@ _FORMS = {
     "index1": (_from(1), "a place counted from 1"),
     "correct": (_by_text, "the answer's text"),
 }
-Reading = tuple[str, str]  # a form, and a column
+KeyReading = tuple[str, str]  # a form, and a column
 
 
 def could_be_a_key(key: str, texts: Sequence[str]) -> bool:
@@ -82,8 +78,11 @@ def right_choices(
         for column in questions[0].keys
         for each in (_FORMS if form == "key" else [form])
     }
-    fewest = min(places.count(None) for places in readings.values())
-    best = [reading for reading, places in readings.items() if places.count(None) == fewest]
+    misses = {reading: places.count(None) for reading, places in readings.items()}
+    # A fault in the likeliest column is reported, lest another column that fits by chance take its place.
+    column = next((column for (_, column), count in misses.items() if count <= len(questions) / 2), "")
+    fewest = min(count for reading, count in misses.items() if column in ("", reading[1]))
+    best = [reading for reading, count in misses.items() if count == fewest]
     if not fewest:
         best = _settled(best, readings, questions)
         if len(best) > 1:
@@ -102,13 +101,13 @@ def right_choices(
 
 
 def _settled(
-    fitting: list[Reading], readings: dict[Reading, list[int | None]], questions: Sequence[Question]
-) -> list[Reading]:
+    fitting: list[KeyReading], readings: dict[KeyReading, list[int | None]], questions: Sequence[Question]
+) -> list[KeyReading]:
     """The readings that differ, once a second key column and the rows' own labels have had their say."""
     if all(question.choices.labels for question in questions):
         labelled = {column for form, column in fitting if form == "letter"}
         fitting = [each for each in fitting if each[1] not in labelled or not each[0].startswith("index")]
-    alike: dict[tuple[str, ...], list[Reading]] = {}
+    alike: dict[tuple[str, ...], list[KeyReading]] = {}
     for reading in fitting:
         answers = (each.choices.texts[at or 0] for each, at in zip(questions, readings[reading], strict=True))
         alike.setdefault(tuple(answers), []).append(reading)
@@ -118,8 +117,8 @@ def _settled(
 
 
 def _name_both(
-    both: list[Reading],
-    readings: dict[Reading, list[int | None]],
+    both: list[KeyReading],
+    readings: dict[KeyReading, list[int | None]],
     questions: Sequence[Question],
     table: Table,
     *,

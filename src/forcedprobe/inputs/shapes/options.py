@@ -15,7 +15,7 @@ from .layout import Row
 _STEMS = "|choice|option|opt|op|answer|ans|ending|sol|solution|alternative|candidate|choices.|options."
 _SEQUENCES = (ascii_lowercase, digits, digits[1:])
 _TEXTS, _LABELS = ("text", "choices", "texts", "content", "value"), ("label", "labels", "key", "letter")
-_MARK = r"\(?({}) ?(?:\)|[.:](?=\s))"  # A) or (A) or A. or A:
+_MARK = r"\(?({})(?: ?\)|[.:](?=\s))"  # A) or (A) or A. or A:
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Choices:
     texts: tuple[str, ...]
     labels: tuple[str, ...] = ()  # as the row itself gives them
     truths: tuple[bool, ...] = ()  # where each choice is marked right or wrong
+    as_written: tuple[str, ...] = ()  # where the labels were cut off the texts
 
 
 def separate_columns(header: Header) -> list[str]:
@@ -38,7 +39,7 @@ def separate_columns(header: Header) -> list[str]:
     return longest if len(longest) > 1 else []
 
 
-def choices_in(row: Row, columns: Sequence[str]) -> Choices:
+def choices_in(row: Row, columns: Sequence[str], *, has_key: bool = True) -> Choices:
     if len(columns) > 1:
         return _without_marks([row.cell(column) for column in columns], columns[0])
     (column,) = columns
@@ -47,11 +48,12 @@ def choices_in(row: Row, columns: Sequence[str]) -> Choices:
     if found is None:
         found = _in_one_text(as_text(value, column), column)
     if isinstance(found, dict):
-        return _from_mapping(found, column)
+        return _from_mapping(found, column, has_key)
     if found and not any(isinstance(each, str) or as_collection(each) is None for each in found):
         objects: list[Any] = [as_collection(each) for each in found]
         if all(isinstance(each, dict) for each in objects):  # [{"label": "A", "text": ...}, ...]
-            return _from_mapping({name: [each.get(name) for each in objects] for name in objects[0]}, column)
+            lists = {name: [each.get(name) for each in objects] for name in objects[0]}
+            return _from_mapping(lists, column, has_key)
     return _without_marks(found, column)
 
 
@@ -69,13 +71,17 @@ def _texts(values: Sequence[Any], column: str) -> tuple[str, ...]:
     return tuple(as_text(each, f"a choice in {column}").strip() for each in values)
 
 
-def _from_mapping(mapping: dict[Any, Any], column: str) -> Choices:
+def without_empty_end(texts: Sequence[str]) -> tuple[str, ...]:
+    """A question with fewer choices than the file has columns is no oddity."""
+    return tuple(texts[: max((at + 1 for at, text in enumerate(texts) if text), default=0)])
+
+
+def _from_mapping(mapping: dict[Any, Any], column: str, has_key: bool) -> Choices:
     lists = {column_key(str(name)): each for name, value in mapping.items() if (each := as_collection(value))}
     if (name := next((name for name in _TEXTS if name in lists), None)) is None:
         names, values = _texts(list(mapping), column), list(mapping.values())
         truths = tuple(each for each in map(truth_of, values) if each is not None)
-        is_lettered = any(sequence.startswith("".join(names).lower()) for sequence in _SEQUENCES)
-        if len(truths) == len(names) and not (is_lettered and names[0].isalpha()):
+        if len(truths) == len(names) and not has_key:
             return Choices(names, truths=truths)
         return Choices(_texts(values, column), names)
     texts = _texts(list(lists.pop(name)), column)
@@ -87,13 +93,15 @@ def _from_mapping(mapping: dict[Any, Any], column: str) -> Choices:
 
 
 def _without_marks(values: Sequence[Any], column: str) -> Choices:
-    texts = _texts(values, column)
-    marks = [re.match(_MARK.format(r"[a-z\d]"), text, re.IGNORECASE) for text in texts if text]
+    texts = without_empty_end(_texts(values, column))
+    marks = [re.match(_MARK.format(r"[a-z\d]"), text, re.IGNORECASE) for text in texts]
     labels = tuple(mark[1] for mark in marks if mark)
     in_order = any(sequence.startswith("".join(labels).lower()) for sequence in _SEQUENCES)
     if len(labels) != len(texts) or not in_order:
         return Choices(texts)
-    return Choices(tuple(mark.string[mark.end() :].strip() for mark in marks if mark), labels)
+    return Choices(
+        tuple(mark.string[mark.end() :].strip() for mark in marks if mark), labels, as_written=texts
+    )
 
 
 def _in_one_text(text: str, column: str) -> list[str]:
