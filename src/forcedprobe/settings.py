@@ -24,6 +24,7 @@ class Settings:
     trust_remote_code: bool = False
     untrained: bool = False
     scorecard: bool = False
+    edit: str | None = None  # describes an Edit, and tells it from any other
 
     def __post_init__(self) -> None:
         if self.dtype not in (None, *DTYPES):
@@ -43,7 +44,14 @@ class Settings:
     def method(self) -> dict[str, Any]:
         """The settings that define the figures. The others change only how they are computed."""
         names = ("suffix", "chat", "single_token", "paper_literal", "untrained")
-        return {"dtype": self.arithmetic} | {name: getattr(self, name) for name in names}
+        # Left out when there is none, so that older runs and baselines keep their names.
+        edit = {"edit": self.edit} if self.edit else {}
+        return {"dtype": self.arithmetic} | {name: getattr(self, name) for name in names} | edit
+
+    @classmethod
+    def from_keywords(cls, *, device: Any = "auto", dtype: Any = None, **others: Any) -> "Settings":
+        """A Python caller may give torch's own device and dtype."""
+        return cls(device=str(device), dtype=str(dtype).removeprefix("torch.") if dtype else None, **others)
 
     @classmethod
     def from_options(cls, options: argparse.Namespace) -> "Settings":

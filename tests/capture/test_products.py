@@ -23,7 +23,7 @@ def products(torch, monkeypatch):
     from forcedprobe.capture import products
 
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC"})
+    monkeypatch.setattr("forcedprobe.capture.products.processor_name", lambda: "AMD EPYC")
     monkeypatch.setattr(products, "_SMALLEST_WEIGHT", 0)
     return products
 
@@ -70,7 +70,7 @@ def test_products_equal_torchs_own(torch, products, calls, name):
 
 
 def test_intels_processors_keep_torchs_own_kernels(torch, calls, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "Intel Xeon 2.00GHz"})
+    monkeypatch.setattr("forcedprobe.capture.products.processor_name", lambda: "Intel Xeon 2.00GHz")
     assert measure().info["self_check"]["method"] == "packed"
     assert not calls
 

@@ -5,9 +5,9 @@ import pytest
 from families import FAMILIES, family_model, word_tokenizer
 
 from forcedprobe import ForcedProbeError, Query
-from forcedprobe.studies.marking import Key
+from forcedprobe.studies.marking import AnswerKey
 
-KEY = Key([Query("x", "left", "right")])
+KEY = AnswerKey([Query("x", "left", "right")])
 # Two of one length, one that grows into it, and one past LongRoPE's threshold.
 PROMPTS = [(1, 700, 800, 900), (1, 710, 810, 910), (1, 720, 820), tuple(range(600, 615))]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from forcedprobe import Query
-from forcedprobe.studies.marking import Key, answer_end, unmarkable
+from forcedprobe.studies.marking import AnswerKey, answer_end, unmarkable
 
 PAIRS = [
     ("Paris", "Lyon"),
@@ -19,7 +19,7 @@ PAIRS = [
     ("Guinea", "Guinea Bissau"),
 ]
 QUERIES = {right: Query("It is", right, wrong, group=right) for right, wrong in PAIRS}
-KEY = Key(QUERIES.values())
+KEY = AnswerKey(QUERIES.values())
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_mark(known, text, mark):
 
 def test_answers_in_one_group_are_of_one_kind():
     france, spain = Query("France:", "Paris", "Lyon", group="g"), Query("Spain:", "Madrid", "Vigo", group="g")
-    assert Key([france, spain]).mark(" Madrid.", france) == "wrong"
+    assert AnswerKey([france, spain]).mark(" Madrid.", france) == "wrong"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from forcedprobe.capture.layouts import Point
+from forcedprobe.capture.routes import Point
 from forcedprobe.capture.states import Captured
 from forcedprobe.measuring.measurements import measure_batch
 
@@ -95,7 +95,7 @@ def measure_in_three_passes(tool, model, encodings, batch_tokens):
     normalized = torch.cat([before[:, :, :1], model.model.norm(before[:, :, 1:])], dim=2)
     head_rows = model.lm_head.weight[torch.tensor([each.fork_tokens for each in encodings])]
     logits = torch.einsum("npld,ntd->nplt", normalized, head_rows).numpy()
-    return measure_batch(Captured(encodings, states, attention, logits))
+    return measure_batch(Captured(encodings, states, attention, logits, states[:, :0], logits[:, :0]))
 
 
 def _batches(encodings, batch_tokens):

@@ -6,14 +6,13 @@ That gives every family's own final norm, projection, bias, scale and soft cap.
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .anatomy import modules_outside, swapped
-from .passes import Reader
+from .passes import Reader, as_array
 
 _FLOATS_AT_ONCE = 2**21
 
@@ -52,6 +51,21 @@ class Lens:
                 parts.append(np.take_along_axis(logits, wanted, axis=1))
         return np.concatenate(parts).reshape(*states.shape[:-1], 2)
 
+    def log_probabilities(self, states: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """States (n, d) at layer L and the tokens (n,) that follow them give (n,)."""
+        # The two answers of a query begin at one state, and the whole head is dear.
+        slots: dict[bytes, int] = {}
+        index = np.array([slots.setdefault(state.tobytes(), len(slots)) for state in states])
+        distinct = states[np.unique(index, return_index=True)[1]]
+        step = max(1, 8 * _FLOATS_AT_ONCE // self.reader.model.config.get_text_config().vocab_size)
+        found = np.empty(len(states))
+        with self.reader.precision.whole_head():
+            for start in range(0, len(distinct), step):
+                logits = torch.from_numpy(self._finish(distinct[start : start + step]))
+                here = (start <= index) & (index < start + step)
+                found[here] = logits.log_softmax(dim=-1).numpy()[index[here] - start, tokens[here]]
+        return found
+
     def normalized(self, states: np.ndarray) -> np.ndarray:
         """States (..., d) after the final norm, which is how transformers returns the last layer's."""
         if self.final_norm is None:
@@ -84,14 +98,7 @@ class Lens:
     def _finish(self, states: np.ndarray) -> np.ndarray:
         """States (m, d) give the head's logits (m, tokens)."""
         reader = self.reader
-        like = reader.block_output if isinstance(reader.block_output, Tensor) else reader.block_output[0]
-        injected = torch.from_numpy(states).to(like)[:, None]
-        output: Any = injected if like is reader.block_output else (injected, *reader.block_output[1:])
         ids = torch.zeros((len(states), 1), dtype=torch.long, device=reader.device)
-        with ExitStack() as stack:
-            stack.enter_context(reader.precision.around_blocks(ids))
-            for block in reader.blocks:
-                stack.enter_context(swapped(vars(block), "forward", lambda *_, **__: output))
-                # A user's steering hook has acted on these states already.
-                stack.enter_context(swapped(vars(block), "_forward_hooks", {}))
-            return reader.forward(ids)[:, 0].float().cpu().numpy()
+        injected = reader.as_tensor(states)[:, None]
+        with reader.precision.around_blocks(ids), reader.skipping(len(reader.blocks), injected):
+            return as_array(reader.forward(ids)[:, 0])

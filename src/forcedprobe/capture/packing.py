@@ -3,30 +3,31 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
-from ..inputs.tokens import Encoding, shared_length
+from ..inputs.tokens import shared_length
+from .routes import Bundle
 
 # Attention costs the square of a row's width, and narrow rows waste more on padding.
 _ROW_WIDTHS = range(64, 129, 2)
 
-Cost = Callable[[Iterable[Encoding]], int]
+Cost = Callable[[Iterable[Bundle]], int]
 
 
-def distinct_prefixes(encodings: Iterable[Encoding]) -> int:
+def distinct_prefixes(bundles: Iterable[Bundle]) -> int:
     """How many tokens must be computed if no prefix is computed twice."""
-    sequences = sorted(ids for each in encodings for ids in (each.correct, each.incorrect))
+    sequences = sorted(ids for each in bundles for ids in each.ends)
     return sum(map(len, sequences)) - sum(shared_length(*pair) for pair in pairwise(sequences))
 
 
-def padded_tokens(encodings: Iterable[Encoding]) -> int:
-    lengths = [each.length for each in encodings]
-    return 2 * len(lengths) * max(lengths)
+def padded_tokens(bundles: Iterable[Bundle]) -> int:
+    lengths = [len(ids) for each in bundles for ids in each.ends]
+    return len(lengths) * max(lengths)
 
 
-def batches(encodings: Sequence[Encoding], budget: int, cost: Cost) -> list[list[Encoding]]:
+def batches(bundles: Sequence[Bundle], budget: int, cost: Cost) -> list[list[Bundle]]:
     """Batches of about equal cost, each within `budget` tokens unless it holds a single query."""
-    result: list[list[Encoding]] = []
+    result: list[list[Bundle]] = []
     clusters = [
-        [encodings[index] for index in cluster] for cluster in _clusters(encodings, min(budget, 48), cost)
+        [bundles[index] for index in cluster] for cluster in _clusters(bundles, min(budget, 48), cost)
     ]
     # Like lengths together, so that one long prompt does not widen many short rows.
     clusters.sort(key=lambda cluster: -max(each.length for each in cluster).bit_length())
@@ -46,9 +47,9 @@ def batches(encodings: Sequence[Encoding], budget: int, cost: Cost) -> list[list
     return result
 
 
-def rows_sharing_prefixes(batch: Sequence[Encoding]) -> list[list[int]]:
+def rows_sharing_prefixes(batch: Sequence[Bundle]) -> list[list[int]]:
     """The indices of the queries in each row, at the width that wastes the fewest tokens."""
-    common = shared_length(*(ids for each in batch for ids in (each.correct, each.incorrect)))
+    common = shared_length(*(ids for each in batch for ids in each.ends))
     clusters = _clusters(batch, common + 48, distinct_prefixes)
     sizes = [distinct_prefixes(batch[index] for index in cluster) - common for cluster in clusters]
     stretch = 1 + max(common, max(sizes) - 1) // max(_ROW_WIDTHS)
@@ -61,16 +62,14 @@ def rows_sharing_prefixes(batch: Sequence[Encoding]) -> list[list[int]]:
     return [[index for cluster in row for index in clusters[cluster]] for row in rows]
 
 
-def _clusters(encodings: Sequence[Encoding], limit: int, cost: Cost) -> list[list[int]]:
+def _clusters(bundles: Sequence[Bundle], limit: int, cost: Cost) -> list[list[int]]:
     """Branches of the prefix tree, cut where least is shared, until each costs `limit` at most."""
-    order = sorted(range(len(encodings)), key=lambda index: encodings[index].correct)
-    shared = [
-        shared_length(encodings[left].correct, encodings[right].correct) for left, right in pairwise(order)
-    ]
+    order = sorted(range(len(bundles)), key=lambda index: bundles[index].ends[0])
+    shared = [shared_length(bundles[left].ends[0], bundles[right].ends[0]) for left, right in pairwise(order)]
     clusters, pending = [], [(0, len(order))]
     while pending:
         start, end = pending.pop()
-        members = [encodings[index] for index in order[start:end]]
+        members = [bundles[index] for index in order[start:end]]
         least = min(shared[start : end - 1], default=0)
         # Twins with a long common start are worth a wide row.
         long_twins = len(members) == 2 and least > 16 and limit >= 48

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from .processor import processor_name
+
 # oneDNN compiles a kernel for each shape, which a small matrix does not repay.
 _SMALLEST_WEIGHT = 2**16
 
@@ -20,7 +22,7 @@ def fast_products(device: torch.device) -> AbstractContextManager[Any]:
     suitable = (
         device.type == "cpu"
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+        and "AMD" in processor_name()
     )
     return OneDnnProducts() if suitable and onednn.is_available() and onednn.enabled else nullcontext()
 

@@ -7,10 +7,11 @@ import torch
 
 from ..errors import ForcedProbeError, first_line
 from ..inputs.tokens import Encoding
-from .layouts import Point
 from .lens import Lens
 from .memory import is_out_of_memory
-from .passes import Reader, Reading
+from .passes import Reader
+from .reading import Reading
+from .routes import Point
 
 # Rounding alone stays well under these; docs/reference/method.md has the measured errors.
 TOLERANCES = {torch.float32: 5e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}

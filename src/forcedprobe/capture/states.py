@@ -1,6 +1,6 @@
 """Capturing all the queries by the fastest method that passes the self-check."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +9,18 @@ import numpy as np
 import torch
 
 from ..errors import ForcedProbeError, first_line
-from ..inputs.tokens import Encoding
+from ..inputs.tokens import Encoding, Ids
 from ..settings import Settings
 from . import layouts, packing, selfcheck
 from .anatomy import is_streamed
-from .layouts import Method, Point
+from .edits import Edit, Editor
+from .layouts import Method
 from .lens import Lens
-from .passes import Reader, Reading
+from .memory import free_memory, is_out_of_memory
+from .passes import Reader
 from .products import fast_products
+from .reading import Reading, read
+from .routes import ANSWERS, BRANCH, Bundle, Point
 
 METHODS: dict[str, Method] = {
     "packed": layouts.packed,
@@ -34,6 +38,22 @@ class Captured:
     states: np.ndarray  # (n, Point, L + 1, d)
     attention: np.ndarray  # (n, Point, L + 1, 2): the weight on deep and on surface tokens
     logits: np.ndarray  # (n, 3, L + 1, 2): the lens before the fork and on each answer, for t+ and t−
+    # Only if closings were given:
+    closing_states: np.ndarray  # (n, 4, L + 1, d): at each answer's last token, then at each full stop
+    log_probabilities: np.ndarray  # (n, 2): of each whole answer
+
+    @property
+    def prompt(self) -> np.ndarray:
+        """The states (n, L + 1, d) at the prompt's last token. `correct` and `incorrect` are alike."""
+        return self.states[:, Point.PROMPT]
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.states[:, Point.CORRECT]
+
+    @property
+    def incorrect(self) -> np.ndarray:
+        return self.states[:, Point.INCORRECT]
 
 
 @dataclass
@@ -49,10 +69,20 @@ class Check:
 
 
 class Capture:
-    """Iterate over it for the batches, inside `exact_inference`. `dtype` is None for a quantized model."""
+    """Use it inside `exact_inference`. `dtype` is None for a quantized model."""
 
-    def __init__(self, model: Any, settings: Settings, dtype: str | None, rejected: dict[str, str]) -> None:
+    lens: Lens  # once the self-check has passed
+
+    def __init__(
+        self,
+        model: Any,
+        settings: Settings,
+        dtype: str | None,
+        rejected: dict[str, str],
+        edit: Edit | None = None,
+    ) -> None:
         self.reader = Reader(model, getattr(torch, dtype) if dtype else None)
+        self.editor = Editor(edit, len(self.reader.blocks))
         self.literal = settings.paper_literal
         self.dtype = dtype or str(model.dtype).removeprefix("torch.")
         self.tolerance = selfcheck.TOLERANCES[getattr(torch, dtype or "bfloat16")]
@@ -66,36 +96,44 @@ class Capture:
         elif getattr(model.config.get_text_config(), "window_size", None):
             self.check.rejected["packed"] = "the attention window counts columns, not positions"
 
-    def batches(self, encodings: Sequence[Encoding]) -> Iterator[Captured]:
-        names = ["separate"] if self.literal or self._length_changes_rope(encodings) else list(METHODS)
+    def batches(
+        self, encodings: Sequence[Encoding], closings: Mapping[str, tuple[Ids, ...]] | None = None
+    ) -> Iterator[Captured]:
+        """`closings` gives, for each query's id, four more sequences to read: see ANSWERS and STOPS."""
+        bundles = [
+            self.editor.bundle(each, closings[each.query.id] if closings else ()) for each in encodings
+        ]
+        names = ["separate"] if self.literal or self._length_changes_rope(bundles) else list(METHODS)
         for name in (name for name in names if name not in self.check.rejected):
-            readings = self._readings(encodings, name)
-            lens = None
-            for batch, reading in readings:
-                if lens is None and (lens := self._verified(batch, reading, name)) is None:
+            for number, (batch, reading) in enumerate(self._readings(bundles, name)):
+                if number == 0 and not self._verified(batch, reading, name):
                     break
-                yield self._through_lens(batch, reading, lens)
+                yield self._through_lens(batch, reading)
             if name not in self.check.rejected:
                 return
 
-    def _readings(self, encodings: Sequence[Encoding], name: str) -> Iterator[tuple[list[Encoding], Reading]]:
+    def _read(self, batch: Sequence[Bundle], method: Method, with_logits: bool = False) -> Reading:
+        return read(self.reader, self.editor, batch, method, with_logits)
+
+    def _readings(self, bundles: Sequence[Bundle], name: str) -> Iterator[tuple[list[Bundle], Reading]]:
         """The batch with the longest query comes first."""
-        pending, first = self._plan(encodings, name), True
+        pending, first = self._plan(bundles, name), True
         while pending:
             batch = pending.pop(0)
             try:
                 # Separate passes are the reference, so they keep torch's own kernels.
                 with nullcontext() if name == "separate" else fast_products(self.reader.device):
-                    reading = self.reader.read(batch, METHODS[name])
-            except RuntimeError as error:
-                if not _is_out_of_memory(error):
+                    reading = self._read(batch, METHODS[name])
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
                     if first and name != "separate":
                         self.check.rejected[name] = first_line(error)
                         return
                     raise
                 if len(batch) == 1:
+                    failed = batch[0].encoding.query.id
                     raise ForcedProbeError(
-                        f"Out of memory on one query ({batch[0].query.id}). Set a lower --max-memory."
+                        f"Out of memory on one query ({failed}). Set a lower --max-memory."
                     ) from error
             except (ValueError, TypeError, IndexError, AttributeError, AssertionError) as error:
                 if not first or name == "separate":
@@ -107,28 +145,29 @@ class Capture:
                 yield batch, reading
                 continue
             # Outside the handler, whose traceback holds the failed pass's tensors.
-            torch.cuda.empty_cache()
+            free_memory()
             self.check.batch_tokens = max(1, min(self.check.batch_tokens, self._cost(name)(batch)) // 2)
             pending = self._plan([each for rest in [batch, *pending] for each in rest], name)
 
     def _cost(self, name: str) -> packing.Cost:
         return packing.distinct_prefixes if name == "packed" else packing.padded_tokens
 
-    def _plan(self, encodings: Sequence[Encoding], name: str) -> list[list[Encoding]]:
+    def _plan(self, bundles: Sequence[Bundle], name: str) -> list[list[Bundle]]:
         budget = self.check.batch_tokens
         if name == "separate":  # small batches, so that progress shows and an overflow stops the run early
-            budget = min(budget, _SEPARATE_QUERIES_AT_ONCE * 2 * max(each.length for each in encodings))
-        planned = packing.batches(encodings, budget, self._cost(name))
+            budget = min(budget, _SEPARATE_QUERIES_AT_ONCE * 2 * max(each.length for each in bundles))
+        planned = packing.batches(bundles, budget, self._cost(name))
         return sorted(planned, key=lambda batch: -max(each.length for each in batch))
 
-    def _verified(self, batch: list[Encoding], reading: Reading, name: str) -> Lens | None:
-        members = selfcheck.checked_queries(batch)
-        sample = [batch[index] for index in members]
+    def _verified(self, batch: list[Bundle], reading: Reading, name: str) -> bool:
+        encodings = [each.encoding for each in batch]
+        members = selfcheck.checked_queries(encodings)
+        sample = [encodings[index] for index in members]
         if name == "separate":
-            selfcheck.require_finite(reading, batch, self.dtype)
+            selfcheck.require_finite(reading, encodings, self.dtype)
         # Each further pass would read all of a streamed model's weights again.
         plain = layouts.padded if self.streamed and name == "packed" else layouts.separate_by_length
-        reference = self.reader.read(sample, plain, with_logits=True)
+        reference = self._read([batch[index] for index in members], plain, with_logits=True)
         selfcheck.require_finite(reference, sample, self.dtype)
         if not np.isfinite(reference.own_logits).all():
             raise selfcheck.not_finite(f"A logit at layer {len(self.reader.blocks)}", sample[0], self.dtype)
@@ -136,32 +175,45 @@ class Capture:
             error = selfcheck.disagreement(reading, members, reference)
             if error > self.tolerance:
                 self.check.rejected[name] = f"differs from separate passes by {error:.2g}"
-                return None
+                return False
             self.check.method_error = error
-        lens, self.check.lens_error = selfcheck.checked_lens(
+        self.lens, self.check.lens_error = selfcheck.checked_lens(
             self.reader, reference, _tokens(sample), self.tolerance
         )
         self.check.method, self.check.queries = name, [each.query.id for each in sample]
-        return lens
+        return True
 
-    def _through_lens(self, batch: list[Encoding], reading: Reading, lens: Lens) -> Captured:
+    def _through_lens(self, batch: list[Bundle], reading: Reading) -> Captured:
+        encodings = [each.encoding for each in batch]
         if not np.isfinite(reading.states[:, :, -1]).all():
             # One query's NaN spreads along a packed row, so find the one to name in rows of their own.
-            selfcheck.require_finite(self.reader.read(batch, layouts.padded), batch, self.dtype)
-        selfcheck.require_finite(reading, batch, self.dtype)
+            selfcheck.require_finite(self._read(batch, layouts.padded), encodings, self.dtype)
+        selfcheck.require_finite(reading, encodings, self.dtype)
         if self.literal:
-            reading.states[:, :, -1] = lens.normalized(reading.states[:, :, -1])
-        logits = lens.layer_logits(reading.states[:, Point.FORK :], _tokens(batch))
+            reading.states[:, :, -1] = self.lens.normalized(reading.states[:, :, -1])
+        states, closing_states = np.split(reading.states, [len(Point)], axis=1)
+        logits = self.lens.layer_logits(states[:, Point.FORK :], _tokens(encodings))
         if not (finite := np.isfinite(logits).all(axis=(1, 3))).all():
             layer, query = np.argwhere(~finite.T)[0]
-            raise selfcheck.not_finite(f"The lens at layer {layer}", batch[query], self.dtype)
-        return Captured(batch, reading.states, reading.attention, logits)
+            raise selfcheck.not_finite(f"The lens at layer {layer}", encodings[query], self.dtype)
+        chances = self._log_probabilities(batch, reading)
+        return Captured(encodings, states, reading.attention, logits, closing_states, chances)
 
-    def _length_changes_rope(self, encodings: Sequence[Encoding]) -> bool:
+    def _log_probabilities(self, batch: list[Bundle], reading: Reading) -> np.ndarray:
+        if not reading.predicting:
+            return np.empty((len(batch), 0))
+        answers = [each.routes[point][each.encoding.prompt_length :] for each in batch for point in ANSWERS]
+        states = np.concatenate([states for _, states in sorted(reading.predicting.items())])
+        with fast_products(self.reader.device):
+            tokens = self.lens.log_probabilities(states, np.concatenate(answers) % BRANCH)
+        return np.add.reduceat(tokens, np.cumsum([0, *map(len, answers[:-1])])).reshape(-1, 2)
+
+    def _length_changes_rope(self, bundles: Sequence[Bundle]) -> bool:
         """Past a threshold, LongRoPE gives a whole batch other frequencies, its short rows included."""
-        rope = getattr(self.reader.model.config.get_text_config(), "rope_parameters", None) or {}
-        longest = max(each.length for each in encodings)
-        if rope.get("rope_type") != "longrope" or longest <= rope["original_max_position_embeddings"]:
+        text, limit = self.reader.model.config.get_text_config(), "original_max_position_embeddings"
+        rope = getattr(text, "rope_parameters", None) or getattr(text, "rope_scaling", None) or {}
+        is_short = max(each.length for each in bundles) <= (rope.get(limit) or getattr(text, limit, 0))
+        if is_short or (rope.get("rope_type") or rope.get("type")) != "longrope":
             return False
         self.check.rejected |= dict.fromkeys(
             ("packed", "padded"), "a long prompt would change its neighbours"
@@ -171,7 +223,3 @@ class Capture:
 
 def _tokens(batch: Sequence[Encoding]) -> np.ndarray:
     return np.array([each.fork_tokens for each in batch])
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

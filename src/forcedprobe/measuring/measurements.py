@@ -6,35 +6,54 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..capture.layouts import Point
+from ..capture.routes import Point
 from ..capture.states import Capture, Captured
 from ..inputs.tokens import Encoding
+from ..scoring.scorer import Scorer
 from ..terminal import progress
 from . import metrics
 
 Measured = dict[str, np.ndarray]  # a column's name, and its values (queries, L + 1)
 
 
-def measure_batch(batch: Captured) -> Measured:
-    prompt, _, correct, incorrect = batch.states.swapaxes(0, 1)
-    cosine, eta = metrics.displacement_geometry(prompt, correct, incorrect)
-    columns = {
-        "tau": metrics.trajectory_similarity(correct, incorrect),
-        "displacement_cosine": cosine,
-        "rho": 1 - cosine,
-        "eta": eta,
-    }
-    z = batch.logits[..., 0].astype(np.float64) - batch.logits[..., 1]
-    differences = dict(zip(("query", "correct", "incorrect"), z.swapaxes(0, 1), strict=True))
-    columns |= {f"kappa_{name}": metrics.commitment(values) for name, values in differences.items()}
+def similarity(batch: Captured) -> Measured:
+    return {"tau": metrics.trajectory_similarity(batch.correct, batch.incorrect)}
+
+
+def displacement(batch: Captured) -> Measured:
+    cosine, eta = metrics.displacement_geometry(batch.prompt, batch.correct, batch.incorrect)
+    return {"displacement_cosine": cosine, "rho": 1 - cosine, "eta": eta}
+
+
+def commitment(batch: Captured) -> Measured:
+    return {f"kappa{name[1:]}": metrics.commitment(z) for name, z in logit_differences(batch).items()}
+
+
+def attention(batch: Captured) -> Measured:
     alpha = metrics.attention_ratio(batch.attention[..., 0], batch.attention[..., 1])
     alpha[[not (each.deep and each.surface) for each in batch.encodings]] = np.nan
-    columns |= {"alpha_correct": alpha[:, Point.CORRECT], "alpha_incorrect": alpha[:, Point.INCORRECT]}
-    return columns | {f"z_{name}": values for name, values in differences.items()}
+    return {"alpha_correct": alpha[:, Point.CORRECT], "alpha_incorrect": alpha[:, Point.INCORRECT]}
+
+
+def logit_differences(batch: Captured) -> Measured:
+    z = batch.logits[..., 0].astype(np.float64) - batch.logits[..., 1]
+    return dict(zip(("z_query", "z_correct", "z_incorrect"), z.swapaxes(0, 1), strict=True))
+
+
+# A function that is listed here adds its columns to the table of every new run.
+MEASUREMENTS = [similarity, displacement, commitment, attention, logit_differences]
+
+
+def measure_batch(batch: Captured) -> Measured:
+    return {name: values for measurement in MEASUREMENTS for name, values in measurement(batch).items()}
 
 
 def measure_all(
-    capture: Capture, encodings: Sequence[Encoding], probed: Sequence[str], label: str
+    capture: Capture,
+    encodings: Sequence[Encoding],
+    probed: Sequence[str],
+    label: str,
+    scorer: Scorer | None = None,
 ) -> tuple[Measured, np.ndarray]:
     """Every query's measurements, and the answer states (L + 1, probed, 2, d) of the `probed` ids alone."""
     row_of = {each.query.id: row for row, each in enumerate(encodings)}
@@ -42,7 +61,9 @@ def measure_all(
     measured: Measured = {}
     states = np.empty(0, np.float32)
     with progress(label, len(encodings), "query") as bar:
-        for batch in capture.batches(encodings):
+        for batch in capture.batches(encodings, scorer.closings if scorer else None):
+            if scorer:
+                scorer.keep(batch)
             layers, width = batch.states.shape[2:]
             if not measured:
                 states = np.empty((layers, len(probed), 2, width), np.float32)

@@ -4,25 +4,28 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from ..capture.checkpoint import open_checkpoint
+from ..capture.edits import Edit
 from ..capture.loading import count_parameters, loaded
 from ..capture.memory import naming_lack_of_memory
 from ..capture.placement import choose_device
 from ..capture.precision import exact_inference
 from ..capture.states import Capture
 from ..depth import layer_at
-from ..errors import ForcedProbeError, some_of
+from ..errors import ForcedProbeError
+from ..inputs.bundled import EVERYDAY
 from ..inputs.query import Query, hash_queries
 from ..inputs.readers import load_queries
 from ..inputs.tokens import Encoding, encode_all
+from ..scoring.scorer import Scorer
 from ..settings import Settings
 from ..storage.run import FORMAT_VERSION, Run
-from . import environment, probes
+from . import environment, probes, remarks, sampling
 from .measurements import Measured, measure_all, measurement_table, query_table
 
 _DRIFT_SAMPLE = 16
@@ -44,16 +47,19 @@ def measure(
     paper_literal: bool = False,
     trust_remote_code: bool = False,
     untrained: bool = False,
+    scorecard: bool = False,
+    edit: Edit | None = None,
 ) -> Run:
     """Take the five measurements at every layer.
 
     `model` is an alias, Hub id, `id@revision` or folder, or else a loaded model, which needs `tokenizer` and
     is left as it was found. `queries` and `columns` are as for `load_queries`. `untrained` measures the same
-    architecture with seeded random weights. The other arguments are the command line's options.
+    architecture with seeded random weights. `edit` changes states as the model runs. The other arguments
+    are the command line's options.
     """
-    settings = Settings(
-        device=str(device),
-        dtype=str(dtype).removeprefix("torch.") if dtype else None,
+    settings = Settings.from_keywords(
+        device=device,
+        dtype=dtype,
         max_memory=max_memory,
         batch_tokens=batch_tokens,
         suffix=suffix,
@@ -62,21 +68,31 @@ def measure(
         paper_literal=paper_literal,
         trust_remote_code=trust_remote_code,
         untrained=untrained,
+        scorecard=scorecard,
     )
-    run = measure_with(model, load_queries(queries, columns=columns), settings, tokenizer)
+    source = EVERYDAY if scorecard and queries is None else queries
+    run = measure_with(model, load_queries(source, columns=columns), settings, tokenizer, edit)
     for warning in run.info["warnings"]:
         warnings.warn(warning, stacklevel=2)
     return run
 
 
-def measure_with(model: Any, queries: Sequence[Query], settings: Settings, tokenizer: Any = None) -> Run:
+def measure_with(
+    model: Any, queries: Sequence[Query], settings: Settings, tokenizer: Any = None, edit: Edit | None = None
+) -> Run:
+    if not isinstance(edit, Edit | None):
+        raise ForcedProbeError("`edit` takes a forcedprobe.Edit, such as Edit(function, layers=[8]).")
+    settings = replace(settings, edit=settings.edit or edit.describe()) if edit else settings
     choose_device(settings.device)
     timings: dict[str, float] = {}
     with _timed(timings, "tokens"):
         checkpoint = open_checkpoint(model, settings, tokenizer)
         encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
+        scorer = Scorer(checkpoint, encodings, settings) if settings.scorecard else None
     checkpoint.check_tokens(encodings, settings)
-    probed = probes.probed_queries([each.query for each in encodings])
+    for warning in edit.warnings(encodings) if edit else ():
+        checkpoint.warn(warning)
+    probed = sampling.probed_queries([each.query for each in encodings])
     quantization = None if settings.untrained else checkpoint.quantization
     if quantization and settings.arithmetic != "float32":
         raise ForcedProbeError(
@@ -92,9 +108,12 @@ def measure_with(model: Any, queries: Sequence[Query], settings: Settings, token
         stack.enter_context(exact_inference(network))
         with _timed(timings, "capture"):
             rows = _drift_rows(encodings) if dtype not in (None, "float32") else []
-            wide, rejected = _in_float32(network, [encodings[row] for row in rows], settings)
-            capture = Capture(network, settings, dtype, rejected)
-            measured, states = measure_all(capture, encodings, [query.id for query in probed], label)
+            wide, rejected = _in_float32(network, [encodings[row] for row in rows], settings, edit)
+            capture = Capture(network, settings, dtype, rejected, edit)
+            measured, states = measure_all(capture, encodings, [query.id for query in probed], label, scorer)
+        if scorer:
+            with _timed(timings, "interventions"):
+                scorer.intervene(capture)
         hardware = environment.hardware(capture.reader.device)
         check, streamed = capture.check, capture.streamed
         precision = f"{quantization}, computing in {capture.dtype}" if quantization else capture.dtype
@@ -129,9 +148,12 @@ def measure_with(model: Any, queries: Sequence[Query], settings: Settings, token
         "hardware": hardware,
         "timings": timings,
     }
-    info["warnings"] = [*checkpoint.warnings, *_warnings(info)]
-    info["notes"] = [*checkpoint.notes, *_notes(info, encodings, measured)]
-    info["notes"] += probes.notes([each.query for each in encodings], probed)
+    if scorer:
+        with _timed(timings, "scores"):
+            info["scorecard"] = scorer.scores(measured["z_query"])
+    info["warnings"] = [*checkpoint.warnings, *remarks.warnings(info)]
+    info["notes"] = [*checkpoint.notes, *remarks.notes(info, encodings, measured)]
+    info["notes"] += sampling.notes([each.query for each in encodings], probed)
     table = measurement_table(encodings, measured)
     return Run(
         info, table, query_table(encodings, checkpoint.tokenizer), probe_scores, transfer_scores, list(states)
@@ -152,12 +174,12 @@ def _drift_rows(encodings: Sequence[Encoding]) -> list[int]:
 
 
 def _in_float32(
-    network: Any, sample: Sequence[Encoding], settings: Settings
+    network: Any, sample: Sequence[Encoding], settings: Settings, edit: Edit | None
 ) -> tuple[Measured, dict[str, str]]:
     """The sample's exact figures, and the methods that are wrong, which 16-bit noise could hide."""
     if not sample:
         return {}, {}
-    capture = Capture(network, settings, "float32", {})
+    capture = Capture(network, settings, "float32", {}, edit)
     return measure_all(capture, sample, [], "float32 sample")[0], capture.check.rejected
 
 
@@ -166,31 +188,3 @@ def _drift(wide: Measured, measured: Measured, rows: list[int]) -> dict[str, Any
         return None
     gaps = {name: np.nan_to_num(np.abs(measured[name][rows] - exact)).max() for name, exact in wide.items()}
     return {"queries": len(rows), "largest": {name: float(gap) for name, gap in gaps.items()}}
-
-
-def _warnings(info: dict[str, Any]) -> Iterator[str]:
-    if drift := info["drift_from_float32"]:
-        largest = {
-            symbol: max(gap for name, gap in drift["largest"].items() if name.startswith(prefix))
-            for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
-        }
-        figures = ", ".join(f"{symbol} {gap:.2g}" for symbol, gap in largest.items())
-        yield f"{info['precision']} drifts from float32 by up to: {figures} (on {drift['queries']} queries)."
-    if info["model"]["quantization"]:
-        yield f"The checkpoint is quantized, and ran in its own precision: {info['precision']}."
-
-
-def _notes(info: dict[str, Any], encodings: Sequence[Encoding], measured: Measured) -> Iterator[str]:
-    if left_out := info["left_out"]:
-        named = some_of([f"{each['id']} ({each['reason']})" for each in left_out], 3)
-        yield f"{len(left_out)} of {info['queries']['given']} queries were left out: {named}."
-    if rejected := info["self_check"]["rejected"]:
-        reasons = "; ".join(f"{method}: {reason}" for method, reason in rejected.items())
-        yield f"The fast path was ruled out, so {info['self_check']['method']} passes were used ({reasons})."
-    keyworded = [each for each in encodings if each.query.deep_keywords and each.query.surface_keywords]
-    if unmatched := [each.query.id for each in keyworded if not (each.deep and each.surface)]:
-        yield f"α is null for {len(unmatched)} queries whose keywords were not found: {some_of(unmatched)}."
-    if len(unmatched) < len(keyworded) and np.isnan(measured["alpha_correct"]).all():
-        yield "α is null throughout: the model gave no attention weights on the keywords."
-    if info["streamed"]:
-        yield "Some blocks did not fit in memory, and were streamed."

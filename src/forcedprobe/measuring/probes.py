@@ -11,9 +11,7 @@ from ..inputs.categories import SCORECARD_ONLY
 from ..inputs.query import Query
 from ..stats.logistic import Examples, fit_and_score, fit_pairs
 from ..terminal import progress
-from .sampling import FOLDS, notes, probed_queries
-
-__all__ = ["FOLDS", "notes", "probed_queries"]
+from .sampling import FOLDS
 
 _MOST_THREADS = 8
 PROBE_COLUMNS = ["query_id", "layer", "fold", "score_correct", "score_incorrect"]

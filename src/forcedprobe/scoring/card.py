@@ -68,6 +68,8 @@ class Scorecard:
         lines = _wrapped(f"Scorecard of {self.run.label}", _WIDTH, "  ")
         for each in self.scores:
             lines += ["", *_in_full(each)]
+        for note in self.run.info["scorecard"].get("notes", ()):
+            lines += ["", *_wrapped(f"Note: {note}", _WIDTH, "")]
         has_twin = any(control.name == "untrained" for each in self.scores for control in each.controls)
         key = _KEY if has_twin or self.run.info["settings"]["untrained"] else f"{_KEY} {_NO_TWIN}"
         return "\n".join([*lines, "", *_wrapped(key, _WIDTH, "")])

@@ -14,15 +14,17 @@ DEFAULT_METHOD = Settings().method
 
 def method_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The part of a run's settings that defines its figures."""
-    return {name: settings[name] for name in DEFAULT_METHOD}
+    edit = {"edit": settings["edit"]} if settings.get("edit") else {}
+    return {name: settings[name] for name in DEFAULT_METHOD} | edit
 
 
 def method_words(method: Mapping[str, Any]) -> list[str]:
     """How the method departs from the default, such as ["bfloat16", "chat"]."""
+    spelt = {"dtype": "{}", "suffix": "suffix={!r}", "edit": "edit={}"}
     return [
-        value if name == "dtype" else f"suffix={value!r}" if name == "suffix" else name.replace("_", "-")
+        spelt.get(name, name.replace("_", "-")).format(value)
         for name, value in method.items()
-        if value != DEFAULT_METHOD[name]
+        if value != DEFAULT_METHOD.get(name)
     ]
 
 

@@ -6,21 +6,20 @@ length share a pass, with no padding, mask or cache, which makes the result that
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.special import logsumexp
-from torch import Tensor
 
+from ..capture.budget import Budget
 from ..capture.passes import Reader
-from ..errors import ForcedProbeError
+from ..capture.reading import last_token
 from ..inputs.tokens import Ids
 from ..terminal import progress
 from .detectors import Features
-from .marking import Key, answer_end
+from .marking import AnswerKey, answer_end
 
 MOST_TOKENS = 16
 _BATCH_TOKENS = 4096
@@ -42,12 +41,12 @@ class Answerer:
     """Use it inside `exact_inference`. `dtype` is None for a quantized model."""
 
     def __init__(
-        self, model: Any, tokenizer: Any, key: Key, dtype: str | None, batch_tokens: int | None
+        self, model: Any, tokenizer: Any, key: AnswerKey, dtype: str | None, batch_tokens: int | None
     ) -> None:
         self.reader = Reader(model, getattr(torch, dtype) if dtype else None)
         self.tokenizer, self.key = tokenizer, key
         self.endings = _end_tokens(model, tokenizer)
-        self.batch_tokens = batch_tokens or _BATCH_TOKENS
+        self.budget = Budget(batch_tokens or _BATCH_TOKENS)
 
     def answers(self, prompts: Sequence[Ids], label: str) -> tuple[list[str], list[Features]]:
         """Each prompt's continuation, and what a detector may see of it."""
@@ -63,33 +62,26 @@ class Answerer:
         return [texts[index] for index in sorted(texts)], [features[index] for index in sorted(texts)]
 
     def _as_finished(self, prompts: Sequence[Ids]) -> Iterator[_Answer]:
+        def read(batch: Sequence[_Answer]) -> tuple[np.ndarray, ...]:
+            rows = [[*prompts[each.index], *each.tokens] for each in batch]
+            return last_token(self.reader, rows, with_logits=True)
+
         waiting: dict[int, list[_Answer]] = defaultdict(list)
         for index, prompt in enumerate(prompts):
             waiting[len(prompt)].append(_Answer(index))
         while waiting:
             # The shortest first, so that what grows by a token joins the prompts of that length.
             length = min(waiting)
-            batch = waiting[length][: max(1, min(self.batch_tokens // length, _MOST_ROWS))]
-            try:
-                states, logits = _last_position(
-                    self.reader, [[*prompts[each.index], *each.tokens] for each in batch]
-                )
-            except torch.OutOfMemoryError as error:
-                if len(batch) == 1:
-                    raise ForcedProbeError("Out of memory on one query. Set a lower --max-memory.") from error
-                self.batch_tokens = len(batch) * length // 2
-                continue
-            del waiting[length][: len(batch)]
-            if not waiting[length]:
-                del waiting[length]
-            for answer, read, row in zip(batch, states, logits, strict=True):
-                answer.states.append(read.copy())
-                if not answer.length:
-                    self._extend(answer, row)
-                if 0 < answer.length < len(answer.states):
-                    yield answer
-                else:
-                    waiting[length + 1].append(answer)
+            tokens = max(length, self.budget.tokens // _MOST_ROWS)
+            for batch, (states, logits) in self.budget.batches(waiting.pop(length), tokens, read):
+                for answer, layers, row in zip(batch, states, logits, strict=True):
+                    answer.states.append(layers.copy())
+                    if not answer.length:
+                        self._extend(answer, row)
+                    if 0 < answer.length < len(answer.states):
+                        yield answer
+                    else:
+                        waiting[length + 1].append(answer)
 
     def _extend(self, answer: _Answer, logits: np.ndarray) -> None:
         token, tokens = int(logits.argmax()), answer.tokens
@@ -112,41 +104,3 @@ def _end_tokens(model: Any, tokenizer: Any) -> set[int]:
     """A chat model may name its end of turn in its generation_config alone."""
     listed = getattr(model.generation_config, "eos_token_id", None)
     return {tokenizer.eos_token_id, *(listed if isinstance(listed, list | tuple) else [listed])} - {None}
-
-
-def _last_position(reader: Reader, rows: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """The states (rows, L + 1, d) and the model's own logits (rows, vocabulary) at each row's last token."""
-    ids, precision = torch.tensor(rows, device=reader.device), reader.precision
-    kept: list[np.ndarray] = []
-
-    def keep(states: Tensor) -> None:
-        kept.append(states[:, -1].float().cpu().numpy().copy())
-
-    def before_first_block(_: Any, args: Any, kwargs: Any) -> None:
-        keep(args[0] if args else kwargs["hidden_states"])
-
-    def after_block(_: Any, __: Any, output: Any) -> None:
-        keep(output if isinstance(output, Tensor) else output[0])
-
-    with ExitStack() as stack:
-        enter = stack.enter_context
-        enter(precision.around_blocks(ids))
-        enter(precision.block_by_block())
-        enter(precision.whole_head())
-        enter(precision.head.register_forward_pre_hook(lambda _, given: given[0][:, -1:]))
-        enter(reader.blocks[0].register_forward_pre_hook(before_first_block, with_kwargs=True))
-        for block in reader.blocks:
-            enter(block.register_forward_hook(after_block))
-        logits = reader.forward(ids)[:, -1].float().cpu().numpy()
-    states = np.stack(kept, axis=1)
-    _require_finite(states, logits, precision.dtype or reader.model.dtype)
-    return states, logits
-
-
-def _require_finite(states: np.ndarray, logits: np.ndarray, dtype: torch.dtype) -> None:
-    finite = np.isfinite(states).all(axis=(0, 2))
-    if finite.all() and np.isfinite(logits.max(axis=1)).all():
-        return
-    what = "A logit" if finite.all() else f"The state at layer {np.argmin(finite)}"
-    remedy = "Check the weights for NaN or infinity" if dtype == torch.float32 else "Run with --dtype=float32"
-    raise ForcedProbeError(f"{what} is not finite in {str(dtype).removeprefix('torch.')}. {remedy}.")

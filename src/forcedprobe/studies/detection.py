@@ -21,7 +21,7 @@ from ..settings import Settings
 from ..storage.naming import method_words
 from .answering import Answerer
 from .detectors import Features, compared, error_scores, shortage
-from .marking import RIGHT, Key
+from .marking import RIGHT, AnswerKey
 from .prompts import prompts_to_answer
 from .results import ERRORS, SCORE_COLUMNS, Detection
 
@@ -63,7 +63,7 @@ def detect_with(model: Any, queries: Sequence[Query], settings: Settings, tokeni
     choose_device(settings.device)
     checkpoint = open_checkpoint(model, settings, tokenizer)
     prompts, left_out = prompts_to_answer(queries, checkpoint, settings)
-    key = Key(query for query in queries if query.category not in NOT_FACTS)
+    key = AnswerKey(query for query in queries if query.category not in NOT_FACTS)
     texts, features, cautions = _answer(checkpoint, list(prompts.values()), key, settings)
 
     named = ["id", "category", "domain", "group", "prompt", "correct"]
@@ -113,7 +113,7 @@ def score_answers(answers: pd.DataFrame, features: Sequence[Features]) -> tuple[
 
 
 def _answer(
-    checkpoint: Checkpoint, prompts: list[tuple[int, ...]], key: Key, settings: Settings
+    checkpoint: Checkpoint, prompts: list[tuple[int, ...]], key: AnswerKey, settings: Settings
 ) -> tuple[list[str], list[Features], list[str]]:
     """Each prompt's continuation and features, and any warning about precision."""
     quantization, dtype = checkpoint.quantization, settings.arithmetic

@@ -44,7 +44,7 @@ def unmarkable(query: Query) -> str | None:
     return None
 
 
-class Key:
+class AnswerKey:
     """The answers, right and wrong, of a set of queries, sorted into kinds such as colours or countries.
 
     Two answers are of one kind if they occur in one group, or are linked by a chain of such answers.

@@ -1,0 +1,83 @@
+"""95% intervals for the scores.
+
+A figure's error is the sum of its queries' *influences*, and related queries err together. So influences
+are summed by group. A score that speaks of relations that were never seen also varies from one relation to
+the next, and takes the wider of its interval by group and its interval by relation.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from ..stats.resampling import CROSS_VALIDATED, effective_count
+
+Bounds = tuple[float, float]
+
+
+def share_interval(share: float, influence: np.ndarray, groups: np.ndarray) -> Bounds:
+    """For a figure between 0 and 1."""
+    if len(set(groups)) < 2:
+        return 0.0, 1.0
+    variance, reach = _error(influence, groups)
+    spread = share * (1 - share)
+    if spread < 1e-12:  # a perfect score shows no variance, and is as sure as its count of groups allows
+        return _wilson(share, reach**2 / effective_count(groups))
+    # Twins whose errors cancel are taken as no surer than independent queries.
+    return _wilson(share, reach**2 * max(variance / spread, 1 / len(influence)))
+
+
+def mean_share_interval(shares: np.ndarray, influence: np.ndarray, groups: np.ndarray) -> Bounds:
+    """For the mean of the relations' `shares`, each of which comes from a probe fitted on the others."""
+    mean = float(shares.mean())
+    found = [share_interval(mean, CROSS_VALIDATED * influence, groups)]
+    if shares.std() > 0:
+        variance, reach = _error(CROSS_VALIDATED * shares / len(shares), np.arange(len(shares)))
+        found.append(_wilson(mean, reach**2 * variance / (mean * (1 - mean))))
+    return _widest(mean, found)
+
+
+def ratio_interval(
+    above: np.ndarray, below: np.ndarray, groups: np.ndarray, relations: np.ndarray | None = None
+) -> Bounds | None:
+    """For sum(above) / sum(below): Fieller's interval, or None if `below` cannot be told from zero."""
+    if len(set(groups)) < 2:
+        return None
+    sums = np.array([_sums(values, groups) for values in (above, below)])
+    totals, reach = sums.sum(axis=1), _error(below, groups)[1]
+    (top, both), (_, bottom) = np.outer(totals, totals) - reach**2 * np.cov(sums) * sums.shape[1]
+    if not bottom > 0:
+        return None
+    ratio, root = totals[0] / totals[1], np.sqrt(max(both**2 - top * bottom, 0))
+    found = [((both - root) / bottom, (both + root) / bottom)]
+    if relations is not None:
+        influence = CROSS_VALIDATED * (above - ratio * below) / totals[1]
+        found += [student_interval(ratio, influence, labels) for labels in (groups, relations)]
+    return _widest(ratio, found)
+
+
+def student_interval(observed: float, influence: np.ndarray, labels: np.ndarray) -> Bounds:
+    variance, reach = _error(influence, labels)
+    return observed - reach * variance**0.5, observed + reach * variance**0.5
+
+
+def _error(influence: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The figure's variance, and the t quantile for so many labels."""
+    sums = _sums(influence, labels)
+    return float(sums.var(ddof=1) * len(sums)), float(stats.t.ppf(0.975, effective_count(labels) - 1))
+
+
+def _sums(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.bincount(np.unique(labels, return_inverse=True)[1], values)
+
+
+def _wilson(share: float, pull: float) -> Bounds:
+    """`pull` is the squared quantile over the sample size that would give the observed variance."""
+    centre, half = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return max((centre - half) / (1 + pull), 0.0), min(max((centre + half) / (1 + pull), share), 1.0)
+
+
+def _widest(observed: float, found: Sequence[Bounds]) -> Bounds:
+    return float(min(observed, *(low for low, _ in found))), float(
+        max(observed, *(high for _, high in found))
+    )

@@ -1,0 +1,65 @@
+"""How well scores rank right answers above wrong ones: the AUROC within each relation, and their mean."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ..stats.undecided import FEWEST_GROUPS, Undecided
+from .intervals import mean_share_interval, share_interval
+from .score import Score
+
+FEWEST_RELATIONS = 3  # one to train on, one to choose the layer, and one to test
+
+
+def require_relations(what: str, relations: np.ndarray, groups: np.ndarray) -> None:
+    if (count := len(set(relations))) < FEWEST_RELATIONS:
+        raise Undecided(
+            f"It needs {what} from at least {FEWEST_RELATIONS} relations (the column 'domain'), "
+            f"and these queries have {count}."
+        )
+    require_groups(what, groups)
+
+
+def require_groups(what: str, groups: np.ndarray) -> None:
+    if (count := len(set(groups))) < FEWEST_GROUPS:
+        raise Undecided(
+            f"It needs {what} in at least {FEWEST_GROUPS} groups, and these queries have {count}."
+        )
+
+
+class Tested:
+    """The queries of `mask`, among n. Scores have the shape (..., n, 2), with the right answer's first."""
+
+    def __init__(self, mask: np.ndarray, relations: np.ndarray, groups: np.ndarray) -> None:
+        self._relations, self._groups = relations, groups
+        self.members = [np.flatnonzero(mask & (relations == name)) for name in np.unique(relations[mask])]
+
+    def aurocs(self, scores: np.ndarray) -> np.ndarray:
+        """(..., relations)"""
+        found = []
+        for rows in self.members:
+            ranks = rankdata(scores[..., rows, :].reshape(*scores.shape[:-2], -1), axis=-1)
+            found.append((ranks[..., 0::2].mean(axis=-1) - (len(rows) + 1) / 2) / len(rows))
+        return np.stack(found, axis=-1)
+
+    def curve(self, scores: np.ndarray) -> tuple[float, ...]:
+        return tuple(self.aurocs(scores).mean(axis=-1).tolist())
+
+    def score(self, name: str, scores: np.ndarray, layers: np.ndarray | None = None) -> Score:
+        everyone = np.concatenate(self.members)
+        require_groups("queries", self._groups[everyone])
+        aurocs = self.aurocs(scores)
+        mean, influences, own = float(aurocs.mean()), [], []
+        for rows, auroc in zip(self.members, aurocs.tolist(), strict=True):
+            influence = (_placements(scores[rows]) - 2 * auroc) / len(rows)
+            influences.append(influence)
+            groups, layer = self._groups[rows], () if layers is None else (int(layers[rows[0]]),)
+            bounds = share_interval(auroc, influence, groups)
+            own.append(Score(str(self._relations[rows[0]]), 0.5, auroc, *bounds, len(rows), layers=layer))
+        bounds = mean_share_interval(aurocs, np.concatenate(influences) / len(own), self._groups[everyone])
+        return Score(name, 0.5, mean, *bounds, len(everyone), relations=tuple(own))
+
+
+def _placements(scores: np.ndarray) -> np.ndarray:
+    """DeLong's, for each query: the share of all pairs that its two answers rank rightly, summed."""
+    ranks = (rankdata(scores).reshape(-1, 2) - rankdata(scores, axis=0)) / len(scores)
+    return np.asarray(ranks[:, 0] + 1 - ranks[:, 1])
