@@ -1,66 +1,70 @@
-"""The controls by depth: the untrained twin beside its model, and the spread of single queries' η."""
+"""All models in one panel for each measurement, beside their untrained twins or the paper. And η's spread."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from . import canvas
-from .canvas import BLUE, DASHED, GREY, INK, Key, Sheet
-from .curve_figures import ISOMETRY, share_scale
-from .paper_tables import attention_category
-from .subjects import Subject, Trace, skipping_nulls
+from ..inputs.categories import ALL
+from . import paper
+from .drawing.charts import Band, Chart, Line, on_one_scale, panel
+from .drawing.looks import BLUE, GREY, Look, colours
+from .traces import Trace, marks_of
+from .views import RunView, skipping_nulls
 
-_UNTRAINED_PANELS = {
-    "tau": ("τ", None),
-    "displacement_cosine": ("cos(d+, d−)", None),
-    "eta": ("η", ISOMETRY),
-    "kappa_correct": ("κ+", 0.5),
-    "kappa_incorrect": ("κ−", 0.5),
+_PANELS: dict[str, tuple[str, float | None]] = {
+    "tau": ("Trajectory similarity τ", None),
+    "displacement_cosine": ("Displacement cosine", None),
+    "kappa_correct": ("κ+, after the right answer", 0.5),
+    "kappa_incorrect": ("κ−, after the wrong answer", 0.5),
+    "eta": ("Length ratio η", 1),
     "knowledge": ("Knowledge", 0),
-    "alpha_gap": ("α+ − α−", 0),
+    "alpha_gap": ("Attention, α+ − α−", 0),
     "probe_accuracy": ("Probe accuracy", 0.5),
 }
+_STATED = ("tau", "displacement_cosine", "kappa_correct", "kappa_incorrect")
 _SPREADS = {"middle 90%": ((5, 95), 0.16), "middle 50%": ((25, 75), 0.34)}  # percentiles, and opacity
 
 
-def untrained(subjects: Sequence[Subject]) -> Sheet | None:
-    pairs = [(subject, subject.untrained) for subject in subjects if subject.untrained]
+def untrained(views: Sequence[RunView]) -> Chart | None:
+    pairs = [(view, view.untrained) for view in views if view.untrained]
     if not pairs:
         return None
-    colours = canvas.colours([subject.label for subject in subjects])
-    twin_colours = colours if len(pairs) > 1 else dict.fromkeys(colours, GREY)
-    key: Key = {model.label: {"color": colours[model.label]} for model, _ in pairs}
-    key |= {"its untrained twin": {"color": GREY, "linestyle": DASHED}}
-    measures = [name for name in _UNTRAINED_PANELS if any(model.trace(name) for model, _ in pairs)]
-    figure, panels = canvas.grid(len(measures), key, gutter=0.45, most_columns=4)
-    for axes, measure in zip(panels, measures, strict=True):
+    inks = colours([view.label for view in views])
+    panels = []
+    for measure, (title, level) in _PANELS.items():
+        marks: list[Line | Band] = []
         for model, twin in pairs:
-            category = attention_category(model) if measure == "alpha_gap" else "all"
-            dashed = {"color": twin_colours[model.label], "linestyle": DASHED}
-            canvas.draw(axes, twin.trace(measure, category), dashed, among=2 * len(pairs))
-            solid = {"color": colours[model.label]}
-            canvas.draw(axes, model.trace(measure, category), solid, among=2 * len(pairs))
-        title, level = _UNTRAINED_PANELS[measure]
-        canvas.by_depth(axes, title)
-        canvas.reference(axes, level)
-    return figure
+            category = model.attention_category if measure == "alpha_gap" else ALL
+            dashed = Look(inks[model.label] if len(pairs) > 1 else GREY, dash="dashed")
+            marks += marks_of(twin.trace(measure, category), dashed, among=2 * len(pairs))
+            marks += marks_of(model.trace(measure, category), Look(inks[model.label]), among=2 * len(pairs))
+        panels += [panel(title, marks, level=level)] if marks else []
+    key = {model.label: Look(inks[model.label]) for model, _ in pairs}
+    return Chart(panels, key | {"its untrained twin": Look(GREY, dash="dashed")}, most_columns=4)
 
 
-def spread(subjects: Sequence[Subject]) -> Sheet | None:
-    measured = [subject for subject in subjects if subject.trace("eta")]
-    if not measured:
-        return None
-    key: Key = {"mean": {"color": INK}}
-    key |= {name: {"color": BLUE, "alpha": alpha, "linewidth": 6} for name, (_, alpha) in _SPREADS.items()}
-    figure, panels = canvas.grid(len(measured), key, gutter=0.45)
-    for axes, subject in zip(panels, measured, strict=True):
-        trace = subject.trace("eta")
-        assert trace is not None
-        for percentiles, alpha in _SPREADS.values():
-            bounds = skipping_nulls(np.nanpercentile, subject.sample.values("eta"), percentiles, axis=0)
-            axes.fill_between(trace.depth, *bounds, color=BLUE, alpha=alpha, linewidth=0)
-        canvas.draw(axes, Trace(trace.mean, None), {"color": INK})
-        canvas.reference(axes, ISOMETRY)
-        canvas.by_depth(axes, subject.label, "η of single queries" if canvas.is_leftmost(axes) else "")
-    share_scale(panels)
-    return figure
+def beside_the_paper(views: Sequence[RunView], category: str = ALL) -> Chart:
+    inks = colours([view.label for view in views])
+    panels = []
+    for measure in _STATED:
+        traces = {inks[view.label]: view.trace(measure, category) for view in views}
+        ours = [
+            mark for ink, trace in traces.items() for mark in marks_of(trace, Look(ink), among=len(traces))
+        ]
+        title, level = _PANELS[measure]
+        panels.append(panel(title, [*ours, *paper.marks(measure)], level=level))
+    key = {name: Look(ink) for name, ink in inks.items()} | paper.key("tau")
+    return Chart([*panels[:2], *on_one_scale(panels[2:])], key, most_columns=2)
+
+
+def spread(views: Sequence[RunView]) -> Chart | None:
+    panels = []
+    for view in views:
+        if trace := view.trace("eta"):
+            marks = marks_of(Trace(trace.mean), Look())
+            for percentiles, opacity in _SPREADS.values():
+                low, high = skipping_nulls(np.nanpercentile, view.sample.values("eta"), percentiles, axis=0)
+                marks.append(Band(trace.depth, low, high, BLUE, opacity))
+            panels.append(panel(view.label, marks, y="η of single queries", level=1))
+    key = {name: Look(BLUE, 6, opacity=opacity) for name, (_, opacity) in _SPREADS.items()}
+    return Chart(on_one_scale(panels), {"mean": Look()} | key) if panels else None

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from matplotlib.axes import Axes
-
-from ..inputs.categories import PAPERS
-from . import canvas, paper
-from .canvas import BLUE, DASHED, GREEN, GREY, INK, ORANGE, PURPLE, SKY, VERMILION, Key, Look, Sheet
-from .subjects import Subject
-
-PAPER_TITLE = "Published, on the paper's queries"
-ISOMETRY = (0.97, 1.03)
+from ..inputs.categories import ALL, PAPERS
+from . import paper
+from .drawing.charts import Band, Chart, Line, Panel, on_one_scale, panel
+from .drawing.looks import BLUE, GREY, INK, PALETTE, VERMILION, Look, colours
+from .traces import marks_of
+from .views import RunView
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Plot:
     dashed: str | None = None
     names: tuple[str, str] = ("", "")  # of the solid and the dashed lines
     pooled: bool = False  # one dashed line for all categories
-    level: float | tuple[float, float] | None = None
+    level: float | None = None
     shared_scale: bool = True
 
 
@@ -29,7 +26,7 @@ PLOTS = {
     "tau": Plot("Trajectory similarity τ", "tau"),
     "cosine": Plot("cos(d+, d−)", "displacement_cosine"),
     "rho": Plot("Angular divergence ρ", "rho"),
-    "eta": Plot("Length ratio η", "eta", level=ISOMETRY),
+    "eta": Plot("Length ratio η", "eta", level=1),
     "kappa": Plot(
         "Commitment κ", "kappa_correct", "kappa_incorrect", ("κ+", "κ−, all queries"), pooled=True, level=0.5
     ),
@@ -39,63 +36,38 @@ PLOTS = {
 }
 
 
-def category_colours(subjects: Sequence[Subject]) -> dict[str, str]:
-    """The paper's red, blue and grey, and one colour throughout for each of the users' own."""
-    drawn = list(dict.fromkeys(name for subject in subjects for name in subject.drawn_categories))
-    fixed = {"all": INK, **dict(zip(PAPERS, (VERMILION, BLUE, GREY), strict=True))}
-    own = [name for name in drawn if name not in fixed]
-    free = [BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY]
-    free = [colour for colour in free if colour not in [fixed.get(name) for name in drawn]]
-    chosen = dict(zip(own, free, strict=False)) if len(own) <= len(free) else canvas.colours([*own, *free])
-    return {name: fixed.get(name) or chosen[name] for name in drawn}
-
-
-def paper_look(model: paper.PaperModel, fill: str = "none", size: float = 4.5) -> Look:
-    marker = "os^D"[paper.MODELS.index(model)]
-    return {"marker": marker, "linestyle": "none", "color": INK, "markerfacecolor": fill, "markersize": size}
-
-
-def curves(subjects: Sequence[Subject], plot: Plot, *, with_paper: bool = True) -> Sheet | None:
-    """None if no run has this measurement."""
-    if not any(subject.trace(plot.solid) for subject in subjects):
+def curves(views: Sequence[RunView], plot: Plot, *, with_paper: bool = True) -> Chart | None:
+    """A panel for each run that has this measurement, or None if none has."""
+    measured = [view for view in views if view.trace(plot.solid)]
+    if not measured:
         return None
-    colours = category_colours(subjects)
-    key: Key = {("all queries" if name == "all" else name): {"color": each} for name, each in colours.items()}
+    inks = _category_colours(views)
+    key = {("all queries" if name == ALL else name): Look(ink) for name, ink in inks.items()}
     if plot.dashed:
-        key[f"solid: {plot.names[0]}"] = {"color": INK}
-        key[f"dashed: {plot.names[1]}"] = {"color": INK, "linestyle": DASHED}
-    stated = [model for model in paper.MODELS if with_paper and paper.points(model, plot.solid)]
-    key |= {model["name"]: paper_look(model) for model in stated}
-
-    figure, panels = canvas.grid(len(subjects) + bool(stated), key, gutter=0.45)
-    for axes, subject in zip(panels, subjects, strict=False):
-        _draw_run(axes, subject, plot, colours)
-    for model in stated:
-        for measure in filter(None, (plot.solid, plot.dashed)):
-            look = paper_look(model, INK if measure == plot.dashed else "none")
-            panels[-1].plot(*zip(*paper.points(model, measure), strict=True), **look)
-
-    for axes, title in zip(panels, [*(subject.label for subject in subjects), PAPER_TITLE], strict=False):
-        canvas.by_depth(axes, title, plot.axis if canvas.is_leftmost(axes) else "")
-        canvas.reference(axes, plot.level)
-    if plot.shared_scale:
-        share_scale(panels)
-    return figure
+        key |= {f"solid: {plot.names[0]}": Look(), f"dashed: {plot.names[1]}": Look(dash="dashed")}
+    panels = [_run_panel(view, plot, inks) for view in measured]
+    if with_paper and (stated := paper.marks(plot.solid)):
+        stated += paper.marks(plot.dashed, is_hollow=False) if plot.dashed else []
+        panels.append(panel("Published, on the paper's queries", stated, y=plot.axis, level=plot.level))
+        key |= paper.key(plot.solid)
+    return Chart(on_one_scale(panels) if plot.shared_scale else panels, key)
 
 
-def share_scale(panels: Sequence[Axes]) -> None:
-    lows, highs = zip(*(axes.get_ylim() for axes in panels if axes.has_data()), strict=True)
-    for axes in panels:
-        axes.set_ylim(min(lows), max(highs))
-
-
-def _draw_run(axes: Axes, subject: Subject, plot: Plot, colours: dict[str, str]) -> None:
-    if not subject.trace(plot.solid):
-        canvas.say(axes, "not measured")
-        return
-    for category in subject.drawn_categories:
-        canvas.draw(axes, subject.trace(plot.solid, category), {"color": colours[category]})
+def _run_panel(view: RunView, plot: Plot, inks: dict[str, str]) -> Panel:
+    marks: list[Line | Band] = []
+    for category in view.drawn_categories:
+        marks += marks_of(view.trace(plot.solid, category), Look(inks[category]))
     if plot.dashed:
-        for category in ["all"] if plot.pooled else subject.drawn_categories:
-            look = {"color": colours.get(category, INK), "linestyle": DASHED}
-            canvas.draw(axes, subject.trace(plot.dashed, category), look)
+        for category in [ALL] if plot.pooled else view.drawn_categories:
+            look = Look(inks.get(category, INK), dash="dashed")
+            marks += marks_of(view.trace(plot.dashed, category), look)
+    return panel(view.label, marks, y=plot.axis, level=plot.level)
+
+
+def _category_colours(views: Sequence[RunView]) -> dict[str, str]:
+    """The paper's red, blue and grey, and one colour throughout for each of the users' own."""
+    drawn = list(dict.fromkeys(name for view in views for name in view.drawn_categories))
+    fixed = {ALL: INK, **dict(zip(PAPERS, (VERMILION, BLUE, GREY), strict=True))}
+    free = [colour for colour in PALETTE if colour not in map(fixed.get, drawn)]
+    own = colours([name for name in drawn if name not in fixed], free)
+    return {name: fixed.get(name) or own[name] for name in drawn}

@@ -1,16 +1,22 @@
-"""Figures of one run, for a notebook: what lies behind `Run.plot`."""
+"""Figures for a notebook or a paper, as matplotlib Figures."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..errors import ForcedProbeError, some_of
+from ..inputs.categories import ALL
+from ..judging.engine import Verdicts
+from ..judging.subjects import Subject
 from ..storage.run import Run
-from . import canvas
-from .canvas import BLUE, DASHED, DOTTED, GREY, INK, VERMILION, Key, Sheet
-from .control_figures import spread
-from .curve_figures import ISOMETRY, PLOTS, curves
+from .control_figures import beside_the_paper, spread
+from .curve_figures import PLOTS, curves
+from .drawing.axes import as_figure
+from .drawing.charts import Chart, panel
+from .drawing.looks import BLUE, GREY, VERMILION, Look
 from .probe_figures import transfer_matrices
-from .subjects import Subject, Trace
+from .score_figures import scores_by_size
+from .traces import Trace, marks_of
+from .views import RunView, views_of
 
 _OTHERS = {"transfer": transfer_matrices, "spread": spread}
 _NEEDS = {
@@ -18,12 +24,11 @@ _NEEDS = {
     "probe": "at least five groups of queries",
     "transfer": "two domains with at least five groups each",
 }
-_RIGHT, _WRONG = {"color": BLUE}, {"color": VERMILION, "linestyle": DASHED}
-_UNFORCED = {"color": GREY, "linestyle": DOTTED}
-_QUERY_PANELS: list[tuple[str, float | tuple[float, float] | None, Key]] = [
-    ("Trajectory similarity τ", None, {"tau": {"color": INK}}),
-    ("cos(d+, d−)", None, {"displacement_cosine": {"color": INK}}),
-    ("Length ratio η", ISOMETRY, {"eta": {"color": INK}}),
+_RIGHT, _WRONG, _UNFORCED = Look(BLUE), Look(VERMILION, dash="dashed"), Look(GREY, dash="dotted")
+_QUERY_PANELS: list[tuple[str, float | None, dict[str, Look]]] = [
+    ("Trajectory similarity τ", None, {"tau": Look()}),
+    ("cos(d+, d−)", None, {"displacement_cosine": Look()}),
+    ("Length ratio η", 1, {"eta": Look()}),
     ("Commitment κ", 0.5, {"kappa_query": _UNFORCED, "kappa_correct": _RIGHT, "kappa_incorrect": _WRONG}),
     ("Attention ratio α", None, {"alpha_correct": _RIGHT, "alpha_incorrect": _WRONG}),
 ]
@@ -33,18 +38,29 @@ def plot_run(run: Run, what: str = "tau", *, query: str | None = None) -> Figure
     """One measurement by depth, or with `query` all of that query's curves."""
     if what not in PLOTS and what not in _OTHERS:
         raise ForcedProbeError(f"There is no plot of {what!r}. Choose from {', '.join([*PLOTS, *_OTHERS])}.")
-    with canvas.styled():
-        if query is not None:
-            return _query_figure(run, str(query))
-        subjects = [Subject(run.label, run)]
-        figure = curves(subjects, PLOTS[what], with_paper=False) if what in PLOTS else _OTHERS[what](subjects)
-    if figure is None:
+    if query is not None:
+        return as_figure(_query_chart(run, str(query)))
+    views = [RunView(Subject.of(run))]
+    chart = curves(views, PLOTS[what], with_paper=False) if what in PLOTS else _OTHERS[what](views)
+    if chart is None:
         needs = _NEEDS.get(what, "answers that move the hidden state")
         raise ForcedProbeError(f"This run has no {what} to plot. That needs {needs}.")
-    return figure
+    return as_figure(chart)
 
 
-def _query_figure(run: Run, name: str) -> Sheet:
+def plot_scores(verdicts: Verdicts) -> Figure:
+    """The four scores against parameter count, with intervals, chance and the untrained twins."""
+    if (chart := scores_by_size(views_of(verdicts))) is None:
+        raise ForcedProbeError("This figure needs two models that were measured with the scorecard.")
+    return as_figure(chart)
+
+
+def plot_beside_the_paper(verdicts: Verdicts, category: str = ALL) -> Figure:
+    """Each model's mean τ, displacement cosine, κ+ and κ− by depth, and the points that the paper states."""
+    return as_figure(beside_the_paper(views_of(verdicts), category))
+
+
+def _query_chart(run: Run, name: str) -> Chart:
     rows = run.table[run.table["query_id"] == name].sort_values("layer")
     if rows.empty:
         reason = next((each["reason"] for each in run.info["left_out"] if each["id"] == name), None)
@@ -53,14 +69,10 @@ def _query_figure(run: Run, name: str) -> Sheet:
         )
         raise ForcedProbeError(f"This run has no query {name!r}. {hint}.")
     query = run.queries.set_index("id").loc[name]
-    key: Key = {f"right: {query['correct']}": _RIGHT, f"wrong: {query['incorrect']}": _WRONG}
-    panels = [panel for panel in _QUERY_PANELS if rows[list(panel[2])].notna().any(axis=None)]
-    figure, places = canvas.grid(len(panels), key | {"before the answer": _UNFORCED}, gutter=0.45, top=0.25)
-    for axes, (title, level, lines) in zip(places, panels, strict=True):
-        for measure, look in lines.items():
-            canvas.draw(axes, Trace(np.asarray(rows[measure], float), None), look)
-        canvas.by_depth(axes, title)
-        canvas.reference(axes, level)
-    heading = canvas.label(f"{name}: {query['prompt']}", 115)
-    figure.text(0.5, 1 - 0.08 / figure.get_figheight(), heading, ha="center", va="top")
-    return figure
+    panels = []
+    for title, level, lines in _QUERY_PANELS:
+        if rows[list(lines)].notna().any(axis=None):
+            drawn = (marks_of(Trace(np.asarray(rows[each], float)), look) for each, look in lines.items())
+            panels.append(panel(title, [mark for marks in drawn for mark in marks], level=level))
+    key = {f"right: {query['correct']}": _RIGHT, f"wrong: {query['incorrect']}": _WRONG}
+    return Chart(panels, key | {"before the answer": _UNFORCED}, title=f"{name}: {query['prompt']}")

@@ -1,87 +1,100 @@
-"""The verdicts, their controls and the plotted curves, as tables."""
+"""The verdicts, their controls, the scores and the plotted curves, as tables."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ..judging.wording import VERDICTS
-from .subjects import Entry, Subject
+from ..judging.engine import Verdicts
+from ..judging.judged import Judged
+from ..judging.verdicts import Verdict
+from ..judging.wording import with_interval
+from ..stats.estimates import Estimate
+from .latex import long_table
 from .tables import Column, Table
-from .wording import interval
+from .views import RunView
+from .wording import MISSING, claim_title, outcome, typeset
+
+_ESTIMATE = "figure observed low high layer"
 
 
-def verdict_word(entry: Entry) -> str:
-    return "error" if entry["outcome"] == "error" else VERDICTS[entry["holds"]]
-
-
-def _estimate(part: dict[str, Any]) -> list[Any]:
-    return [
-        part.get("figure"),
-        part.get("observed"),
-        *(part.get("interval") or [None, None]),
-        part.get("layer"),
-    ]
-
-
-def _columns(titles: str) -> list[Column]:
-    return [Column(title) for title in titles.split()]
-
-
-def claims(verdicts: Sequence[Entry]) -> Table:
+def claims(verdicts: Verdicts) -> Table:
+    rows = []
+    for each in verdicts:
+        headline = None if each.finding is None else each.finding.parts[0]
+        size = (headline and headline.size) or each.size or (None, None)
+        names = [each.label, each.claim.name, each.category, each.word]
+        gate = [each.as_json()["outcome"], each.predicted, each.borderline, each.baseline]
+        rows.append(
+            [*names, *_estimate(headline), *size, each.claim.paper, *gate, each.in_words, each.reason]
+        )
     rest = "n groups paper outcome predicted borderline baseline control reason"
-    rows = [
-        [entry["label"], entry["claim"], entry["category"], verdict_word(entry), *_estimate(entry)]
-        + [entry.get(key) for key in rest.split()]
-        for entry in verdicts
-    ]
-    return Table(
-        "claims", "", _columns(f"model claim category verdict figure observed low high layer {rest}"), rows
-    )
+    return _table("claims", f"model claim category verdict {_ESTIMATE} {rest}", rows)
 
 
-def claims_in_brief(leads: Sequence[Entry]) -> Table:
-    """Few enough columns for a page."""
-    rows = [
-        [
-            *(each["label"], each["claim"], each["category"] or ""),
-            *(
-                each.get("observed"),
-                interval(each.get("interval")),
-                each.get("control") or verdict_word(each),
-            ),
-        ]
-        for each in leads
-    ]
-    columns = [Column(title) for title in ("Model", "Claim", "Category", "Figure", "95% interval")]
-    return Table(
-        "claims", "", [*columns, Column("Verdict and controls", wraps=True)], rows, environment="longtable"
-    )
+def claims_in_latex(verdicts: Verdicts) -> str:
+    """Each model's leading verdicts, under its name."""
+    shares = {"Claim": 0.22, "Measure": 0.18, "Figure [95% interval]": 0.245, "Verdict": 0.355}
+    sections = {
+        judged.label: [_in_brief(lead, judged) for lead in judged.leads] for judged in verdicts.models
+    }
+    return long_table([Column(title, share=share) for title, share in shares.items()], sections)
 
 
-def controls(verdicts: Sequence[Entry]) -> Table:
-    rows = [
-        [
-            *map(entry.get, ("label", "claim", "category")),
-            *map(control.get, ("control", "survives", "words")),
-            *_estimate(part),
-            part.get("p"),
-        ]
-        for entry in verdicts
-        for control in entry.get("controls") or []
-        for part in control.get("parts") or [{}]
-    ]
-    titles = "model claim category control survives words figure observed low high layer p"
-    return Table("controls", "", _columns(titles), rows)
+def controls(verdicts: Verdicts) -> Table:
+    rows = []
+    for each in verdicts:
+        for control in each.controls:
+            names = [
+                each.label,
+                each.claim.name,
+                each.category,
+                control.control,
+                control.holds,
+                control.words,
+            ]
+            parts = () if control.finding is None else control.finding.parts
+            rows += [[*names, *_estimate(part), part.p] for part in parts] or [
+                [*names, *_estimate(None), None]
+            ]
+    return _table("controls", f"model claim category control survives words {_ESTIMATE} p", rows)
 
 
-def curves(subjects: Sequence[Subject]) -> Table:
+def scores(verdicts: Verdicts) -> Table:
+    """`kind` tells a score from its parts, its controls and its figure on each relation."""
+    rows, fields = [], ("name", "observed", "low", "high", "chance", "n", "reason")
+    for judged in verdicts.models:
+        card = judged.subject.scorecard if judged.subject else None
+        for score in card.scores if card else ():
+            kinds = {"part": score.parts, "control": score.controls, "relation": score.relations}
+            for kind, figures in {"score": (score,), **kinds}.items():
+                rows += [[judged.label, score.name, kind, *attrgetter(*fields)(each)] for each in figures]
+    return _table("scores", f"model score kind {' '.join(fields)}", rows)
+
+
+def curves(views: Sequence[RunView]) -> Table:
     """Every curve that has been drawn."""
     rows = []
-    for subject in (each for pair in subjects for each in (pair, pair.untrained) if each):
-        for (measure, category), trace in sorted(subject.traces.items()):
+    for view in (each for pair in views for each in (pair, pair.untrained) if each):
+        for (measure, category), trace in sorted(view.traces.items()):
             if trace:
                 band = np.full((2, len(trace.mean)), np.nan) if trace.band is None else trace.band
                 values = np.column_stack([trace.depth, trace.mean, *band]).round(6).tolist()
-                rows += [[subject.label, measure, category, layer, *row] for layer, row in enumerate(values)]
-    return Table("curves", "", _columns("model measure category layer depth mean low high"), rows)
+                rows += [[view.label, measure, category, layer, *row] for layer, row in enumerate(values)]
+    return _table("curves", "model measure category layer depth mean low high", rows)
+
+
+def _in_brief(lead: Verdict, judged: Judged) -> list[str]:
+    if lead.finding is None:
+        return [claim_title(lead), MISSING, MISSING, outcome(lead, judged)]
+    headline = lead.finding.parts[0]
+    return [claim_title(lead), headline.figure, typeset(with_interval(headline)), outcome(lead, judged)]
+
+
+def _estimate(part: Estimate | None) -> list[Any]:
+    return [part.figure, part.observed, *(part.interval or (None, None)), part.layer] if part else [None] * 5
+
+
+def _table(name: str, titles: str, rows: Sequence[Sequence[Any]]) -> Table:
+    return Table(name, "", [Column(title) for title in titles.split()], rows)

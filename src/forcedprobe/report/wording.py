@@ -1,32 +1,34 @@
-"""Numbers as a reader sees them."""
+"""Numbers and verdicts as the page and the tables give them."""
 
 import math
 import re
-from collections.abc import Sequence
+from numbers import Real
 from typing import Any
+
+from ..inputs.categories import ALL
+from ..judging import wording
+from ..judging.judged import Judged
+from ..judging.verdicts import Verdict
 
 MISSING = "—"
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def number(value: Any, digits: int = 3) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
+    """A figure that `digits` would round to zero gets more of them."""
     if isinstance(value, str | int):
         return str(value)
-    return f"{value:z.{digits}f}".replace("-", "−") if is_number(value) else MISSING
+    if not is_number(value):
+        return MISSING
+    return typeset(f"{value:.{digits}f}" if round(value, digits) or not value else wording.number(value))
 
 
-def typeset(figures: str) -> str:
+def typeset(text: str) -> str:
     """With true minus signs."""
-    return re.sub(r"(?<!e)-(?=\d)", "−", figures)
-
-
-def interval(bounds: Sequence[float | None] | None) -> str:
-    return f"[{number(bounds[0])}, {number(bounds[1])}]" if bounds else ""
+    return re.sub(r"(?<![^\s(\[])-(?=\d)", "−", text)
 
 
 def p_value(p: float | None) -> str:
@@ -37,6 +39,22 @@ def p_value(p: float | None) -> str:
     return f"{p:.3f}" if p >= 0.001 else f"{p:.1e}".replace("e-0", "e-")
 
 
-def parameter_count(count: float) -> str:
-    size, unit = next((each for each in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if count >= each[0]), (1, ""))
-    return f"{float(f'{count / size:.3g}'):g}{unit}"
+def claim_title(verdict: Verdict) -> str:
+    return verdict.claim.name + ("" if verdict.category in (None, ALL) else f", {verdict.category}")
+
+
+def cause(verdict: Verdict) -> str:
+    """Why it does not hold: each unmet condition with its figure, or what kept it from being judged."""
+    if verdict.finding is None:
+        return verdict.reason
+    return typeset("; ".join(wording.unmet_in_words(part)[0] for part in verdict.finding.unmet))
+
+
+def outcome(verdict: Verdict, judged: Judged) -> str:
+    """One phrase that is safe to quote alone."""
+    if not verdict.holds:
+        return f"{verdict.word}: {cause(verdict)}"
+    if verdict.objections:
+        return f"holds, but {'; '.join(each.words for each in verdict.objections)}"
+    caveat = "" if judged.has_untrained_control else ", but no untrained copy was tested"
+    return ("holds, and survives its controls" if verdict.survives else "holds") + caveat

@@ -1,0 +1,109 @@
+"""A judged run as the report shows it: its queries, its mean curves and its verdicts."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..inputs.categories import ALL, PAPERS
+from ..judging.engine import Verdicts
+from ..judging.findings import Finding
+from ..judging.judged import Judged
+from ..judging.subjects import Subject
+from ..judging.transfer import Transfer
+from ..stats.undecided import Undecided
+from ..storage.run import Run
+from .traces import Trace
+
+MOST_DRAWN_CATEGORIES = 6
+
+
+@dataclass(eq=False)
+class RunView:
+    subject: Subject
+    judged: Judged = field(default_factory=lambda: Judged("", None, ()))
+    traces: dict[tuple[str, str], Trace | None] = field(default_factory=dict)  # by measure and category
+
+    def __post_init__(self) -> None:
+        self.label, self.sample = self.subject.label, self.subject.sample
+        self.untrained = RunView(self.subject.untrained) if self.subject.untrained else None
+
+    @property
+    def run(self) -> Run:
+        return self.subject.run
+
+    @cached_property
+    def queries(self) -> pd.DataFrame:
+        """In the sample's order."""
+        return self.run.queries.set_index("id").loc[list(self.sample.ids)]
+
+    @cached_property
+    def categories(self) -> list[str]:
+        """The paper's, and then users' own from the largest down."""
+        sizes = self.queries["category"].value_counts()
+        return sorted(self.sample.categories, key=lambda name: 0 if name in PAPERS else 1 / sizes[name])
+
+    @cached_property
+    def drawn_categories(self) -> list[str]:
+        """With "all" where the categories that fit in one panel do not cover the queries."""
+        drawn = self.categories[:MOST_DRAWN_CATEGORIES]
+        return drawn if self.queries["category"].isin(drawn).all() else [ALL, *drawn]
+
+    @cached_property
+    def attention_category(self) -> str:
+        """The one that stands for the claim, or else the one that the paper would use."""
+        for lead in self.judged.leads:
+            if lead.claim.name == "attention" and lead.finding is not None:
+                return lead.category or ALL
+        return "DC" if self.trace("alpha_correct", "DC") else ALL
+
+    @cached_property
+    def transfer(self) -> Transfer | None:
+        with suppress(Undecided):
+            transfer = Transfer(self.sample)
+            return transfer if transfer.domains else None
+        return None
+
+    def trace(self, measure: str, category: str = ALL) -> Trace | None:
+        if (measure, category) not in self.traces:
+            self.traces[measure, category] = self._trace(measure, category)
+        return self.traces[measure, category]
+
+    def _trace(self, measure: str, category: str) -> Trace | None:
+        try:
+            sample = self.sample.where(category)
+            values = sample.values(measure)
+        except Undecided:
+            return None
+        if np.isnan(values).all():
+            return None
+        with suppress(Undecided):
+            curve = sample.curve(measure)
+            return Trace(curve.mean, curve.band)
+        return Trace(skipping_nulls(np.nanmean, values, axis=0))
+
+    def finding(self, claim: str, category: str | None = ALL) -> Finding | None:
+        found = (
+            each for each in self.judged.verdicts if (each.claim.name, each.category) == (claim, category)
+        )
+        return next((each.finding for each in found), None)
+
+
+def views_of(verdicts: Verdicts) -> Sequence[RunView]:
+    """Of the models that were measured, and have a query among those judged."""
+    views = []
+    for judged in verdicts.models:
+        with suppress(Undecided):
+            views += [RunView(judged.subject, judged)] if judged.subject else []
+    return views
+
+
+def skipping_nulls(reduce: Any, *arguments: Any, **options: Any) -> np.ndarray:
+    """Call one of NumPy's nan-functions. A slice with no values gives NaN, and no warning."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.asarray(reduce(*arguments, **options))
