@@ -1,14 +1,12 @@
 """A run is reused only when the weights, queries, settings, code and libraries all match."""
 
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from canned_runs import canned_run
+from canned_runs import canned_run, stand_in
 
 from forcedprobe import ForcedProbeError, Query
 from forcedprobe.cli import main
@@ -24,7 +22,7 @@ QUERIES = [Query("Fire is", "hot", "cold", id="a"), Query("Ice is", "cold", "hot
 @pytest.fixture
 def measure(monkeypatch):
     measure = Mock(side_effect=canned_run)
-    monkeypatch.setitem(sys.modules, "forcedprobe.measuring.pipeline", SimpleNamespace(measure_with=measure))
+    stand_in(monkeypatch, measure)
     return measure
 
 
@@ -36,11 +34,18 @@ def ensure(measure, tmp_path):
     return ensure
 
 
-def test_the_same_request_is_measured_once(ensure, measure):
+def test_the_same_request_is_measured_once(ensure, measure, capsys):
     folder, reused = ensure()
     assert not reused
     assert ensure() == ensure(queries=QUERIES[::-1]) == ensure(dtype="float32") == (folder, True)
     assert measure.call_count == 1
+    assert capsys.readouterr().err == "Measuring tiny-llama on the CPU, as no GPU was found.\n"
+
+
+def test_an_edited_run_never_serves_as_a_plain_one(ensure):
+    folder, _ = ensure()
+    canned_run("tiny-llama", QUERIES, Settings(edit="steer at answer in layer 2 #0")).save(folder)
+    assert ensure() == (folder, False)
 
 
 def test_rivals_measure_once(ensure, measure):

@@ -1,8 +1,10 @@
 """A stand-in for measuring, for tests of what happens around it. It needs no torch."""
 
+import sys
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 from forcedprobe import load
 from forcedprobe.inputs.query import hash_queries
@@ -28,3 +30,13 @@ def canned_run(model, queries, settings):
     if settings.scorecard:
         info["scorecard"] = {"scores": []}
     return replace(run, info=info)
+
+
+def stand_in(monkeypatch, measure):
+    """Has `measure` called in place of the pipeline, on a machine with no GPU."""
+    modules = {
+        "measuring.pipeline": {"measure_with": measure},
+        "capture.placement": {"choose_device": lambda _: "cpu"},
+    }
+    for name, members in modules.items():
+        monkeypatch.setitem(sys.modules, f"forcedprobe.{name}", SimpleNamespace(**members))

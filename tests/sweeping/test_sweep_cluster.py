@@ -21,8 +21,9 @@ pytestmark = pytest.mark.cluster
 
 MODELS = ["--model=tiny-llama", "--model=tiny-qwen2", "--model=tiny-mistral"]
 WITHOUT_JUDGING = """
-import sys, types
-sys.modules["forcedprobe.commands.test"] = types.SimpleNamespace(judge_runs=lambda folders, out: 0)
+import sys
+from forcedprobe.commands import sweep
+sweep.report_on = lambda folders, out: None
 from forcedprobe.cli import main
 sys.exit(main())
 """

@@ -4,11 +4,10 @@ import multiprocessing
 import os
 import signal
 import sys
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from canned_runs import canned_run
+from canned_runs import canned_run, stand_in
 
 from forcedprobe import ForcedProbeError, load
 from forcedprobe.cli import main
@@ -26,8 +25,8 @@ def faults():
 
 @pytest.fixture
 def judge(monkeypatch):
-    judge = Mock(return_value=0)
-    monkeypatch.setitem(sys.modules, "forcedprobe.commands.test", SimpleNamespace(judge_runs=judge))
+    judge = Mock()
+    monkeypatch.setattr("forcedprobe.commands.sweep.report_on", judge)
     return judge
 
 
@@ -39,7 +38,7 @@ def sweep(monkeypatch, faults, judge, tmp_path, capsys):
         run.info["process"] = os.getpid()
         return run
 
-    monkeypatch.setitem(sys.modules, "forcedprobe.measuring.pipeline", SimpleNamespace(measure_with=measure))
+    stand_in(monkeypatch, measure)
     monkeypatch.setattr(local, "_CONTEXT", multiprocessing.get_context("fork"))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.csv").write_text("Question,correct,incorrect\nFire is,hot,cold\n")
@@ -131,7 +130,7 @@ def test_with_no_run_there_is_no_report(sweep, judge):
 
 
 def test_a_failure_to_judge_is_a_failure(sweep, judge):
-    judge.return_value = 3
+    judge.side_effect = ForcedProbeError("No.")
     assert "judging them failed" in sweep("--model=tiny-llama", status=1)
 
 

@@ -1,5 +1,6 @@
 """Reusing a saved run when nothing that could change it has changed."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ..settings import Settings
 from ..storage import atomic
 from ..storage.folders import read_info, require_replaceable
 from ..storage.naming import file_stem, method_of
+from ..terminal import printable
 from . import provenance
 
 # These should change no figure, which is just what a user who sets them may be checking.
@@ -64,7 +66,17 @@ def ensure_folder(folder: Path, location: Location, queries: Sequence[Query], se
         if is_current(folder, location, queries, settings):
             return True
         require_replaceable(folder)
+        _announce(location, settings)
         from .pipeline import measure_with
 
         measure_with(location.name, queries, settings).save(folder)
     return False
+
+
+def _announce(location: Location, settings: Settings) -> None:
+    from ..capture.placement import choose_device
+
+    if (device := choose_device(settings.device)) == "cpu":
+        device = "the CPU" + (", as no GPU was found" if settings.device == "auto" else "")
+    model = location.name + (" (untrained)" if settings.untrained else "")
+    print(printable(f"Measuring {model} on {device}."), file=sys.stderr, flush=True)
