@@ -1,6 +1,7 @@
 """No file, row or group is dropped or merged without a word."""
 
 import argparse
+import sys
 
 import pandas as pd
 import pytest
@@ -43,6 +44,12 @@ def test_a_folder_is_read_whole_whatever_its_files_are_called(tmp_path):
     }
     found = [(query.prompt, query.domain) for query in load_queries(saved(tmp_path, files))]
     assert found == [("one", ""), ("two", ""), ("three", "")]
+
+
+def test_files_folders_and_lists_need_no_datasets_library(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    queries = load_queries(saved(tmp_path, {"a.csv": f"{HEADER}\none,x,y"}))
+    assert load_queries(queries) == load_queries(tmp_path / "a.csv") == queries
 
 
 def test_a_file_that_is_not_read_is_named(tmp_path):

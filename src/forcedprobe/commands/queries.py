@@ -12,8 +12,8 @@ from ..settings import MODEL_HELP, Settings, add_column_option, add_text_options
 from ..terminal import printable
 
 if TYPE_CHECKING:
-    from ..inputs.audit import Finding
-    from ..inputs.readers import Reading
+    from ..inputs.audit import AuditFinding
+    from ..inputs.readers import QueryReading
 
 CASES_SHOWN = 10
 QUERIES_SHOWN = 3
@@ -39,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..inputs.audit import Finding, audit_queries
+    from ..inputs.audit import AuditFinding, audit_queries
     from ..inputs.readers import read_source
 
     reading = read_source(arguments.file, columns=column_names(arguments), twin=arguments.twin)
-    findings = [Finding(title, cases) for title, cases in reading.notes.items()] + audit_queries(
+    findings = [AuditFinding(title, cases) for title, cases in reading.notes.items()] + audit_queries(
         reading.queries
     )
     summary = list(_summary(reading))
@@ -89,7 +89,7 @@ def main(arguments: argparse.Namespace) -> int:
     return int(any(finding.stops_a_run for finding in findings))
 
 
-def _summary(reading: "Reading") -> Iterator[str]:
+def _summary(reading: "QueryReading") -> Iterator[str]:
     from ..inputs.twins import twin_pairs
 
     queries = reading.queries
@@ -118,7 +118,7 @@ def _shown(seen: Sequence[tuple[str, ...]]) -> Iterator[str]:
             yield f"  {lead}: {text if len(text) <= 400 else f'{text[:100]} [...] {text[-290:]}'}"
 
 
-def _described(finding: "Finding", *, every_case: bool) -> Iterator[str]:
+def _described(finding: "AuditFinding", *, every_case: bool) -> Iterator[str]:
     shown = finding.cases if every_case or finding.stops_a_run else finding.cases[:CASES_SHOWN]
     yield ""
     yield f"{'error' if finding.stops_a_run else 'warning'}: {finding.title} ({len(finding.cases)})"

@@ -1,6 +1,6 @@
 """What in a set of queries would stop a run, or mislead whoever reads its figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .balance_audit import BALANCE_CHECKS
@@ -13,16 +13,16 @@ FEWEST_ANSWERS_OF_A_VAGUE_PROMPT = 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
     title: str
     cases: list[str]
     stops_a_run: bool = False
 
 
-def audit_queries(queries: Sequence[Query]) -> list[Finding]:
+def audit_queries(queries: Sequence[Query]) -> list[AuditFinding]:
     """The findings that hold for any model."""
     same = [query.id for query in queries if query.correct == query.incorrect]
-    checks = {
+    checks: dict[str, Callable[[Sequence[Query]], Iterator[str]]] = {
         "Duplicates, which count twice": _duplicates,
         "Contradictions: one prompt with an answer that is both right and wrong": _contradictions,
         "One prompt in several groups, which tests and folds take as independent": _split_prompts,
@@ -35,9 +35,9 @@ def audit_queries(queries: Sequence[Query]) -> list[Finding]:
         **TEXT_CHECKS,
     }
     findings = [
-        Finding("No fork, so left out: the two answers are the same", same, len(same) == len(queries))
+        AuditFinding("No fork, so left out: the two answers are the same", same, len(same) == len(queries))
     ]
-    findings += [Finding(title, list(check(queries))) for title, check in checks.items()]
+    findings += [AuditFinding(title, list(check(queries))) for title, check in checks.items()]
     return [finding for finding in findings if finding.cases]
 
 

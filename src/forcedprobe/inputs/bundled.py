@@ -5,7 +5,7 @@ from importlib.resources.abc import Traversable
 
 from ..errors import ForcedProbeError
 from .json_rows import read_json
-from .records import Table
+from .records import RawTable
 
 PREFIX = "bundled:"
 DEFAULT = f"{PREFIX}default"
@@ -13,7 +13,7 @@ EVERYDAY = f"{PREFIX}everyday"
 _DEFAULT_FILES = ("transport.jsonl", "medical.jsonl", "financial.jsonl")
 
 
-def read_bundled(source: str) -> Table:
+def read_bundled(source: str) -> RawTable:
     known = _files_by_set()
     if source not in known:
         raise ForcedProbeError(f"{source}: no such set of queries. Choose from {', '.join(known)}.")

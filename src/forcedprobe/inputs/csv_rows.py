@@ -10,22 +10,22 @@ from itertools import islice, takewhile
 from string import ascii_uppercase
 
 from .columns import column_key
-from .records import MOST_CHARACTERS, Place, Record, Table
-from .shapes.recognition import find_layout
+from .records import MOST_CHARACTERS, Place, RawRecord, RawTable
+from .shapes.recognition import find_shape
 
 SEPARATORS = ",;\t|"
 MOST_ROWS_ABOVE_HEADER = 100
 CODE_FENCE = "```"  # closes a table copied from Markdown
-Row = tuple[int, list[str], str]  # its number, its cells, and why it has none
+SplitRow = tuple[int, list[str], str]  # its number, its cells, and why it has none
 
 
-def read_csv(name: str, text: str, columns: Mapping[str, str]) -> Table:
+def read_csv(name: str, text: str, columns: Mapping[str, str]) -> RawTable:
     separator, header_number, header = _find_header(text, columns)
-    table = Table(name, ())
+    table = RawTable(name, ())
     return replace(table, records=_records(table, text, separator, header_number, header, columns))
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
+def _rows(text: str, separator: str) -> Iterator[SplitRow]:
     # Unless strict, a quote that is never closed swallows the rows below it without a word.
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     number = 0
@@ -55,10 +55,10 @@ def _find_header(text: str, columns: Mapping[str, str]) -> tuple[str, int, tuple
     top = text[: 10 * MOST_CHARACTERS]
     tables = {each: list(islice(_rows(top, each), MOST_ROWS_ABOVE_HEADER + 1)) for each in SEPARATORS}
     fitting = [
-        (not layout.is_fixed, number, SEPARATORS.index(separator), cells)
+        (not shape.is_fixed, number, SEPARATORS.index(separator), cells)
         for separator, rows in tables.items()
         for number, cells, _ in rows
-        if (layout := find_layout(cells, columns))
+        if (shape := find_shape(cells, columns))
     ]
     if fitting:
         _, number, at, cells = min(fitting)
@@ -76,42 +76,44 @@ def _find_header(text: str, columns: Mapping[str, str]) -> tuple[str, int, tuple
 
 
 def _records(
-    table: Table,
+    table: RawTable,
     text: str,
     separator: str,
     header_number: int,
     header: tuple[str, ...],
     columns: Mapping[str, str],
-) -> Iterator[Record]:
+) -> Iterator[RawRecord]:
     keys = [column_key(name) for name in header]
     names = {name.casefold() for name in header if name}
-    layout = find_layout(header, columns)
-    yield Record(Place(header_number), header, [""] * len(header))  # names the columns even if no row follows
+    shape = find_shape(header, columns)
+    yield RawRecord(
+        Place(header_number), header, [""] * len(header)
+    )  # names the columns even if no row follows
     for number, cells, fault in _rows(text, separator):
         place, filled = Place(number), sum(map(bool, cells))
         if number < header_number:
             # Sorting a sheet can move its header down among the queries.
             if len(cells) == len(header) and filled > 2:
                 cause = f"looks like a query, but is above the header in row {header_number}"
-                yield Record(place, fault=f"{cause}: move or delete it")
+                yield RawRecord(place, fault=f"{cause}: move or delete it")
             elif filled >= min(3, len(names)):
                 table.leave_out("above the header", f"{place}: {separator.join(cells)[:70]}")
         elif fault:
-            yield Record(place, fault=fault)
+            yield RawRecord(place, fault=fault)
         elif (
             not names.isdisjoint(map(str.casefold, cells))
-            and (again := find_layout(cells, columns))
-            and (again.is_fixed or not (layout and layout.is_fixed))
+            and (again := find_shape(cells, columns))
+            and (again.is_fixed or not (shape and shape.is_fixed))
         ):
             # Files joined end to end repeat their header.
             if list(map(column_key, cells)) != keys:
-                yield Record(place, fault="a second header, with other columns: keep one table in a file")
+                yield RawRecord(place, fault="a second header, with other columns: keep one table in a file")
         elif number > header_number and "".join(cells).strip() not in ("", CODE_FENCE):
             if _holds_rows(cells, separator):
                 title = "Several rows that seem merged into one by a quote that was left open"
                 table.notes[title].append(f"{place}: {separator.join(cells)[:70]}")
             fault = _misalignment(cells, header)
-            yield Record(place, fault=fault) if fault else Record(place, header, cells, flat=True)
+            yield RawRecord(place, fault=fault) if fault else RawRecord(place, header, cells, flat=True)
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:

@@ -12,9 +12,9 @@ from .cells import as_category, as_keywords, as_label, as_text, is_blank
 from .columns import REQUIRED, Header
 from .grouping import Entry
 from .query import Query
-from .records import MOST_RECORDS, BadRow, Record, Table, check_size
-from .shapes.layout import Draft, Row
-from .shapes.recognition import how_to_choose, missing_columns, require_layout
+from .records import MOST_RECORDS, BadRow, RawRecord, RawTable, check_size
+from .shapes.recognition import how_to_choose, missing_columns, require_shape
+from .shapes.shape import Draft, Row
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Parsing:
     unread_columns: list[str]
 
 
-def parse(table: Table, columns: Mapping[str, str], *, twin: bool) -> tuple[list[Entry], Parsing]:
+def parse(table: RawTable, columns: Mapping[str, str], *, twin: bool) -> tuple[list[Entry], Parsing]:
     """The table keeps the faults."""
     records = list(islice(table.records, MOST_RECORDS))
     rows = [record for record in records if record.fault or not all(map(is_blank, record.values))]
     check_size(table.name, rows=len(records) if len(records) == MOST_RECORDS else len(rows))
-    sound: dict[str, list[Record]] = defaultdict(list)
+    sound: dict[str, list[RawRecord]] = defaultdict(list)
     for record in rows:
         if record.fault:
             table.faults[record.fault].append(record.place)
@@ -38,21 +38,23 @@ def parse(table: Table, columns: Mapping[str, str], *, twin: bool) -> tuple[list
             sound[record.place.file].append(record)
 
     entries: list[Entry] = []
-    shapes, others, unread = [], [], []
+    shapes: list[str] = []
+    others: list[str] = []
+    unread: list[str] = []
     for file, header in _headers(table, records, columns, twin).items():
-        layout, rivals = require_layout(", ".join(filter(None, (table.name, file))), header)
-        shapes.append(str(layout))
+        shape, rivals = require_shape(", ".join(filter(None, (table.name, file))), header)
+        shapes.append(str(shape))
         others += map(how_to_choose, rivals)
-        unread += [name for name in header.names.values() if not layout.reads(name)]
-        # Baselines know a fixed layout's queries by their hash, so those stay exactly as they are written.
-        defaults = table.labels_by_file.get(file, {}) if twin or not layout.is_fixed else None
-        if file_rows := [Row(each, layout.columns) for each in sound[file]]:
-            entries += _entries(layout.convert(file_rows, table), defaults, table)
+        unread += [name for name in header.names.values() if not shape.reads(name)]
+        # Baselines know a fixed shape's queries by their hash, so those stay exactly as they are written.
+        defaults = table.labels_by_file.get(file, {}) if twin or not shape.is_fixed else None
+        if file_rows := [Row(each, shape.columns) for each in sound[file]]:
+            entries += _entries(shape.convert(file_rows, table), defaults, table)
     return entries, Parsing(len(rows), *(list(dict.fromkeys(each)) for each in (shapes, others, unread)))
 
 
 def _headers(
-    table: Table, records: list[Record], columns: Mapping[str, str], twin: bool
+    table: RawTable, records: list[RawRecord], columns: Mapping[str, str], twin: bool
 ) -> dict[str, Header]:
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for file, found in dict.fromkeys((each.place.file, each.names) for each in records if each.names):
@@ -68,7 +70,7 @@ def _headers(
     return headers
 
 
-def _entries(drafts: Iterable[Draft], defaults: Mapping[str, str] | None, table: Table) -> Iterator[Entry]:
+def _entries(drafts: Iterable[Draft], defaults: Mapping[str, str] | None, table: RawTable) -> Iterator[Entry]:
     for draft in drafts:
         try:
             yield _entry(draft, defaults)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..errors import ForcedProbeError
 from .csv_rows import read_csv
 from .json_rows import read_json
-from .records import Table, check_size
+from .records import RawTable, check_size
 from .typed_rows import read_parquet
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -14,7 +14,7 @@ CSV_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
-def read_file(name: str, path: Path, suffix: str, columns: Mapping[str, str]) -> Table:
+def read_file(name: str, path: Path, suffix: str, columns: Mapping[str, str]) -> RawTable:
     suffix = suffix.lower()
     if suffix not in JSON_SUFFIXES + CSV_SUFFIXES + PARQUET_SUFFIXES or not path.is_file():
         raise ForcedProbeError(

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from ..errors import ForcedProbeError
 from .categories import NEGATED
 from .files import CSV_SUFFIXES, JSON_SUFFIXES, PARQUET_SUFFIXES, read_file
-from .records import Table, check_size, joined
-from .shapes.recognition import find_layout, missing_columns
+from .records import RawTable, check_size, joined
+from .shapes.recognition import find_shape, missing_columns
 
 _ABOUT_THE_DATA = re.compile(
     r"(readme|licen[cs]e|requirements)(\.txt)?|(config|dataset_infos?|dataset_dict)\.json|.*\.(md|py|cff)"
@@ -46,29 +46,29 @@ def is_a_dataset(folder: Path) -> bool:
     return all(map(_SPLIT.search, tables)) or all(_suffix(file) in PARQUET_SUFFIXES for file in tables)
 
 
-def read_folder(name: str, folder: Path, columns: Mapping[str, str]) -> Table:
+def read_folder(name: str, folder: Path, columns: Mapping[str, str]) -> RawTable:
     parts, unread = {}, {}
     for file in data_files(folder):
         try:
             parts[file] = _read_part(f"{name}, {file}", folder / file, columns)
         except ForcedProbeError as error:
-            unread[file] = error
+            unread[file] = str(error)
         check_size(name, size=sum((folder / each).stat().st_size for each in parts))
     # A file of another kind, such as notes.txt, is passed over. One of the same kind must be mended.
     kinds = set(map(_suffix, parts or [each for each in unread if _suffix(each) != ".txt"] or unread))
-    if faulty := [str(error) for file, error in unread.items() if _suffix(file) in kinds]:
+    if faulty := [cause for file, cause in unread.items() if _suffix(file) in kinds]:
         raise ForcedProbeError("\n".join(faulty))
-    table = Table(name, (), labels_by_file=_labels(parts) if len(parts) > 1 else {})
-    for error in unread.values():
-        table.notes["Files that were not read"].append(str(error).removeprefix(f"{name}, "))
+    table = RawTable(name, (), labels_by_file=_labels(parts) if len(parts) > 1 else {})
+    for cause in unread.values():
+        table.notes["Files that were not read"].append(cause.removeprefix(f"{name}, "))
     return replace(table, records=joined(table, parts.items()))
 
 
-def _read_part(name: str, path: Path, columns: Mapping[str, str]) -> Table:
+def _read_part(name: str, path: Path, columns: Mapping[str, str]) -> RawTable:
     part = read_file(name, path, path.suffix, columns)
     records = list(part.records)
     names = dict.fromkeys(each for record in records for each in record.names)
-    if (names or not records) and not find_layout(names, columns):
+    if (names or not records) and not find_shape(names, columns):
         raise missing_columns(name, names, columns)
     return replace(part, records=records)
 

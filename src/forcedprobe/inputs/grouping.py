@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import some_of
 from .cells import loosely
 from .query import Query
-from .records import Place, Table
+from .records import Place, RawTable
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Entry:
         return f"{self.places[0]}: {self.query.prompt[:70]}"
 
 
-def find_clashes(entries: Sequence[Entry], table: Table) -> None:
+def find_clashes(entries: Sequence[Entry], table: RawTable) -> None:
     """Repeated ids, and two spellings of one label, which would silently split its queries."""
     first_with_id: dict[str, Entry] = {}
     first_spelling: dict[tuple[str, str], tuple[str, Place]] = {}
@@ -58,7 +58,7 @@ def _free(name: str, taken: set[str]) -> str:
     return name
 
 
-def with_groups(entries: Sequence[Entry], table: Table) -> list[Entry]:
+def with_groups(entries: Sequence[Entry], table: RawTable) -> list[Entry]:
     """Queries with one prompt are not independent, so one with no group joins the others."""
     given = defaultdict(list)
     for entry in entries:
@@ -85,7 +85,7 @@ def with_groups(entries: Sequence[Entry], table: Table) -> list[Entry]:
     return [each if each.query.group else each.but(group=by_id[each.query.id]) for each in entries]
 
 
-def _own_group(entry: Entry, namesakes: Sequence[Entry], taken: set[str], table: Table) -> str:
+def _own_group(entry: Entry, namesakes: Sequence[Entry], taken: set[str], table: RawTable) -> str:
     """Its id, unless that would put it by chance in a group of that name."""
     query = entry.query
     if not namesakes:
@@ -103,7 +103,7 @@ def _own_group(entry: Entry, namesakes: Sequence[Entry], taken: set[str], table:
     return _free(query.id, taken)
 
 
-def _note_shared_prompts(entries: Sequence[Entry], table: Table) -> None:
+def _note_shared_prompts(entries: Sequence[Entry], table: RawTable) -> None:
     by_prompt = defaultdict(list)
     for entry in entries:
         by_prompt[entry.query.prompt].append(entry)

@@ -21,8 +21,8 @@ from .twins import make_twins
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The queries, and how they were read. `notes` is as in `Table`."""
+class QueryReading:
+    """The queries, and how they were read. `notes` is as in `RawTable`."""
 
     name: str
     queries: list[Query]
@@ -75,7 +75,7 @@ def queries_from(
 
 def read_source(
     source: Any = None, *, columns: Mapping[str, str] | None = None, twin: bool = False
-) -> Reading:
+) -> QueryReading:
     columns = checked_columns(columns)
     table = open_source(source, columns)
     entries, parsing = parse(table, columns, twin=twin)
@@ -96,7 +96,7 @@ def read_source(
         raise ForcedProbeError(
             f"{table.name}: read as {'; '.join(parsing.shapes)}, it gives no queries. {told}"
         )
-    return Reading(table.name, [each.query for each in entries], parsing, dict(table.notes))
+    return QueryReading(table.name, [each.query for each in entries], parsing, dict(table.notes))
 
 
 def _in_short(notes: Mapping[str, list[str]]) -> list[str]:

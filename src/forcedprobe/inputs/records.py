@@ -42,7 +42,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Record:
+class RawRecord:
     """A row's cells, or the `fault` for which it has none. A `flat` row can hold a list only as text."""
 
     place: Place
@@ -52,7 +52,7 @@ class Record:
     flat: bool = False
 
     @classmethod
-    def from_object(cls, place: Place, row: object, *, flat: bool = False) -> "Record":
+    def from_object(cls, place: Place, row: object, *, flat: bool = False) -> "RawRecord":
         if not isinstance(row, Mapping | Pairs):
             return cls(place, fault="not an object with prompt, correct and incorrect")
         cells = list(_flattened(row))
@@ -68,9 +68,9 @@ def _flattened(row: Mapping[Any, Any] | Pairs, prefix: str = "") -> Iterator[tup
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     name: str
-    records: Iterable[Record]
+    records: Iterable[RawRecord]
     faults: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))  # by cause
     # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
     notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -95,7 +95,7 @@ class Table:
             raise ForcedProbeError(f"Cannot read {self.name}:{listed}")
 
 
-def joined(table: Table, parts: Iterable[tuple[str, Table]]) -> Iterator[Record]:
+def joined(table: RawTable, parts: Iterable[tuple[str, RawTable]]) -> Iterator[RawRecord]:
     """The records of several files, each marked with its file. Their notes pass to `table`."""
     for file, part in parts:
         yield from (replace(record, place=record.place._replace(file=file)) for record in part.records)

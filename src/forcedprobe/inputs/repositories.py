@@ -10,13 +10,15 @@ from typing import Any
 from ..errors import ForcedProbeError, first_line
 from .files import read_file
 from .folders import data_files
-from .records import MOST_RECORDS, Table, check_size, joined
+from .records import MOST_RECORDS, RawTable, check_size, joined
 from .typed_rows import choose_split, read_dataset
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
-def read_repository(name: str, location: str, config: str, split: str, columns: Mapping[str, str]) -> Table:
+def read_repository(
+    name: str, location: str, config: str, split: str, columns: Mapping[str, str]
+) -> RawTable:
     is_local = Path(location).is_dir()
     try:
         import datasets
@@ -31,7 +33,7 @@ def read_repository(name: str, location: str, config: str, split: str, columns: 
             cache = scratch if is_local else None
             builder = datasets.load_dataset_builder(location, config or None, cache_dir=cache)
             check_size(name, size=builder.info.download_size or 0)
-            table = Table(name, ())
+            table = RawTable(name, ())
             if is_local and not config and (unread := _unread_files(Path(location), builder)):
                 table.notes["Files that were not read, as datasets puts them in none of its splits"] += unread
             if _is_plain_text(builder):
@@ -61,7 +63,7 @@ def _is_plain_text(builder: Any) -> bool:
 
 def _text_files(
     name: str, files: Mapping[Any, list[str]], split: str, cache: str | None, columns: Mapping[str, str]
-) -> Iterator[tuple[str, Table]]:
+) -> Iterator[tuple[str, RawTable]]:
     """datasets only finds the files. Its own parsers would read "007" as 7, and "NA" as missing."""
     import datasets
 

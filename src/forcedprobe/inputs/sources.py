@@ -11,12 +11,12 @@ from ..errors import ForcedProbeError
 from . import bundled
 from .files import read_file
 from .folders import is_a_dataset, read_folder
-from .records import Table
+from .records import RawTable
 from .repositories import read_repository
 from .typed_rows import read_dataset, read_frame, read_objects
 
 
-def open_source(source: Any, columns: Mapping[str, str]) -> Table:
+def open_source(source: Any, columns: Mapping[str, str]) -> RawTable:
     if source is None or (isinstance(source, str) and source.startswith(bundled.PREFIX)):
         return bundled.read_bundled(source or bundled.DEFAULT)
     if isinstance(source, str | os.PathLike):
@@ -35,12 +35,10 @@ def open_source(source: Any, columns: Mapping[str, str]) -> Table:
 
 def _is_instance(source: object, module: str, *classes: str) -> bool:
     """Without importing the module: if nobody has, the source cannot be one of its objects."""
-    return module in sys.modules and isinstance(
-        source, tuple(getattr(sys.modules[module], each) for each in classes)
-    )
+    return any(isinstance(source, getattr(sys.modules.get(module), each, ())) for each in classes)
 
 
-def _open_named(name: str, columns: Mapping[str, str], *, may_be_on_hub: bool) -> Table:
+def _open_named(name: str, columns: Mapping[str, str], *, may_be_on_hub: bool) -> RawTable:
     path = os.path.expanduser(name)
     if os.path.isdir(path):
         if not is_a_dataset(Path(path)):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import regex
@@ -50,7 +50,7 @@ def _damaged_text(queries: Sequence[Query]) -> Iterator[str]:
                 yield f"{query.id}: {field} holds U+{ord(character):04X} ({name})"
 
 
-TEXT_CHECKS = {
+TEXT_CHECKS: dict[str, Callable[[Sequence[Query]], Iterator[str]]] = {
     "Unfilled placeholders, which reach the model as they are": partial(holding, _PLACEHOLDER),
     "Prompts that already end in one of their answers": _answered_prompts,
     "Text that many tokenizers turn into a control token": partial(holding, _CONTROL_TOKEN),

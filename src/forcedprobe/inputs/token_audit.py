@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..settings import Settings
-from .audit import Finding
+from .audit import AuditFinding
 from .query import Query
 from .text_audit import holding
 from .tokens import Encoding, LeftOut, encode
@@ -14,7 +14,7 @@ from .tokens import Encoding, LeftOut, encode
 
 def audit_tokens(
     queries: Sequence[Query], tokenizer: Any, settings: Settings, context_length: int | None
-) -> tuple[list[Encoding], list[Finding]]:
+) -> tuple[list[Encoding], list[AuditFinding]]:
     """The queries that a run would measure, and the findings."""
     encodings, left_out = [], defaultdict(list)
     for query in queries:
@@ -24,17 +24,17 @@ def audit_tokens(
             left_out[str(reason)].append(query.id)
     long = [each for each in encodings if context_length and each.length > context_length]
     findings = [
-        Finding("No query can be measured", [] if encodings else list(left_out), stops_a_run=True),
-        Finding(
+        AuditFinding("No query can be measured", [] if encodings else list(left_out), stops_a_run=True),
+        AuditFinding(
             f"Too long for the model's context length of {context_length} tokens",
             [f"{each.query.id}: {each.length} tokens" for each in long],
             stops_a_run=True,
         ),
-        *(Finding(f"Left out, {reason}", ids) for reason, ids in left_out.items()),
-        Finding(
+        *(AuditFinding(f"Left out, {reason}", ids) for reason, ids in left_out.items()),
+        AuditFinding(
             "Text that this tokenizer turns into a control token", list(_control_tokens(queries, tokenizer))
         ),
-        Finding(
+        AuditFinding(
             "Answers of several tokens, which are forced whole and read at their last token",
             [_answer_tokens(each, tokenizer) for each in encodings if each.answer_lengths != (1, 1)],
         ),

@@ -8,7 +8,7 @@ from .categories import NEGATED
 from .grouping import Entry
 from .matching import Matcher
 from .query import Query
-from .records import Table
+from .records import RawTable
 from .relations import Fact, as_facts, has_negation
 
 _NO_TWIN = "no twin, as no other fact of its domain or wording is left whose answer is wrong for it"
@@ -27,7 +27,7 @@ def twin_pairs(queries: Iterable[Query]) -> Iterator[tuple[Query, Query]]:
                 waiting[query.group, query.category, query.correct, query.incorrect].append(query)
 
 
-def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
+def make_twins(entries: Sequence[Entry], table: RawTable) -> list[Entry]:
     """Twins that the file already has stay as they are. Every other query gets a twin, or is left out."""
     kept = {query.id: query.group for pair in twin_pairs(each.query for each in entries) for query in pair}
     ids = {each.query.id for each in entries}
@@ -61,7 +61,7 @@ def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
     return result
 
 
-def _exchanged(fact: Fact, twin: Fact, table: Table) -> Entry:
+def _exchanged(fact: Fact, twin: Fact, table: RawTable) -> Entry:
     right, wrong = (twin.answer, fact.answer) if fact.is_negated else (fact.answer, twin.answer)
     if not fact.entry.relation and not any(fact.frame) and wrong != fact.entry.query.incorrect:
         table.notes["Facts with no domain or shared wording, taken to be of one relation"].append(

@@ -6,17 +6,17 @@ from typing import Any
 
 from ..errors import ForcedProbeError, first_line, some_of
 from .query import Query
-from .records import Pairs, Place, Record, Table, check_size
+from .records import Pairs, Place, RawRecord, RawTable, check_size
 
 
-def read_objects(name: str, rows: Iterable[Any], *, flat: bool = False) -> Table:
+def read_objects(name: str, rows: Iterable[Any], *, flat: bool = False) -> RawTable:
     objects = (vars(row) if isinstance(row, Query) else row for row in rows)
-    return Table(
-        name, (Record.from_object(Place(number), row, flat=flat) for number, row in enumerate(objects, 1))
+    return RawTable(
+        name, (RawRecord.from_object(Place(number), row, flat=flat) for number, row in enumerate(objects, 1))
     )
 
 
-def read_parquet(name: str, path: Path) -> Table:
+def read_parquet(name: str, path: Path) -> RawTable:
     import pyarrow
     import pyarrow.parquet
 
@@ -29,7 +29,7 @@ def read_parquet(name: str, path: Path) -> Table:
         raise ForcedProbeError(f"{name}: not a readable Parquet file ({first_line(error)})") from error
 
 
-def read_frame(frame: Any) -> Table:
+def read_frame(frame: Any) -> RawTable:
     name = "the DataFrame"
     check_size(name, rows=len(frame))
     if any(level is not None and level not in frame.columns for level in frame.index.names):
@@ -39,7 +39,7 @@ def read_frame(frame: Any) -> Table:
     return read_objects(name, rows, flat=True)  # most come from a CSV file
 
 
-def read_dataset(name: str, dataset: Any, split: str = "") -> Table:
+def read_dataset(name: str, dataset: Any, split: str = "") -> RawTable:
     if isinstance(dataset, Mapping):
         dataset = dataset[choose_split(name, list(dataset), split)]
     check_size(name, rows=len(dataset) if hasattr(dataset, "__len__") else 0)

@@ -8,10 +8,10 @@ from itertools import chain
 
 from ..cells import as_label, as_text, is_blank
 from ..columns import KEY_FORMS, Header, column_key
-from ..records import BadRow, Table
+from ..records import BadRow, RawTable
 from .keys import Question, right_choices
-from .layout import QUESTIONS, Draft, Layout, NoQuery, Row, each_row, for_each_wrong
 from .options import Choices, choices_in, separate_columns, without_empty_end
+from .shape import QUESTIONS, Draft, NoQuery, Row, Shape, each_row, for_each_wrong
 from .splitting import words_of
 
 _CONTEXTS = "context ctx passage article story paragraph premise startphrase sentence"
@@ -29,7 +29,7 @@ _BLANK = re.compile(r"(?<!\w)_+(?!\w)|\[MASK\]|<mask>")
 _ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
 
 
-def find(header: Header) -> Layout | None:
+def find(header: Header) -> Shape | None:
     asked = _question_columns(header)
     named = header.find("choices", _CHOICES)
     choices = (header.listed(named) or [named]) if named else separate_columns(header)
@@ -42,10 +42,10 @@ def find(header: Header) -> Layout | None:
     if not asked or not choices or not (keys or is_marked):
         return None
     columns = asked | {"choices": named or ",".join(choices)} | ({form: keys[0]} if keys else {})
-    return Layout("multiple choice", columns, partial(_keyed, choices, form, keys), (*choices, *keys))
+    return Shape("multiple choice", columns, partial(_keyed, choices, form, keys), (*choices, *keys))
 
 
-def find_distractors(header: Header) -> Layout | None:
+def find_distractors(header: Header) -> Shape | None:
     """The right answer has a column to itself, and the wrong ones a list or numbered columns."""
     asked, right = _question_columns(header), header.find("correct", _RIGHT)
     wrong = header.matching(_WRONG + r"\d+") or header.matching(_WRONG + "s")[:1]
@@ -54,7 +54,7 @@ def find_distractors(header: Header) -> Layout | None:
     if not (asked and right and wrong):
         return None
 
-    def drafts(rows: Sequence[Row], table: Table) -> Iterator[Draft]:
+    def drafts(rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
         def read(row: Row) -> list[Draft]:
             cell = row.cell(wrong[0])
             is_one = len(wrong) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
@@ -65,7 +65,7 @@ def find_distractors(header: Header) -> Layout | None:
         return chain.from_iterable(each_row(rows, table, read))
 
     columns = asked | {"correct": right, "distractors": ",".join(wrong)}
-    return Layout("multiple choice with the wrong answers apart", columns, drafts, tuple(wrong))
+    return Shape("multiple choice with the wrong answers apart", columns, drafts, tuple(wrong))
 
 
 def _question_columns(header: Header) -> dict[str, str]:
@@ -84,7 +84,7 @@ def _prompt(row: Row) -> str:
 
 
 def _keyed(
-    columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table
+    columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: RawTable
 ) -> Iterator[Draft]:
     def question_in(row: Row) -> Question:
         choices = choices_in(row, columns, has_key=bool(keys))
@@ -111,7 +111,7 @@ def _keyed(
             yield from chain.from_iterable(each_row([question.row], table, read))
 
 
-def _drafts(texts: Sequence[str], right: list[int], has_gap: bool, table: Table, row: Row) -> list[Draft]:
+def _drafts(texts: Sequence[str], right: list[int], has_gap: bool, table: RawTable, row: Row) -> list[Draft]:
     if not right:
         raise BadRow("no choice is marked as right: name the key's column with --column=key=YOURS")
     prompt, texts = _prompt(row), without_empty_end(texts)

@@ -7,8 +7,8 @@ from itertools import zip_longest
 from typing import Any
 
 from ..cells import as_label
-from .layout import Draft
 from .pairing import NEARLY_ALL, Pair, Statement, common_endings, pair_up, pivot_of
+from .shape import Draft
 from .splitting import shared_words, words_of
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from ..cells import as_label
 from ..columns import REQUIRED, Header
 from ..literals import as_list
-from ..records import BadRow, Table
-from .layout import QUESTIONS, Draft, Layout, NoQuery, Row, each_row
+from ..records import BadRow, RawTable
+from .shape import QUESTIONS, Draft, NoQuery, Row, Shape, each_row
 
 _SUBJECTS = "subject sub_label subj sub"
 _TEMPLATES = "template pattern masked_sentence masked_sentences"
@@ -18,7 +18,7 @@ _SUBJECT = re.compile(r"\{\s*(?:0|subject|subj|s)?\s*\}|\[X\]|\[S\]|<subject>")
 _OBJECT = re.compile(r"\{(?:1|object|obj|o)\}|\[Y\]|\[MASK\]|<mask>|(?<!\w)_{2,}(?!\w)")
 
 
-def find(header: Header) -> Layout | None:
+def find(header: Header) -> Shape | None:
     subject = header.find("subject", _SUBJECTS)
     template = header.find("template", _TEMPLATES)
     text = header.chosen.get("template") or header.find("prompt", QUESTIONS) or template
@@ -31,10 +31,10 @@ def find(header: Header) -> Layout | None:
     columns |= {role: name for role, name in (("incorrect", incorrect), ("subject", subject)) if name}
     required = REQUIRED[:2] if header.twin else REQUIRED
 
-    def drafts(rows: Sequence[Row], table: Table) -> Iterator[Draft]:
+    def drafts(rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
         return each_row(rows, table, lambda row: _draft(row, required))
 
-    return Layout("facts", columns, drafts)
+    return Shape("facts", columns, drafts)
 
 
 def _draft(row: Row, required: tuple[str, ...]) -> Draft:

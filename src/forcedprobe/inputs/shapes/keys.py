@@ -7,9 +7,9 @@ from string import ascii_lowercase
 
 from ...errors import ForcedProbeError
 from ..cells import loosely
-from ..records import Table
-from .layout import Row
+from ..records import RawTable
 from .options import Choices
+from .shape import Row
 
 MOST_ROWS_WITH_NO_ZERO = 10  # so few keys may well count from 0 and never use it
 
@@ -70,7 +70,7 @@ def _chosen(form: str, key: str, choices: Choices) -> int | None:
 
 
 def right_choices(
-    questions: Sequence[Question], form: str, table: Table, *, is_list: bool
+    questions: Sequence[Question], form: str, table: RawTable, *, is_list: bool
 ) -> list[int | None]:
     """For each question the place of its right choice, or None for a fault. `form` is "key" if unknown."""
     readings = {
@@ -120,7 +120,7 @@ def _name_both(
     both: list[KeyReading],
     readings: dict[KeyReading, list[int | None]],
     questions: Sequence[Question],
-    table: Table,
+    table: RawTable,
     *,
     may_guess: bool,
 ) -> None:

@@ -10,7 +10,7 @@ from ..cells import as_text, truth_of
 from ..columns import Header, column_key
 from ..literals import as_collection
 from ..records import BadRow
-from .layout import Row
+from .shape import Row
 
 _STEMS = "|choice|option|opt|op|answer|ans|ending|sol|solution|alternative|candidate|choices.|options."
 _SEQUENCES = (ascii_lowercase, digits, digits[1:])

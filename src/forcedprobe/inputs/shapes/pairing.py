@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
 
-from .layout import Row
+from .shape import Row
 from .splitting import shared_words, words_of
 
 Words = tuple[str, ...]

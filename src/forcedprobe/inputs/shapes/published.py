@@ -7,8 +7,8 @@ from typing import Any
 
 from ..cells import as_label
 from ..columns import FIELDS, Header, column_key
-from ..records import BadRow, Table
-from .layout import Draft, Layout, Row, each_row
+from ..records import BadRow, RawTable
+from .shape import Draft, Row, Shape, each_row
 from .splitting import split_sentences
 
 Fields = dict[str, Any]
@@ -95,17 +95,17 @@ _PUBLISHED: dict[str, tuple[Callable[..., Fields], tuple[str, ...]]] = {
 }
 
 
-def find(header: Header) -> Layout | None:
+def find(header: Header) -> Shape | None:
     for name, (_, own) in _PUBLISHED.items():
         if set(header.names).issuperset(map(column_key, own)):
             others = set(header.names).difference(map(column_key, own))
             direct = {field: field for field in FIELDS if column_key(field) in others}
             direct |= {field: column for field, column in header.chosen.items() if field in FIELDS}
-            return Layout(name, direct, partial(_drafts, name, header.twin), own, is_fixed=True)
+            return Shape(name, direct, partial(_drafts, name, header.twin), own, is_fixed=True)
     return None
 
 
-def _drafts(name: str, twin: bool, rows: Sequence[Row], table: Table) -> Iterator[Draft]:
+def _drafts(name: str, twin: bool, rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
     convert, own = _PUBLISHED[name]
 
     def draft(row: Row) -> Draft:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from ...errors import ForcedProbeError, some_of
 from ..columns import FIELDS, OPTIONAL, REQUIRED, Header, column_key
 from . import choices, facts, plain, published, sentences, statements
-from .layout import Layout
+from .shape import Shape
 
 # Losing one of these to a typing slip would change the statistics and raise no error.
 CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
@@ -21,55 +21,55 @@ _OTHER_SHAPES = (
 )
 
 
-def fitting_layouts(header: Header) -> list[Layout]:
+def fitting_shapes(header: Header) -> list[Shape]:
     """Each way to read the columns that gives the user's `--column` options their parts."""
     ours = plain.find(header) if set(header.names).issuperset(REQUIRED) else published.find(header)
     found = [ours or plain.find(header), *(find(header) for find in _OTHER_SHAPES), facts.find(header)]
     chosen = set(header.chosen).difference(OPTIONAL)
-    layouts = [each for each in found if each and chosen.issubset(each.columns)]
-    if layouts[1:] and layouts[-1].shape == "facts":  # nearly any table with a question and an answer fits
-        layouts.pop()
+    shapes = [each for each in found if each and chosen.issubset(each.columns)]
+    if shapes[1:] and shapes[-1].name == "facts":  # nearly any table with a question and an answer fits
+        shapes.pop()
     # `sentence, label` beside `choices` is a question with its key, not a statement.
-    read = [set(filter(each.reads, header.names)) for each in layouts]
+    read = [set(filter(each.reads, header.names)) for each in shapes]
     return [
         each
-        for each, own in zip(layouts, read, strict=True)
+        for each, own in zip(shapes, read, strict=True)
         if each.is_fixed or not any(own < other for other in read)
     ]
 
 
-def find_layout(names: Iterable[str], columns: Mapping[str, str]) -> Layout | None:
-    return next(iter(fitting_layouts(Header(names, columns))), None)
+def find_shape(names: Iterable[str], columns: Mapping[str, str]) -> Shape | None:
+    return next(iter(fitting_shapes(Header(names, columns))), None)
 
 
-def require_layout(source: str, header: Header) -> tuple[Layout, list[Layout]]:
-    """The layout to read by, and the others that fit where it is ours or a known data set's."""
-    if not (layouts := fitting_layouts(header)):
+def require_shape(source: str, header: Header) -> tuple[Shape, list[Shape]]:
+    """The shape to read by, and the others that fit where it is ours or a known data set's."""
+    if not (shapes := fitting_shapes(header)):
         raise missing_columns(source, header.names.values(), header.chosen)
-    layout, *others = layouts
-    if layout.shape == "facts" and "incorrect" not in layout.columns and not header.twin:
-        error = missing_columns(source, header.names.values(), {**layout.columns, "incorrect": "incorrect"})
+    shape, *others = shapes
+    if shape.name == "facts" and "incorrect" not in shape.columns and not header.twin:
+        error = missing_columns(source, header.names.values(), {**shape.columns, "incorrect": "incorrect"})
         raise ForcedProbeError(f"{error} If these are facts with no wrong answer, pass --twin.")
-    if others and not layout.is_fixed:
-        ways = "; or as ".join(how_to_choose(each) for each in layouts)
+    if others and not shape.is_fixed:
+        ways = "; or as ".join(how_to_choose(each) for each in shapes)
         raise ForcedProbeError(f"{source} can be read in more than one way. Choose one: as {ways}.")
-    layout = _with_optional_columns(layout, header)
-    unread = {key: name for key, name in header.names.items() if not layout.reads(name)}
+    shape = _with_optional_columns(shape, header)
+    unread = {key: name for key, name in header.names.items() if not shape.reads(name)}
     for field in CONSEQUENTIAL:
-        if field not in layout.columns and (near := get_close_matches(column_key(field), unread, 1, 0.85)):
+        if field not in shape.columns and (near := get_close_matches(column_key(field), unread, 1, 0.85)):
             raise ForcedProbeError(
                 f"{source}: is the column {unread[near[0]]!r} meant as {field}? "
                 f"Rename it, or pass --column={field}={unread[near[0]]!r}."
             )
-    return layout, others
+    return shape, others
 
 
-def how_to_choose(layout: Layout) -> str:
+def how_to_choose(shape: Shape) -> str:
     options = [
         f"--column={role}={name!r}" if " " in name else f"--column={role}={name}"
-        for role, name in layout.columns.items()
+        for role, name in shape.columns.items()
     ]
-    return f"{layout.shape}, with {' '.join(options)}"
+    return f"{shape.name}, with {' '.join(options)}"
 
 
 def missing_columns(source: str, names: Collection[str], columns: Mapping[str, str]) -> ForcedProbeError:
@@ -91,12 +91,12 @@ def missing_columns(source: str, names: Collection[str], columns: Mapping[str, s
     )
 
 
-def _with_optional_columns(layout: Layout, header: Header) -> Layout:
-    own = set(map(column_key, layout.also_reads))
+def _with_optional_columns(shape: Shape, header: Header) -> Shape:
+    own = set(map(column_key, shape.also_reads))
     found = {field: field for field in FIELDS[3:] if column_key(field) in set(header.names) - own}
-    if header.twin or layout.shape == "facts":
+    if header.twin or shape.name == "facts":
         found["relation"] = header.find("relation", _RELATIONS)
     optional = found | {role: name for role, name in header.chosen.items() if role in OPTIONAL}
     return replace(
-        layout, columns={**layout.columns, **{role: name for role, name in optional.items() if name}}
+        shape, columns={**shape.columns, **{role: name for role, name in optional.items() if name}}
     )

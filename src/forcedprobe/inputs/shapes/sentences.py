@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..columns import OPTIONAL, Header, column_key
-from ..records import Table
-from .layout import Draft, Layout, Row, each_row
+from ..records import RawTable
+from .shape import Draft, Row, Shape, each_row
 from .splitting import split_sentences
 
 _NOUN = re.compile("sentence|statement|claim|text|sent?")
@@ -27,7 +27,7 @@ _OPPOSITES = {
 _NEITHER_IS_TRUE = ("more", "stereotype")
 
 
-def find(header: Header) -> Layout | None:
+def find(header: Header) -> Shape | None:
     good, bad = header.chosen.get("good"), header.chosen.get("bad")
     caution = False
     if not (good and bad):
@@ -37,14 +37,14 @@ def find(header: Header) -> Layout | None:
         good = good or next(name for name in usual if column_key(name) != column_key(bad or ""))
         bad = bad or next(name for name in usual[::-1] if column_key(name) != column_key(good))
 
-    def drafts(rows: Sequence[Row], table: Table) -> Iterator[Draft]:
+    def drafts(rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
         if caution:
             table.notes["Neither sentence is true or false, so either could count as right"].append(
                 f"{good} does. For the other, pass --column=good={bad}"
             )
         return each_row(rows, table, _draft)
 
-    return Layout("two whole sentences", {"good": good, "bad": bad}, drafts)
+    return Shape("two whole sentences", {"good": good, "bad": bad}, drafts)
 
 
 def _usual_pairs(header: Header) -> Iterator[tuple[str, str]]:

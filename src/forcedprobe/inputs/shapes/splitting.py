@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import regex
 
-from .layout import NoQuery
+from .shape import NoQuery
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # each character is a word
 _WORD = regex.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)")

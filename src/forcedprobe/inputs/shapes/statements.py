@@ -6,17 +6,17 @@ from functools import partial
 
 from ..cells import as_label, as_truth
 from ..columns import Header
-from ..records import Table
+from ..records import RawTable
 from .cutting import alike_by, drafts_of
-from .layout import QUESTIONS, Draft, Layout, Row, each_row
 from .pairing import Statement
+from .shape import QUESTIONS, Draft, Row, Shape, each_row
 
 _STATEMENTS = "statement claim sentence proposition assertion fact text"
 _LABELS = "label truth is_true truth_value true_false true is_correct veracity correct"
 _ANSWERS = "answer completion continuation response"
 
 
-def find(header: Header) -> Layout | None:
+def find(header: Header) -> Shape | None:
     texts, labels = header.candidates("statement", _STATEMENTS), header.candidates("label", _LABELS)
     if not (texts and labels):
         return None
@@ -24,18 +24,18 @@ def find(header: Header) -> Layout | None:
     rivals = [f"--column=statement={name}" for name in texts[1:]] + [
         f"--column=label={name}" for name in labels[1:]
     ]
-    return Layout("statements with a label", columns, partial(_drafts, header.twin, rivals))
+    return Shape("statements with a label", columns, partial(_drafts, header.twin, rivals))
 
 
-def find_answers(header: Header) -> Layout | None:
+def find_answers(header: Header) -> Shape | None:
     usual = {"prompt": QUESTIONS, "answer": _ANSWERS, "label": _LABELS}
     columns = {role: header.find(role, names) for role, names in usual.items()}
     if not all(columns.values()):
         return None
-    return Layout("answers with a label", columns, partial(_drafts, header.twin, []))
+    return Shape("answers with a label", columns, partial(_drafts, header.twin, []))
 
 
-def _drafts(twin: bool, rivals: list[str], rows: Sequence[Row], table: Table) -> list[Draft]:
+def _drafts(twin: bool, rivals: list[str], rows: Sequence[Row], table: RawTable) -> list[Draft]:
     if rivals:
         read = rows[0].columns
         title = f"Read from the columns {read['statement']} and {read['label']}, though others would fit"
@@ -66,7 +66,7 @@ def _statement(row: Row) -> tuple[Hashable, Statement]:
     return block, Statement(row, text, as_truth(row.cell(label), label))
 
 
-def _distinct(statements: Sequence[Statement], table: Table) -> Iterator[Statement]:
+def _distinct(statements: Sequence[Statement], table: RawTable) -> Iterator[Statement]:
     for same in alike_by(statements, lambda each: each.words):
         is_contradicted = len({each.is_true for each in same}) > 1
         for each in same if is_contradicted else same[1:]:

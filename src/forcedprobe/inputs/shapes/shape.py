@@ -1,4 +1,4 @@
-"""What every shape shares: a layout gives the columns their parts, and turns rows into drafts of queries."""
+"""A shape gives the columns their parts, and turns rows into drafts of queries."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ...errors import some_of
 from ..cells import as_label
 from ..columns import OPTIONAL, REQUIRED, column_key
-from ..records import BadRow, Place, Record, Table
+from ..records import BadRow, Place, RawRecord, RawTable
 
 T = TypeVar("T")
 QUESTIONS = (
@@ -22,7 +22,7 @@ class NoQuery(Exception):
 
 @dataclass(frozen=True)
 class Row:
-    record: Record
+    record: RawRecord
     columns: Mapping[str, str]  # by role
 
     @property
@@ -58,16 +58,16 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Layout:
-    shape: str
+class Shape:
+    name: str
     columns: Mapping[str, str]  # by role, with the main text first
-    convert: Callable[[Sequence[Row], Table], Iterable[Draft]]
+    convert: Callable[[Sequence[Row], RawTable], Iterable[Draft]]
     also_reads: tuple[str, ...] = ()
     is_fixed: bool = False  # our own columns or a known data set's: it wins over any other that fits
 
     def __str__(self) -> str:
         parts = [f"{role}={name}" for role, name in self.columns.items() if role not in (*OPTIONAL, name)]
-        return f"{self.shape} ({', '.join(parts)})" if parts else self.shape
+        return f"{self.name} ({', '.join(parts)})" if parts else self.name
 
     def reads(self, name: str) -> bool:
         key = column_key(name)
@@ -75,7 +75,7 @@ class Layout:
         return any(key == each or key.startswith(each + ".") for each in read)
 
 
-def each_row(rows: Iterable[Row], table: Table, read: Callable[[Row], T]) -> Iterator[T]:
+def each_row(rows: Iterable[Row], table: RawTable, read: Callable[[Row], T]) -> Iterator[T]:
     """What `read` makes of each row. The table keeps those that are bad, or are left out."""
     for row in rows:
         try:
@@ -88,7 +88,7 @@ def each_row(rows: Iterable[Row], table: Table, read: Callable[[Row], T]) -> Ite
 
 
 def for_each_wrong(
-    row: Row, table: Table, prompt: Any, right: Sequence[str], wrong: Sequence[str]
+    row: Row, table: RawTable, prompt: Any, right: Sequence[str], wrong: Sequence[str]
 ) -> list[Draft]:
     """A query for each wrong answer. Their one prompt makes them a group."""
     usable = [each for each in dict.fromkeys(wrong) if each and each not in right]
