@@ -37,7 +37,8 @@ _SHAPE = {
 _LLAMA = {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 256}
 _MIXED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]}
 _EXPERTS = {"num_local_experts": 3, "num_experts_per_tok": 2}
-_LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}
+_NEO = {"num_layers": LAYERS, "num_heads": 4, "max_position_embeddings": 256}
+_LONGROPE = {"type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,13 @@ FAMILIES = {
     "gptj": Family("gptj", {"rotary_dim": 4, "n_positions": 256}, "transformer.ln_f"),
     "gpt_neo": Family(
         "gpt_neo",
-        {"attention_types": [[["global", "local", "global"], 1]], "max_position_embeddings": 256},
+        {"attention_types": [[["global", "local", "global"], 1]], **_NEO},
         "transformer.ln_f",
         "padded",
     ),
     "gpt_neo-short-window": Family(
         "gpt_neo",
-        {"attention_types": [[["local"], 3]], "window_size": 5, "max_position_embeddings": 256},
+        {"attention_types": [[["local"], 3]], "window_size": 5, **_NEO},
         "transformer.ln_f",
         "padded",
     ),
@@ -83,7 +84,7 @@ FAMILIES = {
     "phi": _llama_like("phi", "model.final_layernorm"),
     "phi3": _llama_like("phi3"),
     "phi3-longrope": _llama_like(
-        "phi3", method="separate", original_max_position_embeddings=14, rope_parameters=_LONGROPE
+        "phi3", method="separate", original_max_position_embeddings=14, rope_scaling=_LONGROPE
     ),
     "gemma2": _llama_like("gemma2", final_logit_softcapping=2.0, **_MIXED),
     "gemma3": _llama_like("gemma3_text", **_MIXED),
@@ -116,7 +117,7 @@ def family_config(name, **changes):
     import transformers
 
     family = FAMILIES[name]
-    options = _SHAPE | family.options | changes
+    options = deepcopy(_SHAPE | family.options | changes)
     if family.model_type != "gemma3":
         return transformers.AutoConfig.for_model(family.model_type, **options)
     # A vision tower as deep as the decoder, so that counting blocks cannot tell the two apart.

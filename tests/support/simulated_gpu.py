@@ -78,15 +78,21 @@ class _Devices(TorchFunctionMode):
 
     def _mark(self, tensor, device):
         if isinstance(tensor, Tensor) and device.type == "cuda" and _device_of(tensor) == CPU:
-            storage, gpu = tensor.untyped_storage(), self.gpus[device.index]
+            storage, gpu = _storage_of(tensor), self.gpus[device.index]
             gpu.allocate(storage.nbytes())
             storage.said_to_be_on = device
             weakref.finalize(storage, gpu.allocate, -storage.nbytes())
         return tensor
 
 
+def _storage_of(tensor):
+    while torch._C._functorch.is_batchedtensor(tensor):  # transformers 4 builds its masks under vmap
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
 def _device_of(tensor):
-    return getattr(tensor.untyped_storage(), "said_to_be_on", tensor.device)
+    return getattr(_storage_of(tensor), "said_to_be_on", tensor.device)
 
 
 def _named(device):

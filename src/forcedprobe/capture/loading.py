@@ -115,11 +115,16 @@ def _stored_dtype(stored: dict[str, Tensor], skeleton: Any) -> torch.dtype:
 def _restore_computed_buffers(model: Any, skeleton: Any) -> None:
     """Loading in 16 bits also rounds what the model computes for itself, such as Gemma's embedding scale."""
     stored = skeleton.state_dict()
-    for name, exact in skeleton.named_buffers():
-        owner, _, key = name.rpartition(".")
-        buffers = model.get_submodule(owner)._buffers
-        if name not in stored and buffers[key].dtype != exact.dtype:
-            buffers[key] = exact.to(buffers[key].device)
+    for owner, built in skeleton.named_modules():
+        module = model.get_submodule(owner)
+        for slots, exact in ((module._buffers, built._buffers), (vars(module), vars(built))):
+            for key, value in exact.items():
+                if (
+                    isinstance(value, Tensor)
+                    and not value.is_meta
+                    and f"{owner}.{key}".lstrip(".") not in stored
+                ):
+                    slots[key] = value.to(slots[key].device)
 
 
 def _drop_weights(model: Any) -> None:

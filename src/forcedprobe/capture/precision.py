@@ -8,7 +8,7 @@ import torch
 from accelerate.utils import align_module_device, has_offloaded_params
 from torch import Tensor, nn
 
-from .anatomy import find_blocks, find_head, modules_outside, swapped, towers
+from .anatomy import attention_modules, find_blocks, find_head, modules_outside, swapped, towers
 from .arithmetic import exact_arithmetic
 
 _HEAD_ROWS_AT_ONCE = 2048
@@ -165,10 +165,17 @@ def exact_inference(model: Any, attention: str = "eager") -> Iterator[None]:
             wanted = {"_attn_implementation_internal": attention, "return_dict": True}
             for key, value in (dict.fromkeys(extras, False) | wanted).items():
                 stack.enter_context(swapped(vars(config), key, value))
+        for module in attention_modules(model):
+            stack.enter_context(module.register_forward_pre_hook(_ask_for_weights, with_kwargs=True))
         stack.enter_context(exact_arithmetic())
         # Not inference_mode: what a model caches under that could not be trained afterwards.
         stack.enter_context(torch.no_grad())
         yield
+
+
+def _ask_for_weights(_: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """In transformers 4, StableLM and OPT return none otherwise. Asking the model would keep every layer's."""
+    return (args, kwargs | {"output_attentions": True}) if "output_attentions" in kwargs else None
 
 
 def _configs(model: Any) -> Iterator[Any]:
