@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import forcedprobe
 from forcedprobe import Query
-from forcedprobe.measuring import probes, sampling, sampling
+from forcedprobe.measuring import probes, sampling
 
 SCORES = ["score_correct", "score_incorrect"]
 SIGNS = np.array([1.0, -1.0])[:, None]
