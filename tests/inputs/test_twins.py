@@ -188,6 +188,14 @@ def test_statements_with_no_partner_are_facts():
     assert [query.incorrect for query in load_queries(rows, twin=True)] == ["'cat'", "'dog'"]
 
 
+def test_a_negative_answer_is_never_borrowed():
+    rows = facts(
+        "{} is", {"Lima": "in Peru", "Oslo": "in Norway", "Lyon": "not in Mali", "Reno": "not in Chad"}
+    )
+    with pytest.warns(UserWarning, match="its answer has a .not.*(2)"):
+        assert [query.incorrect for query in load_queries(rows, twin=True)] == ["in Norway", "in Peru"]
+
+
 def test_twins_that_exist_are_kept():
     assert load_queries(twin=True) == load_queries()
 

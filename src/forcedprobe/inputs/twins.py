@@ -91,6 +91,8 @@ def _usable(facts: Sequence[Fact]) -> tuple[list[Fact], dict[str, str]]:
             reasons[query.id] = (
                 f'a "not" that may or may not negate it. If it does, give it the category {NEGATED}'
             )
+        elif has_negation(fact.answer):
+            reasons[query.id] = 'its answer has a "not", and so may hold for any subject'
         elif not fact.answer:
             reasons[query.id] = "it says only what does not hold for its subject, and a twin needs what does"
         elif usable.setdefault((query.prompt, fact.answer), fact) is not fact:

@@ -7,6 +7,7 @@ from functools import partial
 from ..cells import as_label, as_truth
 from ..columns import Header
 from ..records import RawTable
+from ..relations import has_negation
 from .cutting import alike_by, drafts_of
 from .pairing import Statement
 from .shape import QUESTIONS, Draft, Row, Shape, each_row
@@ -42,7 +43,8 @@ def _drafts(twin: bool, rivals: list[str], rows: Sequence[Row], table: RawTable)
         table.notes[title] += rivals
     blocks = defaultdict(list)
     for labels, statement in each_row(rows, table, _statement):
-        blocks[labels].append(statement)
+        # "Lima" with "is in Peru" and "is not in Peru" is a fair query, but no fact that could have a twin.
+        blocks[labels, twin and has_negation(statement.text)].append(statement)
     drafts: list[Draft] = []
     for block in blocks.values():
         statements = list(_distinct(block, table))
