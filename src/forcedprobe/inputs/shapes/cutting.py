@@ -22,7 +22,8 @@ def drafts_of(statements: Sequence[Statement], twin: bool) -> Iterator[Draft]:
     # Twins exchange answers, so they must be cut alike: not one at "lived in" and one at "lived in the".
     prompts = [true.words[:length] for (true, _), length in zip(pairs, lengths, strict=True)]
     pivot = pivot_of(statements)
-    if pivot and sum(pivot in prompt[-3:] for prompt in prompts) >= NEARLY_ALL * len(pairs):
+    near, last = (sum(pivot in prompt[-words:] for prompt in prompts) for words in (3, 1))
+    if pivot and near >= NEARLY_ALL * len(pairs) and last >= len(pairs) / 2:
         fitting = [each for each in statements if pivot in each.words[:-1]]
         return _by_prompt(fitting, partial(_cut_after, pivot), twin)
     endings = common_endings(pairs)
