@@ -1,6 +1,7 @@
 """oneDNN's matrix products give torch's own results, and only the fast paths use them."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ def products(torch, monkeypatch):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     monkeypatch.setattr("forcedprobe.capture.products.processor_name", lambda: "AMD EPYC")
     monkeypatch.setattr(products, "_SMALLEST_WEIGHT", 0)
+    monkeypatch.setattr(products, "_onednn_leads", lambda threads: True)
     return products
 
 
@@ -73,6 +75,15 @@ def test_intels_processors_keep_torchs_own_kernels(torch, calls, monkeypatch):
     monkeypatch.setattr("forcedprobe.capture.products.processor_name", lambda: "Intel Xeon 2.00GHz")
     assert measure().info["self_check"]["method"] == "packed"
     assert not calls
+
+
+@pytest.mark.parametrize(("seconds", "chosen"), [(0.5, True), (0.9, False), (1.1, False)])
+def test_onednn_is_chosen_only_where_it_is_clearly_faster(torch, monkeypatch, seconds, chosen):
+    from forcedprobe.capture import products
+
+    clock = iter([0, 1, 0, seconds] * 4)
+    monkeypatch.setattr(products, "time", SimpleNamespace(process_time=lambda: next(clock)))
+    assert products._onednn_leads.__wrapped__(1) == chosen
 
 
 def test_a_run_gives_the_same_figures_with_onednn_switched_off(torch, calls, monkeypatch):

@@ -1,7 +1,7 @@
 """Three ways to lay queries out as a model's input: packed, padded and separate."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -84,11 +84,12 @@ def separate(batch: Sequence[Bundle]) -> list[Layout]:
     return layouts
 
 
-def separate_by_length(batch: Sequence[Bundle]) -> list[Layout]:
-    """The same sequences, with no mask or padding, but those of one length in one pass."""
-    merged: dict[int, Layout] = {}
-    for single in separate(batch):
-        layout = merged.setdefault(len(single.rows[0]), Layout())
-        layout.reads += [Read(read.query, read.point, len(layout.rows), read.path) for read in single.reads]
-        layout.rows += single.rows
-    return list(merged.values())
+def unpadded(batch: Sequence[Bundle]) -> list[Layout]:
+    """A row for each answer, with no mask or padding: only rows of one length share a pass."""
+    (whole,) = padded(batch)
+    layouts = []
+    for length in set(map(len, whole.rows)):
+        rows = [row for row, keys in enumerate(whole.rows) if len(keys) == length]
+        reads = [replace(read, row=rows.index(read.row)) for read in whole.reads if read.row in rows]
+        layouts.append(Layout([whole.rows[row] for row in rows], reads))
+    return layouts

@@ -1,10 +1,12 @@
 """Faster float32 matrix products on a CPU.
 
-torch gives them to MKL, which on AMD's processors reaches half the speed of oneDNN, its other library.
-On Intel's, MKL is the faster. The arithmetic is float32 either way, and the self-check compares the two.
+torch gives them to MKL. On some of AMD's processors oneDNN, its other library, is up to twice as fast, and on
+others it is slower, so the two are timed once. Both work in float32, and the self-check compares them.
 """
 
+import time
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -15,6 +17,8 @@ from .processor import processor_name
 
 # oneDNN compiles a kernel for each shape, which a small matrix does not repay.
 _SMALLEST_WEIGHT = 2**16
+# Catching each call and compiling the kernels cost about a tenth, so a narrow win is no win.
+_LEAD = 1.2
 
 
 def fast_products(device: torch.device) -> AbstractContextManager[Any]:
@@ -32,9 +36,21 @@ class OneDnnProducts(TorchFunctionMode):
         if func in (nn.functional.linear, torch.addmm) and not kwargs:
             # GPT-2's layers call addmm(bias, inputs, weight), with the weight transposed.
             operands = (args[1], args[2].T, args[0]) if func is torch.addmm else args
-            if _suit_onednn(*operands):
+            if _suit_onednn(*operands) and _onednn_leads(torch.get_num_threads()):
                 return _linear(*operands)
         return func(*args, **kwargs or {})
+
+
+@cache
+def _onednn_leads(threads: int) -> bool:
+    """By the best of four rounds each, in CPU time, which other programs hardly disturb."""
+    inputs, weight = (torch.ones(rows, 768, dtype=torch.float32, device="cpu") for rows in (1024, 768))
+    seconds = []
+    for product in (nn.functional.linear, _linear) * 4:
+        start = time.process_time()
+        product(inputs, weight)
+        seconds.append(time.process_time() - start)
+    return min(seconds[0::2]) > _LEAD * min(seconds[1::2])
 
 
 def _suit_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:

@@ -166,7 +166,7 @@ class Capture:
         if name == "separate":
             selfcheck.require_finite(reading, encodings, self.dtype)
         # Each further pass would read all of a streamed model's weights again.
-        plain = layouts.padded if self.streamed and name == "packed" else layouts.separate_by_length
+        plain = layouts.padded if self.streamed and name == "packed" else layouts.unpadded
         reference = self._read([batch[index] for index in members], plain, with_logits=True)
         selfcheck.require_finite(reference, sample, self.dtype)
         if not np.isfinite(reference.own_logits).all():
