@@ -1,5 +1,8 @@
 """Capture and metrics on SmolLM2 135M in float32, beside other tools and the bare matrix products."""
 
+import cProfile
+import pstats
+import time
 from contextlib import nullcontext
 
 import numpy as np
@@ -13,6 +16,7 @@ from forcedprobe.capture.loading import loaded
 from forcedprobe.capture.packing import distinct_prefixes
 from forcedprobe.capture.precision import exact_inference
 from forcedprobe.capture.products import fast_products
+from forcedprobe.capture.routes import Bundle
 from forcedprobe.capture.states import Capture
 from forcedprobe.inputs.tokens import encode_all
 from forcedprobe.measuring.measurements import measure_all
@@ -62,6 +66,8 @@ def results(show, encodings):
     yield found
     for name, (_, seconds) in found.items():
         ratios = {"× forcedprobe": seconds / found["forcedprobe"][1]} if "forcedprobe" in found else {}
+        if floor := found.get("bare products, forcedprobe's kernels"):
+            ratios["× bare products"] = seconds / floor[1]
         show(f"capture and metrics, {len(encodings)} queries", name, {"seconds": seconds} | ratios)
 
 
@@ -93,6 +99,36 @@ def test_forcedprobe_with_default_kernels(compete, ours, monkeypatch):
     compete("forcedprobe, torch's default kernels", ours)
 
 
+def test_where_the_time_goes(show, ours, encodings, monkeypatch):
+    profile, verified, spent = cProfile.Profile(), Capture._verified, {}
+
+    def apart(*arguments):
+        profile.disable()
+        start, passed = time.perf_counter(), verified(*arguments)
+        spent["the self-check"] = time.perf_counter() - start
+        profile.enable()
+        return passed
+
+    monkeypatch.setattr(Capture, "_verified", apart)
+    start = time.perf_counter()
+    profile.runcall(ours, encodings)
+    whole, calls = time.perf_counter() - start, pstats.Stats(profile).stats
+    products = [own for (_, _, name), (_, _, own, _, _) in calls.items() if "linear" in name]
+    spent["matrix products, with the padding's"] = sum(products)
+    for part, names in {
+        "attention": ["eager_attention_forward"],
+        "widening the weights": ["cast"],
+        "packing, reading states, lens and metrics": [
+            *("_plan", "packed", "tapped", "after_attention", "_through_lens", "measure_batch")
+        ],
+    }.items():
+        spent[part] = sum(within for (_, _, name), (_, _, _, within, _) in calls.items() if name in names)
+        assert spent[part] > 0, f"the profile has none of {names}"
+    spent["norms, activations and the rest"] = whole - sum(spent.values())
+    for part, seconds in spent.items():
+        show("where the time of capture goes", part, {"share": seconds / whole})
+
+
 def test_nnsight(compete, wide_model):
     compete("nnsight, batched", in_three_passes(three_passes.nnsight_tool(wide_model), wide_model))
 
@@ -111,7 +147,7 @@ def test_paper_loop(compete, wide_model):
 def test_bare_products(timed, results, encodings, wide_model, kernels):
     """The floor: each distinct prefix through each weight matrix of the blocks, and nothing else."""
     weights = [weight for weight in wide_model.model.layers.parameters() if weight.ndim == 2]
-    tokens = distinct_prefixes(encodings)
+    tokens = distinct_prefixes(Bundle.of(each, each.correct, each.incorrect) for each in encodings)
     inputs = {width: torch.randn(tokens, width) for width in {weight.shape[1] for weight in weights}}
 
     @torch.no_grad()

@@ -20,15 +20,26 @@ def pytest_addoption(parser):
         help="time every Nth group of queries, or layer of probes",
     )
     add("--rounds", type=int, default=1, metavar="N", help="time each method N times, and report the best")
+    add("--speed-model", default="smollm2-135m", metavar="MODEL", help="the model of bench_scorecard.py")
     add("--mistral-layers", type=int, default=32, metavar="N", help="the depth of the streamed checkpoint")
     add("--checkpoints", type=Path, metavar="DIR", help="keep the random checkpoints here, and reuse them")
 
 
 @pytest.fixture(scope="session")
-def speed_queries(pytestconfig):
-    queries = forcedprobe.load_queries()
-    groups = set(sorted({query.group for query in queries})[:: pytestconfig.option.every])
-    return [query for query in queries if query.group in groups]
+def thinned(pytestconfig):
+    """Gives every Nth group of a source's queries."""
+
+    def load(source):
+        queries = forcedprobe.load_queries(source)
+        groups = set(sorted({query.group for query in queries})[:: pytestconfig.option.every])
+        return [query for query in queries if query.group in groups]
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def speed_queries(thinned):
+    return thinned(None)
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ class Captured:
 
 
 @dataclass
-class Check:
+class SelfCheck:
     """What the self-check found, for run.json."""
 
     method: str = ""
@@ -89,7 +89,7 @@ class Capture:
         self.streamed = is_streamed(self.reader.blocks)
         # A streamed model wants few passes, and a CPU wants activations that fit in its cache.
         budget = 8192 if self.streamed or self.reader.device.type != "cpu" else 1536
-        self.check = Check(rejected=dict(rejected), batch_tokens=settings.batch_tokens or budget)
+        self.check = SelfCheck(rejected=dict(rejected), batch_tokens=settings.batch_tokens or budget)
         # Where a check on a few queries cannot be trusted to find a fault of packing.
         if dtype is None:
             self.check.rejected["packed"] = "a quantized model's rounding could hide an error"
