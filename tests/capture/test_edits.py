@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -141,6 +142,15 @@ def test_the_fingerprint_follows_globals_tensors_and_objects(monkeypatch):
     layers[1].load_state_dict(layers[0].state_dict())
     first, same, other = (fingerprint(partial(steer, each)) for each in layers)
     assert first == same != other
+
+    def an_object(factor):
+        return type("Scale", (), {"__call__": lambda self, state: state * factor})()
+
+    assert fingerprint(an_object(2)) == fingerprint(an_object(2)) != fingerprint(an_object(3))
+    settings, seen = ModuleType("their_settings"), set()
+    for settings.dose in (1, 2, 2):
+        seen.add(fingerprint(lambda state: torch.tanh(state) * settings.dose))
+    assert len(seen) == 2
     unreadable = partial(steer, threading.Lock())
     assert fingerprint(unreadable) != fingerprint(unreadable)
 

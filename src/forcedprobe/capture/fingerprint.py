@@ -2,16 +2,18 @@
 
 import hashlib
 import pickle
+import sys
 import sysconfig
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-import numpy as np
+import torch
 from torch import Tensor
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
 
 
 def fingerprint(function: Any) -> str:
@@ -32,30 +34,45 @@ class _Describer(pickle.Pickler):
         self._seen: dict[Any, int] = {}
 
     def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return str(value.dtype), np.asarray(value.detach().cpu().double())
+        if isinstance(value, Tensor):  # hashed at once, since it may be one of a whole model's weights
+            content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            return str(value.dtype), list(value.shape), hashlib.sha256(content).hexdigest()
         if isinstance(value, ModuleType):
             return [value.__name__]
         if isinstance(value, CodeType):
             return value.co_code, value.co_consts, value.co_names
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
-        if isinstance(value, type) and "<locals>" in value.__qualname__:
-            return [value.__qualname__]
-        if not isinstance(value, FunctionType) or _is_a_librarys(value):
+        if isinstance(value, property | staticmethod | classmethod):
+            return [value.fget if isinstance(value, property) else value.__func__]
+        if not isinstance(value, FunctionType | type):
+            return None
+        if not _is_the_users(value.__module__) and "<" not in value.__qualname__:
             return None
         if value in self._seen:
             return self._seen[value]
         self._seen[value] = len(self._seen)
-        used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
-        for cell in value.__closure__ or ():
-            with suppress(ValueError):  # not assigned yet
-                used.append(cell.cell_contents)
-        return value.__code__, value.__defaults__, value.__kwdefaults__, used
+        if isinstance(value, type):
+            own = [item for item in vars(value).items() if item[0] == "__call__" or "__" not in item[0]]
+            return value.__bases__, own
+        return value.__code__, value.__defaults__, value.__kwdefaults__, _values_used(value)
 
 
-def _is_a_librarys(function: FunctionType) -> bool:
-    return function.__code__.co_filename.startswith(_LIBRARIES) and "<" not in function.__qualname__
+def _is_the_users(module: str | None) -> bool:
+    file = getattr(sys.modules.get(module or ""), "__file__", None)
+    if file is None:  # a notebook, or a part of Python itself
+        return module not in sys.builtin_module_names
+    return not (file.startswith(_LIBRARIES) or "site-packages" in file)
+
+
+def _values_used(function: FunctionType) -> list[Any]:
+    names = _names(function.__code__)
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            used.append(cell.cell_contents)
+    modules = [vars(each) for each in used if isinstance(each, ModuleType) and _is_the_users(each.__name__)]
+    return used + [module[name] for module in modules for name in names if name in module]
 
 
 def _names(code: CodeType) -> list[str]:
