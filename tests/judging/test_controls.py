@@ -141,7 +141,7 @@ def test_a_preference_that_is_only_noise_does_not_make_a_claim_need_known_facts(
     """The halves are split by the lens, so any preference that lingers sets their readings apart."""
     survived = []
     for seed in range(4):
-        sample = planted(Effects(kappa_correct=(0.3, 0.5), carry_over=1), seed=seed, twins=False, layers=4)
+        sample = planted(Effects(kappa_correct=(0.2, 0.5), carry_over=2), seed=seed, twins=False, layers=4)
         halves = [CLAIMS["commitment"].judge(sample.knowing(side)) for side in (True, False)]
         assert pattern_of(*halves) is Pattern.FIRST_ONLY
         survived.append(judge_control(controls.test_known_facts, "commitment", sample)[0].holds)

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
+from forcedprobe import ForcedProbeError
 from forcedprobe.judging.contrasts import Contrast
 from forcedprobe.judging.findings import Finding
 from forcedprobe.judging.sample import Sample, mean_curve
@@ -147,5 +148,5 @@ def test_borderline_means_that_rounding_could_change_the_verdict():
 
 
 def test_nan_cannot_decide_a_verdict():
-    with pytest.raises(ValueError, match="not a number"):
+    with pytest.raises(ForcedProbeError, match="not a number"):
         Finding([Estimate("x", float("nan")).above(0)])

@@ -25,7 +25,9 @@ def tick(drawing, text):
     return next(each for each in drawing.words if each.text == text)
 
 
-@pytest.mark.parametrize("values", [(0, 1), (0.4999, 0.5004), (-3e-4, 4e-4), (-12, 250), (0.5, 0.5), (np.nan,)])
+@pytest.mark.parametrize(
+    "values", [(0, 1), (0.4999, 0.5004), (-3e-4, 4e-4), (-12, 250), (0.5, 0.5), (np.nan,)]
+)
 def test_ticks_are_distinct_and_say_where_they_stand(values):
     scale = Scale.around("", values)
     assert len(set(scale.ticks.values())) == len(scale.ticks) >= 2
@@ -66,7 +68,10 @@ def pixels_of(files, suffix):
     return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
 
 
-FORMATS = ["png", pytest.param("pdf", marks=pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs poppler"))]
+FORMATS = [
+    "png",
+    pytest.param("pdf", marks=pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs poppler")),
+]
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -146,7 +146,8 @@ def test_a_run_is_judged_against_a_baseline(compare, saved, suite):
     status, text = compare(old, saved(cosine=0.95), "--fail-on=verdict")
     assert status == 1
     assert re.search(
-        r"rotation on specialist facts held .* now fails: lowest cosine 0.9\d+, needs at most", text
+        r"rotation on specialist facts held .* now fails: lowest cosine 0.9\d+, needs at most",
+        " ".join(text.split()),
     )
 
 

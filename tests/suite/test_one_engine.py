@@ -6,12 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from planted import as_twin, planted_run
 
 import forcedprobe
 from forcedprobe.cli import main
 from forcedprobe.commands.test import suite_arguments
+from forcedprobe.judging.engine import examine
+from forcedprobe.judging.subjects import Subject
+from forcedprobe.judging.suite import Cell
 
 RELEASED_RUNS = Path(__file__).parents[1] / "released/8a595b3/runs"
 GUIDE = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
@@ -117,6 +121,28 @@ def test_a_mistake_in_a_users_file_is_named(suite, saved, pytester, code, messag
     result = suite(file, f"--run={saved()}", "-k", "mine")
     assert result.ret not in (0, pytest.ExitCode.NO_TESTS_COLLECTED)
     assert re.search(message, result.stdout.str() + result.stderr.str())
+
+
+def test_the_guides_new_measurement_can_be_claimed_and_old_runs_still_open(monkeypatch, tmp_path):
+    from forcedprobe.measuring import measurements
+
+    guide = {"np": np}
+    exec(re.search(r"```python\n(def length_ratio.*?)```", GUIDE, re.DOTALL)[1], guide)
+    monkeypatch.setattr(measurements, "MEASUREMENTS", [*measurements.MEASUREMENTS, guide["length_ratio"]])
+    run = forcedprobe.load(
+        forcedprobe.measure("tiny-qwen2", forcedprobe.load_queries()[:12]).save(tmp_path / "run")
+    )
+    right, wrong = np.linalg.norm(run.states[-1], axis=-1).T
+
+    @forcedprobe.claim
+    def longer(sample, verdict):
+        assert verdict(sample.curve("length_ratio").final.above(0))
+
+    def judged_on(each):
+        return examine(Cell(longer, None), [Subject.of(each)])
+
+    assert judged_on(run).finding.parts[0].observed == pytest.approx((wrong / right).mean())
+    assert judged_on(RELEASED_RUNS / "trained").reason == "the run has no measurement named 'length_ratio'"
 
 
 def test_a_twin_must_be_the_runs_own():

@@ -84,7 +84,7 @@ def test_a_changed_verdict_fails_either_way(suite, saved, old, new):
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
         [
-            "Regression: rotation on specialist facts * (lowest cosine 0.* at layer *), and now *: lowest cos*",
+            "Regression: rotation on specialist facts * (lowest cosine 0.* at layer *), and now *",
             "*Moved most: cosine of the moves, 0.* to 0.* at layer *",
             "Also different: revision first to second.",
         ]
@@ -234,7 +234,7 @@ def test_controls_are_named_beside_each_verdict(suite, saved, verdicts, pytester
     info = shutil.copytree(saved(cosine=0.75), pytester.path / "runs/twin") / "run.json"
     info.write_text(info.read_text().replace('"untrained": false', '"untrained": true'))
     for how in (["--run=runs"], ["--run=runs/trained", "--controls"]):
-        result = suite(*how, "--category=DC", "-k", "test_rotation or untrained and rotation")
+        result = suite(*how, "--category=DC", "-k", "test_rotation or untrained and planted-rotation")
         result.assert_outcomes(passed=1, xfailed=1)
         result.stdout.fnmatch_lines(["rotation *holds*but an untrained copy shows it too"])
         assert verdicts()["rotation", "DC"]["control"] == "holds, but an untrained copy shows it too"

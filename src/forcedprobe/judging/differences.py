@@ -73,7 +73,7 @@ def without_preference(sample: Sample) -> Sample:
     for half in (arrays.known[facts], ~arrays.known[facts]):
         within[half] -= within[half].mean(axis=0)
     within[np.abs(within) < 1e-9] = 0
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for answer in ("correct", "incorrect"):
         z, kappa = arrays[f"z_{answer}"].copy(), arrays[f"kappa_{answer}"]
         before = expit(z)

@@ -55,7 +55,7 @@ class Judged:
     def as_json(self, beside: Path) -> list[dict[str, Any]]:
         """Entries of verdicts.json, which is to lie in the folder `beside`."""
         subject = self.subject
-        shared = {
+        shared: dict[str, Any] = {
             "model": subject.run.info["model"]["name"] if subject else self.label,
             "label": self.label,
             "run": _relative(subject, beside),

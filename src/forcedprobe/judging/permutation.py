@@ -47,7 +47,8 @@ def shuffled_categories(
 
 
 def ridge_peak(sample: Sample) -> Estimate:
-    accuracy = sample.arrays.ridge.accuracy(sample.having("probe_accuracy").rows)[:, 1:]
+    probed = sample.having("probe_accuracy")
+    accuracy = sample.arrays.ridge.accuracy(probed.rows)[:, 1:]
     peaks = accuracy.max(axis=1)
     peak = Estimate("peak ridge accuracy", float(peaks[0]), layer=1 + int(accuracy[0].argmax()))
     return peak.significant(BEATS_EXCHANGES, _p(peaks[0], peaks))

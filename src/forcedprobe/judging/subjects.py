@@ -101,9 +101,8 @@ def _opened(sources: RunSource | Iterable[RunSource], domains: Sequence[str]) ->
     if strange := [type(each).__name__ for each in listed if not isinstance(each, Run | str | PathLike)]:
         raise ForcedProbeError(f"Expected a run, or the folder of a saved one, but got a {strange[0]}.")
     folders = find_runs(Path(each) for each in listed if not isinstance(each, Run))
-    return [
-        Subject.of(each, domains) for each in (*(each for each in listed if isinstance(each, Run)), *folders)
-    ]
+    runs = [Subject.of(each, domains) for each in listed if isinstance(each, Run)]
+    return runs + [Subject.of(each, domains) for each in folders]
 
 
 def _checked_twin(subject: Subject, twin: Subject) -> Subject:

@@ -75,7 +75,7 @@ class Curve:
         return self._derived(f"mean {self.name}", self.mean[self.layers].mean(), draws)
 
     def lowest(self, among: Iterable[int] | None = None) -> Estimate:
-        return self._extreme(1, among).named(f"lowest {self.name}")
+        return (self._lowest if among is None else self._extreme(1, among)).named(f"lowest {self.name}")
 
     def highest(self, among: Iterable[int] | None = None) -> Estimate:
         return self._extreme(-1, among).named(f"highest {self.name}")
@@ -122,6 +122,10 @@ class Curve:
     def require_layers(self, count: int) -> None:
         if len(self.layers) < count:
             raise Undecided(f"this needs {count} layers, and {self.name} has {len(self.layers)}")
+
+    @cached_property
+    def _lowest(self) -> Estimate:
+        return self._extreme(1, None)
 
     def _derived(self, name: str, observed: float, draws: np.ndarray) -> Estimate:
         return estimate(

@@ -62,6 +62,7 @@ def size_of(labels: Sequence[str] | np.ndarray) -> tuple[int, int]:
     return len(labels), len(set(labels))
 
 
+@lru_cache
 def tail(groups: float, level: float = 0.95) -> float:
     """The share of draws beyond each bound. Plain percentiles are too narrow for few groups (Hesterberg)."""
     reach = np.sqrt(groups / (groups - 1)) * stats.t.ppf((1 - level) / 2, groups - 1)
@@ -98,9 +99,12 @@ def column_means(values: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=32)
 def _counts(stratum_sizes: tuple[int, ...]) -> np.ndarray:
     random = np.random.default_rng(0)
-    counts = np.empty((DRAWS, sum(stratum_sizes)), np.uint8)
-    for row in counts:
-        row[:] = np.concatenate(
-            [np.bincount(random.integers(size, size=size), minlength=size) for size in stratum_sizes]
+    sizes = np.array(stratum_sizes)
+    bounds, starts = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes)
+    counts = np.empty((DRAWS, len(bounds)), np.uint8)
+    for block in np.array_split(counts, 1 + counts.size // 10**6):
+        picks = (
+            starts + random.integers(bounds, size=block.shape) + len(bounds) * np.arange(len(block))[:, None]
         )
+        block[:] = np.bincount(picks.ravel(), minlength=block.size).reshape(block.shape)
     return counts

@@ -72,13 +72,13 @@ class LayerProbe:
             influence = features @ _solve(features.T @ features, self.features[scored].T)
         else:
             rows = self._gram[fitted]
-            influence = _solve(rows[:, fitted], rows[:, scored])
+            influence = _solve(rows.compress(fitted, axis=1), rows.compress(scored, axis=1))
         scores = (influence[0::2] - influence[1::2]).T @ self._signs[train]
         return np.asarray(scores.reshape(test.sum(), 2, -1) * self._signs[test, None])
 
 
 def _solve(system: np.ndarray, sides: np.ndarray) -> np.ndarray:
     system[np.diag_indices_from(system)] += 1
-    return np.asarray(
-        linalg.cho_solve(linalg.cho_factor(system, check_finite=False), sides, check_finite=False)
-    )
+    # The system is symmetric, and its transpose is in the order that LAPACK takes without a copy.
+    factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(linalg.cho_solve(factor, sides, check_finite=False))

@@ -46,7 +46,7 @@ class Recorded:
             raise ValueError(row["holds"])
         low_and_high = (float(row["interval"][0]), float(row["interval"][1])) if row.get("interval") else None
         return cls(
-            *(row[name] for name in ("claim", "category", "control", "holds")),
+            **{name: row[name] for name in ("claim", "category", "control", "holds")},
             borderline=bool(row["borderline"]),
             figure=row.get("figure"),
             observed=None if row.get("observed") is None else float(row["observed"]),
