@@ -2,8 +2,9 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
-from families import QUERIES, family_model, saved, word_tokenizer
+from families import QUERIES, WIDTH, family_model, saved, word_tokenizer
 from literal import largest_gap
 
 import forcedprobe
@@ -121,3 +122,21 @@ def test_a_callers_model_on_a_gpu_runs_without_narrow_sums_and_gets_them_back(gp
     assert (run.info["hardware"]["device"], seen) == ("cuda:0", {False})
     assert products.allow_bf16_reduced_precision_reduction
     assert largest_gap(run.table, llama_run.table) < 1e-5
+
+
+@pytest.mark.parametrize("setup", ["two GPUs", "offload"])
+def test_an_edit_and_read_states_give_the_cpus_figures(on_cpu, gpus, setup):
+    (folder, plain), direction = on_cpu("mistral"), np.linspace(-1, 1, WIDTH)
+    edit = forcedprobe.Edit(lambda state, *_: state + 3 * direction, layers=[1, 3], at="prompt")
+
+    def figures(**options):
+        run = forcedprobe.measure(folder, QUERIES, edit=edit, **options)
+        return run, forcedprobe.read_states(folder, [query.prompt for query in QUERIES], **options)
+
+    expected, expected_states = figures(device="cpu")
+    with gpus(*[GB] * (2 if setup == "two GPUs" else 1)):
+        run, states = figures(
+            device="cuda", max_memory=room_for_one_block(folder) if setup == "offload" else None
+        )
+    assert largest_gap(run.table, expected.table) < 1e-5 < 0.1 < largest_gap(run.table, plain.table)
+    np.testing.assert_allclose(states, expected_states, atol=1e-5)

@@ -7,6 +7,6 @@ from huggingface_hub import errors
 
 def hub_error(name):
     kind = getattr(errors, name)
-    if issubclass(kind, errors.HfHubHTTPError):
+    if issubclass(kind, errors.HfHubHTTPError) and kind is not errors.LocalEntryNotFoundError:
         return kind("Client Error. (Request ID: 1)\n\nMany more lines.", response=Mock(headers={}))
     return kind("Connection failed.\nMany more lines.")

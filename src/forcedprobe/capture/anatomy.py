@@ -18,7 +18,8 @@ def find_blocks(model: Any) -> list[nn.Module]:
             if isinstance(module, nn.ModuleList) and len(module) == depth:
                 return list(module)
     raise ForcedProbeError(
-        f"Found no list of {depth} blocks in {type(model).__name__}, so it cannot be measured."
+        f"{type(model).__name__} cannot be measured, since it has no list of {depth} blocks, one for each "
+        "layer of its config: it runs blocks more than once, or some were added or removed."
     )
 
 

@@ -67,7 +67,13 @@ def _require_one_stream(model: Any, name: str, outputs: list[tuple[int, Tensor]]
     order = [index for index, _ in outputs]
     if order != list(range(depth)):
         odd = [(index, order.count(index)) for index in range(depth) if order.count(index) != 1]
-        how = f"runs its block {odd[0][0]} {odd[0][1]} times" if odd else "runs its blocks out of order"
+        how = "runs its blocks out of order"
+        for index, count in odd[:1]:
+            how = (
+                f"runs the block at index {index} more than once"
+                if count
+                else f"skips the block at index {index}"
+            )
         raise ForcedProbeError(
             f"{name} {how} in a pass, and can be measured only if each runs once, in order."
         )

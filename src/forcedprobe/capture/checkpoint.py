@@ -59,7 +59,8 @@ class Checkpoint:
     @property
     def context_length(self) -> int | None:
         text = self.config.get_text_config()
-        return getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
+        length = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
+        return length if length and length > 0 else None
 
     @property
     def quantization(self) -> str | None:

@@ -26,10 +26,13 @@ def require_every_weight(name: str, report: dict[str, Any]) -> None:
 
 
 def dropped_weights(
-    model: Any, report: dict[str, Any], files: list[str], stored: dict[str, Tensor]
+    model: Any, saved_type: str, report: dict[str, Any], files: list[str], stored: dict[str, Tensor]
 ) -> list[str]:
     """The saved weights that have no place in the model."""
     dropped = [key for key in report["unexpected_keys"] if not _is_constant(key, stored.get(key))]
+    if model.config.model_type != saved_type:  # the decoder alone was built, and needs none of the towers
+        parts = {"language_model", *dict(model.named_children())}
+        dropped = [key for key in dropped if key.partition(".")[0] in parts]
     return sorted([*dropped, *_lost_to_tying(model, files, stored)])
 
 

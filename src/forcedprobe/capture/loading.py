@@ -91,7 +91,7 @@ def _from_files(location: Location, checkpoint: Checkpoint, settings: Settings, 
     # A traceback or a reference cycle may keep the model alive, but not its weights.
     cleanup.callback(_drop_weights, model)
     require_every_weight(location.name, report)
-    if dropped := dropped_weights(model, report, files, stored):
+    if dropped := dropped_weights(model, checkpoint.config.model_type, report, files, stored):
         checkpoint.warn(
             f"{location.name} holds weights that its config.json has no place for, and is measured without "
             f"them: {some_of(dropped, 4)}. If the model uses them, the figures are wrong."

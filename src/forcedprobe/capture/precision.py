@@ -174,7 +174,7 @@ def exact_inference(model: Any, attention: str = "eager") -> Iterator[None]:
 
 
 def _ask_for_weights(_: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """In transformers 4, StableLM and OPT return none otherwise. Asking the model would keep every layer's."""
+    """In transformers 4, StableLM and OPT return none otherwise. Asking the model would keep them all."""
     return (args, kwargs | {"output_attentions": True}) if "output_attentions" in kwargs else None
 
 
