@@ -1,22 +1,38 @@
 import shutil
+import subprocess
 
 import pytest
-from report_cases import HOSTILE, hostile_verdicts, judged, made_up_run
-
-from forcedprobe.report.report import write_report
+from report_cases import HOSTILE, LONG_NAME, OTHER_SCRIPTS, three_models
 
 pytestmark = pytest.mark.browser
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]
-SECOND = {"name": "second", "count": 12, "layers": 2, "keywords": False, "seed": 2}
+A4_WIDTH = 703  # pixels, within the margins
+# Whatever reaches past the window's edge, or past the table's cell that holds it.
+CUT_OFF = """() => [...document.querySelectorAll("main *:not(svg *)")].filter(each => {
+  const box = each.getBoundingClientRect(), overflows = each.matches("td, th") && each.scrollWidth > each.clientWidth + 1;
+  return each.checkVisibility() && (overflows || box.right > document.documentElement.clientWidth + 1);
+}).map(each => each.outerHTML.slice(0, 120))"""
+# Words of plain letters that are set on two lines.
+BROKEN_WORDS = """() => {
+  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), broken = [];
+  while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/(?<!\\S)[a-z]{4,20}(?!\\S)/gi)) {
+    const range = new Range();
+    range.setStart(walker.currentNode, word.index);
+    range.setEnd(walker.currentNode, word.index + word[0].length);
+    if (new Set([...range.getClientRects()].map(each => each.top)).size > 1) broken.push(word[0]);
+  }
+  return broken;
+}"""
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    """The page alone, away from the report's other files."""
-    out = tmp_path_factory.mktemp("report")
-    page = write_report(hostile_verdicts(out) + judged(made_up_run(**SECOND), out), out)
-    return page.rename(tmp_path_factory.mktemp("alone") / page.name)
+def report(written, tmp_path_factory):
+    """The page as it is mailed: away from the report's other files."""
+    alone = tmp_path_factory.mktemp("alone")
+    (alone / "elsewhere.html").write_text("<link rel=icon href=data:,>")
+    shutil.copy(written / "index.html", alone)
+    return alone / "index.html"
 
 
 @pytest.fixture(scope="module")
@@ -31,36 +47,29 @@ def browser():
 
 @pytest.fixture
 def page(browser, report):
-    """Every test also checks that nothing was requested, and that no script failed or was blocked."""
-    requests, errors = [], []
+    """Every test also checks that nothing else was requested, and that no script failed or was blocked."""
+    requests, errors = set(), []
     with browser.new_context(offline=True, viewport={"width": 1280, "height": 900}) as context:
         page = context.new_page()
         page.set_default_timeout(15_000)
-        page.on("request", lambda request: requests.append(request.url))
+        page.on("request", lambda request: requests.add(request.url.partition("#")[0]))
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: errors.append(message.text))
         page.goto(report.as_uri())
         yield page
-    assert (requests, errors) == ([report.as_uri()], [])
+    assert (requests - {report.with_name("elsewhere.html").as_uri()}, errors) == ({report.as_uri()}, [])
 
 
 def ids(page):
     return page.locator("tr.query td:first-child").all_inner_texts()
 
 
-def over_layers(run, measure):
-    return run.table.query("layer > 0").groupby("query_id")[measure]
-
-
-def test_every_figure_shows_and_the_page_fits_its_window(page):
-    widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
-    assert len(widths) == 12
-    assert all(widths)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+def table_of(model):
+    return three_models().models[model].subject.run.table
 
 
 def test_sorting_by_number_and_by_text(page):
-    lowest = over_layers(made_up_run(), "tau").min().sort_values()
+    lowest = table_of(0).query("layer > 0").groupby("query_id")["tau"].min().sort_values()
     page.click("#query-table th button:text-is('lowest τ')")
     assert ids(page)[:5] == list(lowest.index[:5])
     page.keyboard.press("Enter")
@@ -82,16 +91,16 @@ def test_search_covers_rows_that_are_not_yet_shown(page):
 
 def test_the_queries_most_against_a_claim_come_first(page):
     page.select_option("#claim", "rotation")
-    assert ids(page)[0] == over_layers(made_up_run(), "displacement_cosine").min().idxmax()
+    cosine = table_of(0).pivot(index="query_id", columns="layer", values="displacement_cosine")
+    assert ids(page)[0] == cosine[cosine.mean()[1:].idxmin()].idxmax()
     assert "highest first" in page.inner_text("#count")
 
 
 def test_the_query_view_draws_that_runs_numbers(page):
     page.select_option("#run", "second")
-    assert len(ids(page)) == 12
     page.click("tr.query button:text-is('q7')")
     assert page.locator(".view svg").count() == 4  # no α without keywords
-    rows = made_up_run(**SECOND).table.query("query_id == 'q7'")
+    rows = table_of(1).query("query_id == 'q7'")
     for curve, measure in (("kappa_incorrect", "kappa_incorrect"), ("log_eta", "eta")):
         tips = page.locator(f".view [data-curve={curve}] title").all_text_contents()
         assert [float(tip.split(": ")[1]) for tip in tips] == pytest.approx(list(rows[measure]), abs=2e-3)
@@ -103,7 +112,90 @@ def test_hostile_text_stays_text(page):
     page.locator("tr.query").first.click()
     assert page.locator("tr.query .token").first.inner_text() == HOSTILE[0]
     assert HOSTILE[0] in page.inner_text(".view")
-    assert HOSTILE[0] in page.inner_text("#overview thead")
     assert page.locator("#run option").first.inner_text() == HOSTILE[1]
-    assert page.locator("img[src=x]").count() == 0
+    assert page.locator("img").count() == 0
     assert page.title() == "forcedprobe report"
+
+
+def test_any_script_shows_in_the_queries_and_the_figures(page):
+    page.select_option("#run", "second")
+    shown = page.locator("td.tokens").all_inner_texts()[:3]
+    assert [each.strip() for each in shown] == [" ".join(each[:3]) for each in OTHER_SCRIPTS]
+    assert page.locator("td.tokens").nth(2).evaluate("cell => getComputedStyle(cell).direction") == "rtl"
+    assert "地理" in page.inner_text("#figure1-tau .key")
+    assert "1. 医学知识" in page.locator("#transfer text").all_text_contents()
+
+
+def test_files_download_from_the_page_alone(page, written):
+    for name in ("figures/figure1-tau.pdf", "figures/by-size.png", "tables/claims.tex", "tables/curves.csv"):
+        with page.expect_download() as download:
+            page.click(f"a[download='{name.partition('/')[2]}']")
+        assert download.value.path().read_bytes() == (written / name).read_bytes()
+
+
+def leave_and_come_back(page):
+    page.goto(page.url.replace("index.html", "elsewhere.html"))
+    page.go_back()
+
+
+def jump_and_reload(page):
+    page.click("nav a[href='#controls']")
+    page.reload()
+
+
+def jump_back_and_reload(page):
+    page.go_back()
+    page.reload()
+
+
+@pytest.mark.parametrize("journey", [leave_and_come_back, jump_and_reload, jump_back_and_reload])
+def test_the_readers_choices_survive(page, journey):
+    def seen():
+        fields = [page.input_value(f"#{name}") for name in ("run", "claim", "search")]
+        folds = page.locator("details[open]").evaluate_all("folds => folds.map(each => each.id)")
+        return fields, folds, page.inner_html("#query-table"), page.inner_text("#count")
+
+    page.click("nav a[href='#queries']")
+    page.click("#model-2 > summary")
+    page.locator("#model-2 .line > summary").first.click()
+    page.select_option("#run", "second")
+    page.select_option("#claim", "rotation")
+    page.fill("#search", "number")
+    page.click("#query-table th button:text-is('mean η')")
+    page.click("#more")
+    page.locator("tr.query").nth(30).click()
+    before = seen()
+    assert (before[0], len(ids(page)), page.locator(".view").count()) == (
+        ["second", "rotation", "number"],
+        37,
+        1,
+    )
+    journey(page)
+    assert seen() == before
+
+
+@pytest.mark.parametrize(
+    ("media", "width"), [("screen", 390), ("screen", 870), ("screen", 1110), ("print", A4_WIDTH)]
+)
+def test_nothing_is_cut_off_or_too_small_to_read(page, media, width):
+    page.select_option("#claim", "rotation")
+    page.locator("tr.query").first.click()
+    page.locator("details").evaluate_all("folds => folds.forEach(each => each.open = true)")
+    page.emulate_media(media=media)
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.evaluate(CUT_OFF) == []
+    assert page.evaluate(BROKEN_WORDS) == []
+    pixels = "texts => texts.map(each => parseFloat(getComputedStyle(each).fontSize) * Math.hypot(each.getCTM().a, each.getCTM().b))"
+    assert min(page.locator("svg text").evaluate_all(pixels)) >= (10.9 if media == "screen" else 9)
+
+
+def test_the_whole_page_prints_on_a4(page):
+    page.locator("tr.query").first.click()
+    pdf = page.pdf(format="A4")
+    result = subprocess.run(["pdftotext", "-raw", "-", "-"], input=pdf, capture_output=True, check=True)
+    printed = "".join(result.stdout.decode().split())
+    cells = page.locator(".figures td, #grid td, #model-3 .finding, .view .charts text").all_text_contents()
+    assert any("e-" in each for each in cells)
+    assert [each for each in cells if "".join(each.split()) not in printed] == []
+    assert printed.count("ηofsinglequeries") == 3
+    assert printed.count(LONG_NAME) >= len(three_models().models[2].leads)

@@ -26,10 +26,10 @@ def tick(drawing, text):
 
 
 @pytest.mark.parametrize(
-    "values", [(0, 1), (0.4999, 0.5004), (-3e-4, 4e-4), (-12, 250), (0.5, 0.5), (np.nan,)]
+    "values", [(0, 1), (0.4999, 0.5004), (-3e-4, 4e-4), (-12, 250), (0.5, 0.5), (0.64, 0.76), (np.nan,)]
 )
 def test_ticks_are_distinct_and_say_where_they_stand(values):
-    scale = Scale.around("", values)
+    scale = Scale.around("", values, steps=3)
     assert len(set(scale.ticks.values())) == len(scale.ticks) >= 2
     for at, text in scale.ticks.items():
         assert scale.limits[0] <= at <= scale.limits[1]

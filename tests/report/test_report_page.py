@@ -1,30 +1,32 @@
+import base64
 import csv
 import html
 import json
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from report_cases import HOSTILE, entry, hostile_verdicts, judged, made_up_run, undecided
+import report_cases
+from report_cases import HOSTILE, judged_on, made_up_run, three_models
 
-from forcedprobe.report import gallery, report
+from forcedprobe.judging.engine import Verdicts
+from forcedprobe.judging.sentences import sentences
+from forcedprobe.report import report
 from forcedprobe.report.report import write_report
 
 
 @pytest.fixture(scope="module")
-def hostile(tmp_path_factory):
-    out = tmp_path_factory.mktemp("report")
-    write_report(hostile_verdicts(out), out)
-    return out
+def page(written):
+    return (written / "index.html").read_text("utf-8")
 
 
 @pytest.fixture
 def page_of(tmp_path, monkeypatch):
-    """Without the figures, which take nearly all of the time."""
-    monkeypatch.setattr(report, "pictures", lambda subjects: {})
+    """Without the figures, which take most of the time."""
+    monkeypatch.setattr(report, "charts_of", lambda views: {})
     return lambda verdicts: write_report(verdicts, tmp_path).read_text("utf-8")
 
 
@@ -40,126 +42,169 @@ def run_data(page):
     return [json.loads(text) for text in re.findall(r'class="run-data">(.*?)</script>', page)]
 
 
-def test_every_link_leads_to_a_file_of_the_report_or_a_place_in_the_page(hostile):
-    page = (hostile / "index.html").read_text("utf-8")
-    targets = {each for each in re.findall(r'(?:href|src)="([^"]*)"', page) if not each.startswith("data:")}
-    files = {each for each in targets if not each.startswith("#")}
-    assert files == set(json.loads((hostile / "report-files.json").read_text())) - {"index.html"}
-    assert all((hostile / each).stat().st_size for each in files)
-    assert all(f'id="{each[1:]}"' in page for each in targets - files)
-    assert len(list(hostile.glob("figures/*.pdf"))) == len(list(hostile.glob("figures/*.png"))) == 11
+def grid_row(page, claim):
+    return words(re.search(rf'(?s)<tbody data-claim="{claim}">.*?</tbody>', page)[0])
 
 
-def test_pdfs_embed_truetype_fonts(hostile):
-    for file in hostile.glob("figures/*.pdf"):
+def only(model, claim, *controls, **changes):
+    """One model's verdict on one claim, with only these of its controls."""
+    judged = three_models().models[model]
+    lead = next(each for each in judged.leads if each.claim.name == claim)
+    kept = tuple(each for each in lead.controls if each.control in controls)
+    return Verdicts((replace(judged, verdicts=(replace(lead, controls=kept, **changes),)),))
+
+
+def test_each_link_holds_its_file_or_leads_to_a_place_in_the_page(page, written):
+    held = dict(re.findall(r'download="([^"]*)" href="data:[^,]*,([^"]*)"', page))
+    files = [file for file in written.glob("*/*") if file.name != "fingerprint.txt"]
+    assert {name: base64.b64decode(each) for name, each in held.items()} == {
+        file.name: file.read_bytes() for file in files
+    }
+    others = re.findall(r'(?:href|src)="(?!data:)([^"]*)"', page)
+    assert others
+    assert all(each.startswith("#") and f'id="{each[1:]}"' in page for each in others)
+
+
+def test_pdfs_embed_truetype_fonts(written):
+    files = list(written.glob("figures/*.pdf"))
+    assert len(files) == len(list(written.glob("figures/*.png"))) == 14
+    for file in files:
         assert b"/FontFile2" in file.read_bytes()
         assert b"/Type3" not in file.read_bytes()
 
 
-def test_users_text_is_escaped_in_the_page(hostile):
-    page = (hostile / "index.html").read_text("utf-8")
+def test_the_page_opens_with_the_sentences_the_scorecard_and_the_grid(page):
+    text = words(page)
+    expected = [
+        *(" ".join(sentences(each)) for each in three_models().models[:3]),
+        "yes 0.93 (0.89 to 0.96) chance 0.5 an untrained copy of the model 0.49 (0.45 to 0.52)",
+        "undecided there are no negations",
+        "the same probe at layer 0 0.51 (0.47 to 0.55)",
+        "Claims against controls",
+        "All verdicts, by category",
+    ]
+    places = [text.index(each) for each in expected]
+    assert places == sorted(places)
+
+
+def test_a_users_claims_and_control_are_in_the_grid(page):
+    assert "a figure that three decimals would hide" in grid_row(page, "slight")
+    assert "0.0004 [−0.0004, 0.0012]" in grid_row(page, "slight")
+    assert "✓ not due to length" in grid_row(page, "slight")
+    assert "Is it more than the prompts' lengths?" in words(page)
+
+
+def test_a_failure_shows_the_figure_that_caused_it(page_of, tmp_path):
+    verdicts = only(0, "steep", baseline=True)
+    lowest = verdicts.models[0].subject.run.table.query("layer > 0").groupby("layer")["tau"].mean().min()
+    cause = f"least likeness {lowest:.3f}, needs above 0.987"
+    assert f"fails changed {cause}" in grid_row(page_of(verdicts), "steep")
+    assert cause in (tmp_path / "tables/claims.tex").read_text()
+
+
+def test_nothing_is_said_to_survive_without_a_twin_unless_a_warning_follows(page_of, tmp_path):
+    page = page_of(only(1, "slight", "length"))
+    assert "not run: an untrained copy may show it too" in grid_row(page, "slight")
+    for text in (words(page), (tmp_path / "tables/claims.tex").read_text()):
+        after = re.findall(r"survives(.{0,60})", text)
+        assert after
+        assert all("no untrained copy was tested" in each for each in after)
+
+
+def test_a_claim_survives_or_not_by_its_controls(page_of):
+    assert re.search(
+        "holds does not survive .* ✗ an untrained copy",
+        grid_row(page_of(only(0, "slight", "untrained")), "slight"),
+    )
+    (judged,) = only(0, "slight", "length").models
+    (verdict,) = judged.verdicts
+    passed = replace(verdict, controls=(replace(verdict.controls[0], control="untrained"),))
+    assert "holds survives" in grid_row(page_of(Verdicts((replace(judged, verdicts=(passed,)),))), "slight")
+
+
+def test_users_text_is_escaped_in_the_page(page):
     assert HOSTILE[0] in words(page)
     assert not re.search("<img src=x|\x1b|\u202e", page)
     assert run_data(page)[0]["queries"][0]["incorrect"] == HOSTILE[0]
 
 
-def test_the_page_shows_controls_warnings_notes_and_provenance(hostile):
-    text = words((hostile / "index.html").read_text("utf-8"))
-    for expected in ("holds, but also without training", "it drifts", "a note", "lost-1 no fork", "abc123"):
-        assert expected in text
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_tables_compile(hostile, tmp_path):
-    inputs = "\n\n".join(rf"\input{{{file.name}}}" for file in hostile.glob("tables/*.tex"))
-    shutil.copytree(hostile / "tables", tmp_path, dirs_exist_ok=True)
-    (tmp_path / "all.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs,longtable}}\begin{{document}}{inputs}\end{{document}}"
-    )
-    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
-    assert result.returncode == 0, result.stdout.decode(errors="replace")
-    assert "Missing character" not in (tmp_path / "all.log").read_text(errors="replace")
-
-
-@pytest.mark.slow
-def test_another_process_writes_the_same_bytes_without_torch_or_pyplot(tmp_path, monkeypatch):
-    skipped = ["figure1-tau", "cosine", "eta", "control-echo", "control-spread"]  # to save time
-    for name in skipped:
-        monkeypatch.delitem(gallery._FIGURES, name)
-    run = made_up_run(count=1, layers=1, categories=[""], domains=[""], keywords=False)
-    verdicts = [undecided("model", run.save(tmp_path / "run"), "skipped", "too few queries")]
-    page = write_report(verdicts, tmp_path / "first")
-    program = f"""
-import pathlib, sys
-from forcedprobe.output import gallery, report
-for name in {skipped}:
-    del gallery._FIGURES[name]
-report.write_report({verdicts!r}, pathlib.Path(sys.argv[1]))
-assert not {{"torch", "matplotlib.pyplot"}} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-W", "error", "-c", program, tmp_path / "second"], check=True)
-    for name in json.loads((page.parent / "report-files.json").read_text()):
-        assert (page.parent / name).read_bytes() == (tmp_path / "second" / name).read_bytes(), name
-    for expected in ("too few queries", "no Figure 3", "no α", "no transfer matrix"):
-        assert expected in words(page.read_text("utf-8"))
+def test_the_page_shows_errors_once_and_warnings_notes_and_provenance(page):
+    assert words(page).count("Ask for access.") == 1
+    for expected in ("it drifts", "a note", "lost-1 no fork", "abc123"):
+        assert expected in words(page)
 
 
 def test_tables_hold_the_runs_means_over_the_judged_domains(page_of, tmp_path):
     run = made_up_run(layers=10)
-    page = page_of(judged(run, tmp_path, domains=["sea"]))
+    verdicts = judged_on(run, "suppression", domains=["sea"])
+    page = page_of(verdicts)
     at_sea = run.table["query_id"].isin(run.queries.query("domain == 'sea'")["id"])
     means = run.table[at_sea].groupby("layer").mean(numeric_only=True)
 
     cosine, eta, *_ = rows(tmp_path / "tables/table2-geometry.csv")
     assert float(cosine["0.35"]) == pytest.approx(means["displacement_cosine"][3])
     assert float(eta["1.00"]) == pytest.approx(means["eta"][10])
-    ours = rows(tmp_path / "tables/table3-commitment.csv")[0]
+    ours, finding = rows(tmp_path / "tables/table3-commitment.csv")[0], next(iter(verdicts)).finding
     assert float(ours["κ+ at L"]) == pytest.approx(means["kappa_correct"][10])
     assert float(ours["σ"]) == pytest.approx(0.5 - means["kappa_incorrect"][1:].min())
     assert float(ours["Depth"]) == means["kappa_incorrect"][1:].idxmin() / 10
-    assert [float(ours[name]) for name in ("t", "p by query", "p by group")] == [-7.25, 1e-20, 1e-9]
-    assert float(rows(tmp_path / "tables/table4-attention.csv")[0]["α−"]) == pytest.approx(
-        means["alpha_incorrect"].mean()
-    )
+    tests = [finding.details["t"], finding.parts[0].paper_p, finding.parts[0].p]
+    assert [float(ours[name]) for name in ("t", "p by query", "p by group")] == tests
+    attention = rows(tmp_path / "tables/table4-attention.csv")[0]
+    dc = run.table[at_sea & (run.table["category"] == "DC")]
+    assert float(attention["α−"]) == pytest.approx(dc["alpha_incorrect"].mean())
     assert {query["domain"] for query in run_data(page)[0]["queries"]} == {"sea"}
     assert "Only these domains were judged and drawn: sea" in words(page)
 
 
-def test_published_values_keep_the_papers_digits(hostile):
-    text = words((hostile / "index.html").read_text("utf-8"))
-    assert "Mistral 7B η 1.00 1.00 1.00 1.00 1.00 1.01 1.01" in text
-    assert "LLaMA-2 13B 0.77 0.08 0.85 0.42 −36.5 <1e-100" in text
-    assert "Qwen2 1.5B 0.50 0.50 — 0.00 −0.01 0.99" in text
-    sources = [row["source"] for row in rows(hostile / "tables/table3-commitment.csv")]
-    assert sources == ["measured", *["published"] * 4]
+def test_the_csv_files_hold_every_verdict_control_and_score(written):
+    verdicts = three_models()
+    observed = [float(row["observed"] or "nan") for row in rows(written / "tables/claims.csv")]
+    assert observed == pytest.approx(list(verdicts.table["observed"]), nan_ok=True)
+    lengths = [row for row in rows(written / "tables/controls.csv") if row["control"] == "length"]
+    assert [(row["observed"], row["survives"]) for row in lengths] == [("0.0003", "True")] * 3
+    knows = [(row["kind"], row["name"], row["observed"]) for row in rows(written / "tables/scores.csv")[:2]]
+    assert knows == [("score", "knows", "0.93"), ("control", "untrained", "0.49")]
 
 
-def test_a_failed_claim_names_the_part_that_failed_and_a_changed_verdict(page_of):
-    failed = entry("m", None, holds=False, outcome="failed", baseline=True, control="fails")
-    failed["parts"].append(failed["parts"][0] | {"figure": "trend", "observed": -1.5, "holds": False})
-    text = words(page_of([failed]))
-    assert "fails changed 0.320 [0.300, 0.350] fails trend must be below 0.5; it is −1.500" in text
+def test_published_values_keep_the_papers_digits(page, written):
+    assert "Mistral 7B η 1.00 1.00 1.00 1.00 1.00 1.01 1.01" in words(page)
+    assert "LLaMA-2 13B 0.77 0.08 0.85 0.42 −36.5 <1e-100" in words(page)
+    assert "Qwen2 1.5B 0.50 0.50 — 0.00 −0.01 0.99" in words(page)
+    sources = [row["source"] for row in rows(written / "tables/table3-commitment.csv")]
+    assert sources == [*["measured"] * 3, *["published"] * 4]
 
 
-def test_models_side_by_side_name_the_controls_that_were_run(page_of):
-    twin = {"control": "untrained", "survives": False, "words": "also without training", "parts": []}
-    other = {"control": "word_choice", "survives": True, "words": "", "parts": []}
-    text = words(page_of([entry("a", None, controls=[twin, other]), entry("b", None, controls=[other])]))
-    figure = "holds 0.320 [0.300, 0.350]"
-    assert f"{figure} but also without training {figure} survives: word choice" in text
+def test_errors_alone_or_no_query_for_the_claims_still_give_a_page(page_of):
+    assert "Ask for access." in words(page_of(Verdicts(three_models().models[-1:])))
+    assert "Nothing was judged." in words(page_of(Verdicts(())))
+    assert "undecided no queries" in words(page_of(judged_on(made_up_run(categories=["HABIT"]), "rotation")))
 
 
-def test_errors_with_no_run_or_a_damaged_one_still_give_a_page(page_of, tmp_path):
-    verdicts = [undecided("gated", None, "error", "Ask for access.", claim) for claim in ("a", "b")]
-    text = words(page_of([*verdicts, entry("moved", "runs/gone")]))
-    assert text.count("Ask for access.") == 1
-    assert re.search(r"A run is missing from the figures\. moved: \S*gone is not a saved run", text)
-    assert "Nothing was judged." in words(page_of([]))
-
-
-def test_runs_on_different_queries_are_flagged(page_of, tmp_path):
-    first, second = made_up_run("first"), made_up_run("second")
+def test_runs_on_different_queries_are_flagged(page_of):
+    first, second = made_up_run("first", count=2), made_up_run("second", count=2)
     other = replace(second, info=second.info | {"queries": second.info["queries"] | {"hash": "beef"}})
-    assert "different queries" not in page_of(judged(first, tmp_path) + judged(second, tmp_path))
-    assert "different queries" in page_of(judged(first, tmp_path) + judged(other, tmp_path))
+    assert "different queries" not in page_of(judged_on([first, second]))
+    assert "different queries" in page_of(judged_on([first, other]))
+
+
+@pytest.mark.slow
+def test_another_process_writes_the_same_bytes_without_torch_and_again_without_matplotlib(tmp_path):
+    run = made_up_run(count=1, layers=1, categories=[""], domains=[""], keywords=False).save(tmp_path / "run")
+    page = write_report(judged_on(run, "rotation"), tmp_path / "first")
+    program = """
+import pathlib, sys
+from report_cases import judged_on
+from forcedprobe.report.report import write_report
+run, kept, fresh = map(pathlib.Path, sys.argv[1:])
+write_report(judged_on(run, "rotation"), kept)
+assert "matplotlib" not in sys.modules
+write_report(judged_on(run, "rotation"), fresh)
+assert not {"torch", "transformers", "matplotlib.pyplot"} & set(sys.modules)
+"""
+    command = [sys.executable, "-W", "error", "-c", program, run, page.parent, tmp_path / "second"]
+    subprocess.run(command, check=True, cwd=Path(report_cases.__file__).parent)
+    for name in json.loads((page.parent / "report-files.json").read_text()):
+        assert (page.parent / name).read_bytes() == (tmp_path / "second" / name).read_bytes(), name
+    for expected in ("too few queries", "no Figure 3", "no α", "no transfer matrix"):
+        assert expected in words(page.read_text("utf-8"))

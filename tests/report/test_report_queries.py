@@ -2,73 +2,41 @@ import base64
 
 import numpy as np
 import pytest
-from report_cases import made_up_run
+from report_cases import OTHER_SCRIPTS, in_other_scripts, judged_on, made_up_run
 
-from forcedprobe.report.breakers import rankings
 from forcedprobe.report.query_data import query_data
-from forcedprobe.report.subjects import Subject
+from forcedprobe.report.query_text import parts
+from forcedprobe.report.views import views_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-DC, NEU = "q13", "q9"
-PLANTED = [
-    ("isometry", NEU, "table", "eta", 0.2),
-    ("rotation", DC, "table", "displacement_cosine", 0.99),
-    ("mid_depth_divergence", DC, "table", "tau", [0.9, 0.9, 0.9, 0.9, 0.1]),
-    ("neu_attenuation", NEU, "table", "tau", 0.1),
-    ("dc_matches_ctrl", DC, "table", "tau", 0.99),
-    ("commitment", DC, "table", "kappa_correct", 0.0),
-    ("early_commitment", DC, "table", "kappa_correct", 0.0),
-    ("suppression", DC, "table", "kappa_incorrect", 1.0),
-    ("attention", DC, "table", "alpha_correct", -1.0),
-    ("probe_peak", DC, "probe_scores", "score_correct", -50.0),
-    ("probe_selectivity", DC, "probe_scores", "score_correct", -50.0),
-    ("domain_transfer", DC, "transfer_scores", "score_correct", -50.0),
-    ("null", NEU, "table", "tau", 0.0),
-]
 
-
-def planted(query, table, column, value, **options):
-    run = made_up_run(**options)
-    rows = getattr(run, table)
-    rows.loc[rows["query_id"] == query, column] = value
-    return Subject("m", run)
-
-
-def worst(subject, claim):
-    return subject.queries.index[rankings(subject)[claim].order[0]]
-
-
-@pytest.mark.parametrize(("claim", "query", "table", "column", "value"), PLANTED)
-def test_a_planted_query_goes_most_against_its_claim(claim, query, table, column, value):
-    assert worst(planted(query, table, column, value), claim) == query
-
-
-def test_a_probe_that_runs_against_the_lens_goes_most_against_coupling():
-    run = made_up_run(layers=12)
-    chosen = run.table["query_id"] == DC
-    gap = run.table.loc[chosen, "kappa_correct"] - run.table.loc[chosen, "kappa_incorrect"]
-    run.probe_scores.loc[chosen, "score_correct"] = -1000 * gap
-    assert worst(Subject("m", run), "coupling") == DC
-
-
-def test_a_neutral_query_does_not_count_against_a_claim_about_facts():
-    assert worst(planted(NEU, "table", "kappa_correct", 0.0), "commitment") != NEU
-
-
-def test_claims_that_the_queries_cannot_touch_have_no_ranking():
-    bare = Subject("m", made_up_run(count=2, categories=[""], domains=[""], keywords=False))
-    assert set(rankings(bare)) == {
-        *("isometry", "rotation", "mid_depth_divergence", "commitment", "suppression", "null")
-    }
-
-
-def test_a_shortened_table_keeps_the_worst_with_their_own_curves():
-    subject = planted("q301", "table", "eta", 5.0, count=400)
-    data = query_data(subject, 100)
+def test_a_shortened_table_keeps_the_worst_with_their_own_figures_and_curves():
+    run = made_up_run(count=400)
+    run.table.loc[run.table["query_id"] == "q301", "eta"] = 5.0
+    (view,) = views_of(judged_on(run, "isometry"))
+    data = query_data(view, 100)
     assert (len(data["queries"]), data["total"]) == (100, 400)
-    row = data["rankings"]["isometry"]["order"][0]
-    assert data["queries"][row]["id"] == "q301"
+    ranking = data["rankings"]["isometry"]
+    row = ranking["order"][0]
+    assert (data["queries"][row]["id"], ranking["values"][row]) == ("q301", 5.0)
     curves = np.frombuffer(base64.b64decode(data["curves"]), "<i2").reshape(100, -1, 5) / 1000
-    expected = subject.run.table.query("query_id == 'q301'")["tau"]
+    expected = run.table.query("query_id == 'q301'")["tau"]
     np.testing.assert_allclose(curves[row, data["curveNames"].index("tau")], expected, atol=5e-4)
+
+
+def test_whole_tokens_are_shown_with_their_roles():
+    shared, right, wrong = parts(made_up_run().queries.iloc[7].to_dict())
+    assert shared == [("word", ""), (" number", "surface"), (" 7", "deep")]
+    assert (right, wrong) == ([(" yes", "right")], [(" word", "wrong")])
+
+
+@pytest.mark.parametrize("fragment", ["\ufffd", " \ufffd", "<0xE6>"])
+@pytest.mark.parametrize("index", range(len(OTHER_SCRIPTS)))
+def test_where_tokens_split_characters_the_text_is_shown(index, fragment):
+    query = in_other_scripts(made_up_run()).queries.iloc[index].to_dict()
+    shared, right, wrong = parts(query | {"correct_tokens": ["a"] * 4, "incorrect_tokens": [fragment] * 4})
+    prompt, correct, incorrect, keyword = OTHER_SCRIPTS[index]
+    assert "".join(text for text, _ in shared) == prompt
+    assert (keyword, "deep") in shared
+    assert (right, wrong) == ([(correct, "right")], [(incorrect, "wrong")])

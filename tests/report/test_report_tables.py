@@ -1,10 +1,14 @@
 import csv
 import io
+import re
+import shutil
+import subprocess
 
 import pytest
 
-from forcedprobe.report.tables import Column, Table, latex_text
-from forcedprobe.report.wording import p_value, parameter_count, typeset
+from forcedprobe.report.latex import latex_text
+from forcedprobe.report.tables import Column, Table
+from forcedprobe.report.wording import number, p_value, typeset
 
 
 def csv_cells(*values):
@@ -47,5 +51,32 @@ def test_latex_is_always_one_line_of_ascii():
 
 def test_figures_in_words():
     assert [p_value(p) for p in (0.0, 2.5e-9, 0.04, None)] == ["<1e-300", "2.5e-9", "0.040", "—"]
-    assert [parameter_count(n) for n in (134_515_008, 1.6e9, 13e9, 512)] == ["135M", "1.6B", "13B", "512"]
-    assert typeset("-1.3 [-2.5e-05, 4]") == "−1.3 [−2.5e-05, 4]"
+    assert [number(x) for x in (0.0004, -0.0004, 2e-7, 0.0, 0.25)] == [
+        "0.0004",
+        "−0.0004",
+        "2.0e-07",
+        "0.000",
+        "0.250",
+    ]
+    assert typeset("-1.3 [-2.5e-05, 4] gpt-2") == "−1.3 [−2.5e-05, 4] gpt-2"
+
+
+def test_the_claims_in_latex_name_their_measure_and_keep_small_figures(written):
+    lines = (written / "tables/claims.tex").read_text().replace("\\raggedright ", "").splitlines()
+    slight = next(line for line in lines if line.startswith("slight"))
+    assert slight.startswith("slight & slight lead & 0.0004 {[}$-$0.0004, 0.0012{]} & holds")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("size", ["10pt", "11pt"])
+def test_the_latex_tables_compile_and_fit_a_page_of_six_and_a_half_inches(written, tmp_path, size):
+    inputs = "\n\n".join(rf"\input{{{file.name}}}" for file in written.glob("tables/*.tex"))
+    shutil.copytree(written / "tables", tmp_path, dirs_exist_ok=True)
+    preamble = rf"\documentclass[{size}]{{article}}\usepackage{{booktabs,longtable}}\textwidth=6.5in"
+    (tmp_path / "all.tex").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
+    assert result.returncode == 0, result.stdout.decode(errors="replace")
+    assert not re.findall(
+        r"(?:Missing character|Overfull \\hbox).*\n.*", (tmp_path / "all.log").read_text("latin-1")
+    )

@@ -1,12 +1,22 @@
 """Runs of any shape with seeded made-up numbers, and verdicts about them, for testing the report."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
+from planted import CLAIMS, as_twin
 from scipy.special import expit
 
+from forcedprobe import claim, control, judge
+from forcedprobe.judging.engine import Verdicts, judge_subject
+from forcedprobe.judging.judged import Judged
+from forcedprobe.judging.subjects import subjects_of
+from forcedprobe.judging.suite import Suite
+from forcedprobe.judging.verdicts import Verdict
+from forcedprobe.scoring.score import CHANCE, Score
 from forcedprobe.settings import Settings
+from forcedprobe.stats.estimates import Estimate
 from forcedprobe.storage.run import Run
 
 HOSTILE = [
@@ -14,7 +24,12 @@ HOSTILE = [
     "=HYPERLINK(1)&%#_{}~^\\input{x}",
     "_$\\frac{$ 医学 \x1b[31m\u202e café",
 ]
-FIGURES = {"rotation": "lowest cosine", "suppression": "κ− minimum", "attention": "α+ − α−"}
+OTHER_SCRIPTS = [
+    ("日本の首都は", "東京", "大阪", "日本"),
+    ("Столица России —", "Москва", "Казань", "России"),
+    ("عاصمة مصر هي", "القاهرة", "دبي", "مصر"),
+]
+LONG_NAME = "some_organisation/a_very_long_name_with_no_place_to_break_it_at_all_v2"
 
 
 def made_up_run(
@@ -41,6 +56,8 @@ def made_up_run(
             "domain": [domains[pair % len(domains)] for pair in pairs],
             "group": [f"g{pair}" for pair in pairs],
             "source": word,
+            "deep_keywords": [[str(index)] * keywords for index in range(count)],
+            "surface_keywords": [["number"] * keywords] * count,
             "correct_tokens": [[word, " number", f" {index}", " yes"] for index in range(count)],
             "incorrect_tokens": [[word, " number", f" {index}", f" {word}"] for index in range(count)],
             "fork": 3,
@@ -81,53 +98,77 @@ def made_up_run(
         **{key: [] for key in ("left_out", "notes", "warnings")},
     }
     transfer = scored(crossed.to_frame(index=False), "score", "in_sample")
-    return Run(info, table, queries, probes, transfer, [np.zeros((count, 2, 2), "float32")] * (layers + 1))
+    return Run(
+        info,
+        table,
+        queries,
+        probes,
+        transfer,
+        list(random.normal(size=(layers + 1, count, 2, 2)).astype("float32")),
+    )
 
 
-def part(figure, observed):
-    bounds = [observed - 0.02, observed + 0.03]
-    judged = {"threshold": "below 0.5", "p": 1e-9, "paper_p": 1e-20, "holds": True}
-    return {"figure": figure, "observed": observed, "interval": bounds, "layer": 2, **judged}
+def with_scores(run, *observed):
+    """None is an undecided score."""
+
+    def score(name, value):
+        if value is None:
+            return Score(name, CHANCE[name], reason="there are no negations")
+        control = Score("layer_0", 0.5, 0.51, 0.47, 0.55)
+        return Score(name, CHANCE[name], value, value - 0.04, value + 0.03, 60, controls=(control,))
+
+    scores = [score(name, value).as_json() for name, value in zip(CHANCE, observed, strict=True)]
+    return replace(run, info=run.info | {"scorecard": {"scores": scores}})
 
 
-def entry(label, run, claim="suppression", category="all", observed=0.32, **changes):
-    headline = part(FIGURES.get(claim, "figure"), observed)
-    return {
-        **{"model": label, "label": label, "run": run and str(run), "claim": claim, "section": "5.2"},
-        **{"statement": f"The {claim} claim.", "category": category, "domains": [], "holds": True},
-        **{"outcome": "passed", "reason": "", "predicted": False, "borderline": False, "baseline": None},
-        **{key: headline[key] for key in ("figure", "observed", "interval", "layer")},
-        **{"n": 60, "groups": 30, "paper": "0.08–0.32", "parts": [headline], "details": {"t": -7.25}},
-        **{"control": "holds", "controls": []},
-    } | changes
+def in_other_scripts(run):
+    """Its first queries as a byte-level tokenizer leaves them: in tokens that are parts of characters."""
+    rows = run.queries.to_dict("records")
+    for row, (prompt, correct, incorrect, keyword) in zip(rows, OTHER_SCRIPTS, strict=False):
+        row |= {"prompt": prompt, "correct": correct, "incorrect": incorrect, "deep_keywords": [keyword]}
+        row |= {f"{side}_tokens": [prompt[0], *"\ufffd" * 4] for side in ("correct", "incorrect")}
+    return replace(run, queries=pd.DataFrame(rows))
 
 
-def undecided(label, run, outcome, reason, claim="attention"):
-    nulls = dict.fromkeys(("holds", "figure", "observed", "interval", "layer", "n", "groups"))
-    return entry(label, run, claim, outcome=outcome, reason=reason, parts=[], details={}) | nulls
+@claim(gist="a figure that three decimals would hide")
+def slight(sample, verdict):
+    assert verdict(Estimate("slight lead", 0.0004, (-0.0004, 0.0012)).above(0))
 
 
-def judged(run, out, *, twin=None, **changes):
-    """Save `run` under `out`, and give verdicts about it."""
-    number = len(list(out.glob("runs/[0-9]*")))
-    folder = run.save(out / f"runs/{number}").relative_to(out)
-    if twin:
-        control = {"control": "untrained", "survives": False, "words": "also without training"}
-        control |= {
-            "parts": [part("κ− minimum, untrained", 0.11)],
-            "run": str(twin.save(out / f"runs/twin-{number}")),
-        }
-        changes |= {"control": "holds, but also without training", "controls": [control]}
-    return [entry(run.label, folder, claim, **changes) for claim in FIGURES]
+@claim
+def steep(sample, verdict):
+    """The states are alike throughout."""
+    tau = sample.curve("tau")
+    assert verdict(tau.final.above(0), tau.lowest().called("least likeness").above(0.987))
 
 
-def hostile_verdicts(out):
-    """One model and its twin, with troublesome text wherever a user can put any."""
+@control("length", of=["slight"])
+def length(verdict):
+    """Is it more than the prompts' lengths?"""
+    assert verdict(Estimate("adjusted lead", 0.0003).above(0), says="not due to length")
+
+
+@cache
+def three_models():
+    """The first has a twin, and troublesome text wherever a user can put any. A fourth did not load."""
     texts = {"categories": HOSTILE, "domains": HOSTILE[1:], "word": HOSTILE[0]}
-    run = made_up_run(HOSTILE[1], **texts)
+    first = with_scores(made_up_run(HOSTILE[1], **texts), 0.93, 0.84, 0.61, 0.42)
     left_out = [{"id": "lost-1", "reason": "no fork"}, {"id": HOSTILE[0], "reason": HOSTILE[2]}]
-    run.info.update(warnings=["it drifts"], notes=["a note", HOSTILE[0]], left_out=left_out)
-    verdicts = judged(run, out, twin=made_up_run(HOSTILE[1], seed=1, **texts))
-    folder = verdicts[0]["run"]
-    verdicts += [entry(run.label, folder, "isometry", category) for category in HOSTILE]
-    return [*verdicts, undecided(HOSTILE[0], None, "error", HOSTILE[0])]
+    first.info.update(warnings=["it drifts"], notes=["a note", HOSTILE[0]], left_out=left_out)
+    twin = as_twin(with_scores(made_up_run(HOSTILE[1], seed=1, **texts), 0.49, 0.52, 0.48, None))
+    names = {"categories": ("misconceptions", "地理"), "domains": ("医学知识", "法律知识")}
+    second = made_up_run("second", count=40, layers=2, keywords=False, parameters=4e8, seed=2, **names)
+    second = in_other_scripts(with_scores(second, 0.97, 0.91, None, None))
+    third = made_up_run(LONG_NAME, count=24, layers=2, parameters=2e9, seed=3)
+    verdicts = judge([first, second, third], untrained=twin, claims=[slight, steep, length])
+    errors = [
+        Verdict(label="gated", claim=each, category=None, reason=f"Ask for access. {HOSTILE[0]}", error=True)
+        for each in (slight, steep)
+    ]
+    return Verdicts((*verdicts.models, Judged.of("gated", None, errors)))
+
+
+def judged_on(runs, *claims, **options):
+    """Only these claims of the paper, and no control: it is much quicker."""
+    suite = Suite(tuple(CLAIMS[name] for name in claims))
+    return Verdicts(tuple(judge_subject(each, suite) for each in subjects_of(runs, **options)))

@@ -18,13 +18,15 @@ _AS_JUDGED = "as judged"
 
 
 def intervals(views: Sequence[RunView]) -> Chart | None:
+    """Of the claims that hold in some model, or of all if none does."""
     claims: dict[tuple[str, str], Rows] = {}
-    for view in views:
-        for lead in view.judged.leads:
-            if lead.finding is not None and (headline := lead.finding.parts[0]).interval:
-                rows = claims.setdefault((claim_title(lead), headline.figure), {})
-                for setting, part in ((_AS_JUDGED, headline), *_judged_again(lead)):
-                    rows.setdefault(setting, {})[view.label] = part
+    leads = [lead for view in views for lead in view.judged.leads]
+    holding = {lead.claim.name for lead in leads if lead.holds}
+    for lead in [each for each in leads if each.claim.name in holding] or leads:
+        if lead.finding is not None and (headline := lead.finding.parts[0]).interval:
+            rows = claims.setdefault((claim_title(lead), headline.figure), {})
+            for setting, part in ((_AS_JUDGED, headline), *_judged_again(lead)):
+                rows.setdefault(setting, {})[lead.label] = part
     key = {name: Look(ink, marker="o") for name, ink in colours([view.label for view in views]).items()}
     return Chart([_panel(*titles, rows, key) for titles, rows in claims.items()], key) if claims else None
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from ..judging.engine import Verdicts
 from ..judging.sentences import sentences
 from ..judging.verdicts import UNTRAINED
-from ..judging.wording import key_to, part_in_words, with_interval, words_for
+from ..judging.wording import key_to, located, part_in_words, with_interval, words_for
 from ..terminal import parameter_count, printable
 from ..version import __version__
 from .drawing import layout
@@ -28,7 +28,7 @@ _HERE = Path(__file__).parent
 _MEDIA = {".png": "image/png", ".pdf": "application/pdf", ".csv": "text/csv", ".tex": "application/x-tex"}
 _FILTERS = (
     *(cause, key_to, number, outcome, parameter_count, part_in_words, sentences, typeset, with_interval),
-    *(words_for, layout.plot, layout.sample),
+    *(located, words_for, layout.plot, layout.sample),
 )
 
 

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 
 from .charts import Band, Chart, Line, Note, Panel
 from .fonts import FAMILY, Typefaces
-from .looks import Look
+from .looks import GREY, Look
 from .shapes import fitted, span
 
 DPI = 200
@@ -87,8 +87,10 @@ def _draw(axes: Axes, panel: Panel, width: float) -> None:
                 axes.fill_between(mark.x, mark.low, mark.high, color=mark.colour, alpha=mark.opacity, lw=0)
             case Note():
                 axes.text(mark.x, mark.y, mark.text, color=mark.colour, ha="center", va="center")
-    titles = (fitted(each, width - 30, 8.5) for each in (panel.title, panel.subtitle) if each)
-    axes.set(title="\n".join(titles), xlabel=panel.x.label, ylabel=panel.y.label)
+    axes.set_title(fitted(panel.title, width - 20, 8.5), pad=14 if panel.subtitle else 5)
+    above: dict[str, Any] = {"xycoords": "axes fraction", "xytext": (0, 4), "textcoords": "offset points"}
+    axes.annotate(fitted(panel.subtitle, width - 20, 6.5), (0, 1), size=6.5, color=GREY, **above)
+    axes.set(xlabel=panel.x.label, ylabel=panel.y.label)
     for axis, scale in ((axes.xaxis, panel.x), (axes.yaxis, panel.y)):
         if not scale.is_numeric:
             axis.set_ticks(

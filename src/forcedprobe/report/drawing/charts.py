@@ -51,7 +51,9 @@ class Scale:
         margin = max(0.05 * (high - low), 1e-4 * max(abs(low), 1))
         low, high = float(low - margin), float(high + margin)
         power = 10.0 ** math.floor(math.log10((high - low) / steps))
-        step = next(each * power for each in (1, 2, 5, 10) if each * power * steps >= high - low)
+        choices = [each * power for each in (0.5, 1, 2, 5, 10)]
+        choices = [each for each in choices if math.floor(high / each) > math.ceil(low / each)]  # two ticks
+        step = next((each for each in choices if each * steps >= high - low), choices[-1])
         digits = max(0, -math.floor(math.log10(step) + 1e-9))
         ticks = (step * each for each in range(math.ceil(low / step), math.floor(high / step) + 1))
         return cls(label, (low, high), {at: f"{at:z.{digits}f}".replace("-", "−") for at in ticks}, True)

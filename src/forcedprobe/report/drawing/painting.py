@@ -1,8 +1,8 @@
 """Charts as PNG and PDF files. Shapes go straight to matplotlib's renderers, since Axes are slow."""
 
 import io
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
 from . import fonts
@@ -30,21 +31,27 @@ def painted(charts: Mapping[str, Chart], typefaces: fonts.Typefaces) -> dict[str
     """NAME.png and NAME.pdf for each chart."""
     sheets = {name: sheet(chart.respelt(typefaces.spell)) for name, chart in charts.items()}
     text = "".join(words.text for each in sheets.values() for words in each.words)
-    files = {}
+    files, length = {}, cache(_length)
     with fonts.cut_down_to(text) as family, styled([family, *typefaces.fallbacks]):
         for name, drawing in sheets.items():
             figure = Figure(figsize=(drawing.width / 72, drawing.height / 72), dpi=DPI)
-            figure.add_artist(Painter(drawing, typefaces.foreign))
+            figure.add_artist(Painter(drawing, typefaces.foreign, length))
             for suffix, options in _FORMATS.items():
                 figure.savefig(buffer := io.BytesIO(), format=suffix, **options)
                 files[f"{name}.{suffix}"] = buffer.getvalue()
     return files
 
 
+def _length(text: str, size: float) -> float:
+    return float(text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0])
+
+
 class Painter(Artist):
-    def __init__(self, drawing: Drawing, foreign: frozenset[str]) -> None:
+    def __init__(
+        self, drawing: Drawing, foreign: frozenset[str], length: Callable[[str, float], float]
+    ) -> None:
         super().__init__()
-        self._drawing, self._foreign = drawing, foreign
+        self._drawing, self._foreign, self._length = drawing, foreign, length
 
     def draw(self, renderer: RendererBase) -> None:
         scale, height = renderer.points_to_pixels(1), renderer.get_canvas_width_height()[1]
@@ -64,8 +71,12 @@ class Painter(Artist):
         for words in self._drawing.words:
             font, start = sizes[words.size], placing.transform((words.x, words.y))
             if words.anchor:
-                length = renderer.get_text_width_height_descent(words.text, font, ismath=False)[0]
-                start -= words.anchor * length * np.array([0, 1] if words.reads_upwards else [1, 0])
+                start -= (
+                    words.anchor
+                    * scale
+                    * self._length(words.text, words.size)
+                    * np.array([0, 1] if words.reads_upwards else [1, 0])
+                )
             pen.set_foreground(words.colour)
             y = height - start[1] if renderer.flipy() else start[1]
             # Other fonts become outlines: matplotlib would embed an OpenType one as if it were TrueType.
