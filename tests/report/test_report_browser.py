@@ -10,13 +10,15 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 A4_WIDTH = 703  # pixels, within the margins
 # Whatever reaches past the window's edge, or past the table's cell that holds it.
 CUT_OFF = """() => [...document.querySelectorAll("main *:not(svg *)")].filter(each => {
-  const box = each.getBoundingClientRect(), overflows = each.matches("td, th") && each.scrollWidth > each.clientWidth + 1;
+  const box = each.getBoundingClientRect();
+  const overflows = each.matches("td, th") && each.scrollWidth > each.clientWidth + 1;
   return each.checkVisibility() && (overflows || box.right > document.documentElement.clientWidth + 1);
 }).map(each => each.outerHTML.slice(0, 120))"""
 # Words of plain letters that are set on two lines.
 BROKEN_WORDS = """() => {
-  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), broken = [];
-  while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/(?<!\\S)[a-z]{4,20}(?!\\S)/gi)) {
+  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  const broken = [], plain = /(?<!\\S)[a-z]{4,20}(?!\\S)/gi;
+  while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(plain)) {
     const range = new Range();
     range.setStart(walker.currentNode, word.index);
     range.setEnd(walker.currentNode, word.index + word[0].length);
@@ -24,6 +26,8 @@ BROKEN_WORDS = """() => {
   }
   return broken;
 }"""
+PIXELS = """texts => texts.map(each =>
+  parseFloat(getComputedStyle(each).fontSize) * Math.hypot(each.getCTM().a, each.getCTM().b))"""
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +179,7 @@ def test_the_readers_choices_survive(page, journey):
 
 
 @pytest.mark.parametrize(
-    ("media", "width"), [("screen", 390), ("screen", 870), ("screen", 1110), ("print", A4_WIDTH)]
+    ("media", "width"), [("screen", 390), ("screen", 710), ("screen", 1110), ("print", A4_WIDTH)]
 )
 def test_nothing_is_cut_off_or_too_small_to_read(page, media, width):
     page.select_option("#claim", "rotation")
@@ -185,8 +189,7 @@ def test_nothing_is_cut_off_or_too_small_to_read(page, media, width):
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate(CUT_OFF) == []
     assert page.evaluate(BROKEN_WORDS) == []
-    pixels = "texts => texts.map(each => parseFloat(getComputedStyle(each).fontSize) * Math.hypot(each.getCTM().a, each.getCTM().b))"
-    assert min(page.locator("svg text").evaluate_all(pixels)) >= (10.9 if media == "screen" else 9)
+    assert min(page.locator("svg text").evaluate_all(PIXELS)) >= (10.9 if media == "screen" else 9)
 
 
 def test_the_whole_page_prints_on_a4(page):

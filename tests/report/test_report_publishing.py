@@ -50,10 +50,10 @@ def test_an_edited_list_cannot_remove_files_elsewhere(tmp_path):
     assert (tmp_path / "thesis.tex").exists()
 
 
-@pytest.mark.parametrize(("method", "step"), [*(("write_bytes", n) for n in range(4)), ("write_text", 0)])
-def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, method, step):
+@pytest.mark.parametrize("step", range(5))
+def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, step):
     publish(OLD, tmp_path)
-    failing_at(step, method, OSError(errno.ENOSPC, "No space left on device"), monkeypatch)
+    failing_at(step, "write_bytes", OSError(errno.ENOSPC, "No space left on device"), monkeypatch)
     with pytest.raises(ForcedProbeError, match="No space left"):
         publish(NEW, tmp_path)
     assert content(tmp_path) == OLD

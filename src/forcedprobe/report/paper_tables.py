@@ -85,7 +85,7 @@ def _commitment_row(view: RunView) -> list[Any]:
 def attention(views: Sequence[RunView]) -> Table:
     columns = [
         _MODEL,
-        Column("Category", share=0.12),
+        Column("Category", share=0.11),
         Column("α+"),
         Column("α−"),
         Column("Significant layers"),

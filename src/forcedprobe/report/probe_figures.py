@@ -83,7 +83,7 @@ def _matrix(view: RunView, matrix: pd.DataFrame) -> Panel:
             marks.append(Band(across, [row - 0.5] * 2, [row + 0.5] * 2, blend(_WRONG_TO_RIGHT, value)))
             if len(shown) <= _MOST_NUMBERED:
                 marks.append(Note(column, row, f"{value:.2f}", WHITE if abs(value - 0.5) > 0.4 else INK))
-    numbers = {index: str(index + 1) for index in range(0, len(shown), 1 + len(shown) // 10)}
+    numbers = {float(index): str(index + 1) for index in range(0, len(shown), 1 + len(shown) // 10)}
     return Panel(
         view.label,
         marks,

@@ -35,7 +35,8 @@ def marks_of(trace: Trace | None, look: Look, *, among: int = 1) -> list[Line | 
         point = replace(look, width=0, marker="." if look.dash == "solid" else "x")
         marks.append(Line(trace.depth[alone], trace.mean[alone], point))
         if trace.band is not None:
-            marks.append(bars(trace.depth[alone], *trace.band[:, alone], Look(look.colour, opacity=0.3)))
+            low, high = trace.band[:, alone]
+            marks.append(bars(trace.depth[alone], low, high, Look(look.colour, opacity=0.3)))
     return marks
 
 

@@ -45,7 +45,7 @@ class Scale:
 
     @classmethod
     def around(cls, label: str, *values: ArrayLike, steps: int = 5) -> "Scale":
-        known = np.concatenate([np.ravel(each) for each in (*values, [])]).astype(float)
+        known = np.concatenate([np.empty(0), *map(np.ravel, values)], dtype=float)
         known = known[np.isfinite(known)]
         low, high = (known.min(), known.max()) if len(known) else (0.0, 1.0)
         margin = max(0.05 * (high - low), 1e-4 * max(abs(low), 1))

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -54,7 +54,7 @@ class Painter(Artist):
         self._drawing, self._foreign, self._length = drawing, foreign, length
 
     def draw(self, renderer: RendererBase) -> None:
-        scale, height = renderer.points_to_pixels(1), renderer.get_canvas_width_height()[1]
+        scale, height = cast(float, renderer.points_to_pixels(1)), renderer.get_canvas_width_height()[1]
         placing = Affine2D().scale(scale, -scale).translate(0, height)
         pen = renderer.new_gc()
         pen.set_snap(False)
