@@ -75,7 +75,7 @@ def _model_trials(
         folder = str(scratch)
         on_cpu = measure_with(folder, sample, Settings(device="cpu", max_memory="6GB"), tokenizer).table
 
-        def ours(max_memory: int | None) -> tuple[pd.DataFrame, float]:
+        def ours(device: str, max_memory: int | None) -> tuple[pd.DataFrame, float]:
             with redirect_stderr(io.StringIO()):  # the warning of offloading, which is meant here
                 run = measure_with(folder, queries, Settings(device=device, max_memory=max_memory), tokenizer)
             if rejected := run.info["self_check"]["rejected"]:
@@ -90,8 +90,8 @@ def _model_trials(
             return table.melt("query_id", var_name="layer", value_name="tau"), seconds
 
         attempt = partial(_trial, name, device, on_cpu)
-        yield attempt("forcedprobe", True, partial(ours, None))
-        yield attempt("forcedprobe, offloaded", True, partial(ours, size.least))
+        yield attempt("forcedprobe", True, partial(ours, device, None))
+        yield attempt("forcedprobe, offloaded", True, partial(ours, "cuda:0" if device == "cuda" else device, size.least))
         for dtype in ("float32", "bfloat16"):
             yield attempt(f"transformers, {dtype}", False, partial(plain, dtype))
 
