@@ -91,7 +91,11 @@ def _model_trials(
 
         attempt = partial(_trial, name, device, on_cpu)
         yield attempt("forcedprobe", True, partial(ours, device, None))
-        yield attempt("forcedprobe, offloaded", True, partial(ours, "cuda:0" if device == "cuda" else device, size.least))
+        yield attempt(
+            "forcedprobe, offloaded",
+            True,
+            partial(ours, "cuda:0" if device == "cuda" else device, size.least),
+        )
         for dtype in ("float32", "bfloat16"):
             yield attempt(f"transformers, {dtype}", False, partial(plain, dtype))
 
