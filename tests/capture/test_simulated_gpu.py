@@ -79,6 +79,12 @@ def test_the_papers_families_give_the_cpus_figures(on_cpu, gpus, family, setup):
     assert setup != "offload" or used[0].received[torch.float32] < used[0].received[torch.bfloat16]
 
 
+def test_experts_run_their_own_code_on_a_gpu(on_cpu, gpus):
+    folder, expected = on_cpu("mixtral")
+    with gpus(GB):
+        assert largest_gap(forcedprobe.measure(folder, QUERIES).table, expected.table) < 1e-5
+
+
 def test_a_named_gpu_is_the_only_one_used(on_cpu, gpus):
     with gpus(GB, GB) as (first, _):
         run = forcedprobe.measure(on_cpu("mistral")[0], QUERIES, device="cuda:1", untrained=True)

@@ -8,8 +8,8 @@ import torch
 from accelerate.utils import align_module_device, has_offloaded_params
 from torch import Tensor, nn
 
-from .anatomy import attention_modules, find_blocks, find_head, modules_outside, swapped, towers
-from .arithmetic import exact_arithmetic
+from .anatomy import find_blocks, find_head, modules_outside, swapped, towers
+from .switches import exact_arithmetic, plain_behaviour
 
 _HEAD_ROWS_AT_ONCE = 2048
 
@@ -156,32 +156,6 @@ class Precision:
 @contextmanager
 def exact_inference(model: Any, attention: str = "eager") -> Iterator[None]:
     """No dropout or shortcuts, and attention that returns its weights. All is put back afterwards."""
-    with ExitStack() as stack:
-        for module in model.modules():
-            stack.enter_context(swapped(vars(module), "training", False))
-        for config in {id(each): each for each in _configs(model)}.values():
-            # Extra outputs, such as a router's logits and their loss, would fail under the lens.
-            extras = [key for key, on in vars(config).items() if on is True and _is_extra_output(key)]
-            wanted = {"_attn_implementation_internal": attention, "return_dict": True}
-            for key, value in (dict.fromkeys(extras, False) | wanted).items():
-                stack.enter_context(swapped(vars(config), key, value))
-        for module in attention_modules(model):
-            stack.enter_context(module.register_forward_pre_hook(_ask_for_weights, with_kwargs=True))
-        stack.enter_context(exact_arithmetic())
-        # Not inference_mode: what a model caches under that could not be trained afterwards.
-        stack.enter_context(torch.no_grad())
+    # Not inference_mode: what a model caches under that could not be trained afterwards.
+    with plain_behaviour(model, attention), exact_arithmetic(), torch.no_grad():
         yield
-
-
-def _ask_for_weights(_: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """In transformers 4, StableLM and OPT return none otherwise. Asking the model would keep them all."""
-    return (args, kwargs | {"output_attentions": True}) if "output_attentions" in kwargs else None
-
-
-def _configs(model: Any) -> Iterator[Any]:
-    configs = (getattr(module, "config", None) for module in model.modules())
-    return (config for config in configs if hasattr(config, "_attn_implementation"))
-
-
-def _is_extra_output(key: str) -> bool:
-    return key.lstrip("_") in ("output_router_logits", "output_attentions", "output_hidden_states")
