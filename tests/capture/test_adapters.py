@@ -99,6 +99,8 @@ def test_adapters_that_act_outside_the_layers_are_refused(llama, llama_folder):
     prompted = peft.get_peft_model(
         llama, peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
     )
-    for model in (prompted, adapted(llama_folder, alora_invocation_tokens=[5])):
+    activated = adapted(llama_folder)
+    activated.active_peft_config.alora_invocation_tokens = [5]  # older versions of peft lack the option
+    for model in (prompted, activated):
         with pytest.raises(ForcedProbeError, match="not supported; LoRA is"):
             measured(model)

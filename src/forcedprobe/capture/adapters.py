@@ -20,7 +20,7 @@ _PEFTS_PARTS = re.compile(r"^base_model\.model\.|\b(base_layer|modules_to_save|t
 def vocabulary_with_adapter(model: Any, location: Location) -> int:
     """An adapter that was trained with added tokens saves the embedding and the head at their new size."""
     whole = _saved_whole(model, location)
-    tables = {model.get_input_embeddings().weight, find_head(model).weight}
+    tables: set[Any] = {model.get_input_embeddings().weight, find_head(model).weight}
     sizes = [len(whole[table]) for table in tables if table in whole and len(whole[table]) != len(table)]
     if 0 < len(sizes) < len(tables):
         raise ForcedProbeError(
