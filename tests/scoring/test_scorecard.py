@@ -68,6 +68,7 @@ def test_the_scorecard_changes_no_measurement_and_order_changes_no_score(queries
     assert max(map(len, str(found).splitlines())) <= 80
     assert max(map(len, found.lines(60))) <= 60
     assert "--controls" in str(found)
+    assert "in the relation capitals alone" in str(found)
     json.dumps(found.run.info["scorecard"], allow_nan=False)
 
 

@@ -12,7 +12,7 @@ SOURCES = {"the default queries": None, "the everyday facts": "bundled:everyday"
 def model(pytestconfig):
     """Warmed up, so that no method pays for the imports."""
     name = pytestconfig.option.speed_model
-    forcedprobe.judge(forcedprobe.measure(name, forcedprobe.load_queries()[:4]))
+    forcedprobe.judge(forcedprobe.measure(name, forcedprobe.load_queries()[:20]))
     return name
 
 

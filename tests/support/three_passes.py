@@ -9,8 +9,8 @@ from collections import defaultdict
 import numpy as np
 import torch
 
+from forcedprobe.capture.captured import Captured
 from forcedprobe.capture.routes import Point
-from forcedprobe.capture.states import Captured
 from forcedprobe.measuring.measurements import measure_batch
 
 

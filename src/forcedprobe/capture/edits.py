@@ -97,7 +97,7 @@ class Editor:
     def tap(self, keys: np.ndarray, after_layer: int = 0) -> Tap:
         rows, columns = np.nonzero(keys >= BRANCH)
         calls: dict[tuple[int, int], list[int]] = {}
-        for slot, (row, key) in enumerate(zip(rows, keys[rows, columns], strict=True)):
+        for slot, (row, key) in enumerate(zip(rows.tolist(), keys[rows, columns].tolist(), strict=True)):
             calls.setdefault((row, key // BRANCH), []).append(slot)
         owners = list(self._branches)
 

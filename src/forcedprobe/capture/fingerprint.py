@@ -36,7 +36,7 @@ class _Describer(pickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, Tensor):  # hashed at once, since it may be one of a whole model's weights
             content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
-            return str(value.dtype), list(value.shape), hashlib.sha256(content).hexdigest()
+            return str(value.dtype), list(value.shape), hashlib.sha256(content.data).hexdigest()
         if isinstance(value, ModuleType):
             return [value.__name__]
         if isinstance(value, CodeType):

@@ -70,11 +70,11 @@ class Reader:
                     raise _LastBlockDone
             return states if plain else (states, *output[1:])
 
-        def after_attention(tap: Tap, layer: int, _: Any, __: Any, output: Any) -> None:
+        def after_attention(layer: int, _: Any, __: Any, output: Any) -> None:
             for weights in output if isinstance(output, tuple) else ():
                 shape = weights.shape if isinstance(weights, Tensor) else ()
-                if (*shape[:1], *shape[2:]) == (*ids.shape, ids.shape[1]):
-                    tap(layer, weights)
+                if attention and (*shape[:1], *shape[2:]) == (*ids.shape, ids.shape[1]):
+                    attention(layer, weights)
 
         with ExitStack() as stack, suppress(_LastBlockDone):
             enter, precision = stack.enter_context, self.precision
@@ -84,7 +84,7 @@ class Reader:
             for layer, block in enumerate(self.blocks, start=1):
                 enter(block.register_forward_hook(partial(after_block, layer)))
                 for module in attention_modules(block) if attention else ():
-                    enter(module.register_forward_hook(partial(after_attention, attention, layer)))
+                    enter(module.register_forward_hook(partial(after_attention, layer)))
             if resume:
                 start, states = resume[0], tapped(resume[0], self.as_tensor(resume[1]))
                 if start == len(self.blocks):

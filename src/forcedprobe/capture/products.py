@@ -17,8 +17,8 @@ from .processor import processor_name
 
 # oneDNN compiles a kernel for each shape, which a small matrix does not repay.
 _SMALLEST_WEIGHT = 2**16
-# Catching each call and compiling the kernels cost about a tenth, so a narrow win is no win.
-_LEAD = 1.2
+# Catching each call and compiling the kernels take time too, so a narrow win is no win.
+_LEAD = 1.15
 
 
 def fast_products(device: torch.device) -> AbstractContextManager[Any]:
@@ -44,7 +44,7 @@ class OneDnnProducts(TorchFunctionMode):
 @cache
 def _onednn_leads(threads: int) -> bool:
     """By the best of four rounds each, in CPU time, which other programs hardly disturb."""
-    inputs, weight = (torch.ones(rows, 768, dtype=torch.float32, device="cpu") for rows in (1024, 768))
+    inputs, weight = (torch.ones(rows, 1536, dtype=torch.float32, device="cpu") for rows in (1024, 768))
     seconds = []
     for product in (nn.functional.linear, _linear) * 4:
         start = time.process_time()

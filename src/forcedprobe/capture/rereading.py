@@ -105,7 +105,8 @@ class Rereader:
         numbers = np.array(list(sheet.places))
         at_rows = np.array([[row] for row, _ in sheet.places.values()])
         columns = np.array([path[[*self._marks[number], -1]] for number, (_, path) in sheet.places.items()])
-        marks, last = (at_rows, columns[:, :2]), {}
+        marks = at_rows, columns[:, :2]
+        last: dict[int, np.ndarray] = {}
 
         def at_marks(layer: int, states: Tensor) -> Tensor | None:
             changed = visit(numbers, layer, as_array(states[marks])) if layer in layers else None

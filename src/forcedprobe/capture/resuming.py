@@ -143,7 +143,7 @@ class Tree:
             self._kept[block] = list(map(torch.cat, zip(before, added, strict=True))) if before else added
 
 
-class _Past(DynamicCache):  # type: ignore[misc]
+class _Past(DynamicCache):
     """Puts kept keys and values before a pass's own. Unlike a model's cache, it is not changed by use."""
 
     def __init__(self, kept: dict[int, list[Tensor]], slots: np.ndarray, keeping: bool) -> None:

@@ -13,6 +13,7 @@ from ..inputs.tokens import Encoding, Ids
 from ..settings import Settings
 from . import layouts, packing, selfcheck
 from .anatomy import is_streamed
+from .captured import Captured, fork_tokens, through_lens
 from .edits import Edit, Editor
 from .layouts import Method
 from .lens import Lens
@@ -20,7 +21,7 @@ from .memory import free_memory, is_out_of_memory
 from .passes import Reader
 from .products import fast_products
 from .reading import Reading, read
-from .routes import ANSWERS, BRANCH, Bundle, Point
+from .routes import Bundle
 
 METHODS: dict[str, Method] = {
     "packed": layouts.packed,
@@ -28,32 +29,6 @@ METHODS: dict[str, Method] = {
     "separate": layouts.separate,
 }
 _SEPARATE_QUERIES_AT_ONCE = 4
-
-
-@dataclass(frozen=True)
-class Captured:
-    """A batch of n queries."""
-
-    encodings: Sequence[Encoding]
-    states: np.ndarray  # (n, Point, L + 1, d)
-    attention: np.ndarray  # (n, Point, L + 1, 2): the weight on deep and on surface tokens
-    logits: np.ndarray  # (n, 3, L + 1, 2): the lens before the fork and on each answer, for t+ and t−
-    # Only if closings were given:
-    closing_states: np.ndarray  # (n, 4, L + 1, d): at each answer's last token, then at each full stop
-    log_probabilities: np.ndarray  # (n, 2): of each whole answer
-
-    @property
-    def prompt(self) -> np.ndarray:
-        """The states (n, L + 1, d) at the prompt's last token. `correct` and `incorrect` are alike."""
-        return self.states[:, Point.PROMPT]
-
-    @property
-    def correct(self) -> np.ndarray:
-        return self.states[:, Point.CORRECT]
-
-    @property
-    def incorrect(self) -> np.ndarray:
-        return self.states[:, Point.INCORRECT]
 
 
 @dataclass
@@ -178,7 +153,7 @@ class Capture:
                 return False
             self.check.method_error = error
         self.lens, self.check.lens_error = selfcheck.checked_lens(
-            self.reader, reference, _tokens(sample), self.tolerance
+            self.reader, reference, fork_tokens(sample), self.tolerance
         )
         self.check.method, self.check.queries = name, [each.query.id for each in sample]
         return True
@@ -191,22 +166,7 @@ class Capture:
         selfcheck.require_finite(reading, encodings, self.dtype)
         if self.literal:
             reading.states[:, :, -1] = self.lens.normalized(reading.states[:, :, -1])
-        states, closing_states = np.split(reading.states, [len(Point)], axis=1)
-        logits = self.lens.layer_logits(states[:, Point.FORK :], _tokens(encodings))
-        if not (finite := np.isfinite(logits).all(axis=(1, 3))).all():
-            layer, query = np.argwhere(~finite.T)[0]
-            raise selfcheck.not_finite(f"The lens at layer {layer}", encodings[query], self.dtype)
-        chances = self._log_probabilities(batch, reading)
-        return Captured(encodings, states, reading.attention, logits, closing_states, chances)
-
-    def _log_probabilities(self, batch: list[Bundle], reading: Reading) -> np.ndarray:
-        if not reading.predicting:
-            return np.empty((len(batch), 0))
-        answers = [each.routes[point][each.encoding.prompt_length :] for each in batch for point in ANSWERS]
-        states = np.concatenate([states for _, states in sorted(reading.predicting.items())])
-        with fast_products(self.reader.device):
-            tokens = self.lens.log_probabilities(states, np.concatenate(answers) % BRANCH)
-        return np.add.reduceat(tokens, np.cumsum([0, *map(len, answers[:-1])])).reshape(-1, 2)
+        return through_lens(self.lens, batch, reading, self.dtype)
 
     def _length_changes_rope(self, bundles: Sequence[Bundle]) -> bool:
         """Past a threshold, LongRoPE gives a whole batch other frequencies, its short rows included."""
@@ -219,7 +179,3 @@ class Capture:
             ("packed", "padded"), "a long prompt would change its neighbours"
         )
         return True
-
-
-def _tokens(batch: Sequence[Encoding]) -> np.ndarray:
-    return np.array([each.fork_tokens for each in batch])

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..capture.captured import Captured
 from ..capture.routes import Point
-from ..capture.states import Capture, Captured
+from ..capture.states import Capture
 from ..inputs.tokens import Encoding
 from ..scoring.scorer import Scorer
 from ..terminal import progress

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["Score", "Scorecard"]
 
 _WIDTH = 80
+_FEW_RELATIONS = 4
 _ANSWERS = {True: "yes", False: "not shown", None: "undecided"}
 _KEY = (
     "Brackets give 95% intervals, and yes means that the whole interval is above chance. knows is the share "
@@ -96,6 +97,9 @@ def _in_full(score: Score) -> Iterator[str]:
     for each in (*score.parts, *score.controls):
         why = f": {each.reason}" if each.reason else ""
         yield from _wrapped(f"{'':11}{each.figures:23}{each.label}{why}", _WIDTH, " " * 34)
+    # So few relations say little about an unseen one, and the score's interval is wide. Their own are not.
+    for each in score.relations if len(score.relations) <= _FEW_RELATIONS else ():
+        yield from _wrapped(f"{'':11}{each.figures:23}in the relation {each.name} alone", _WIDTH, " " * 34)
 
 
 def _wrapped(line: str, width: int, indent: str) -> list[str]:

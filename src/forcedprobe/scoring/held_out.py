@@ -14,7 +14,7 @@ def probe_weights(states: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     features /= np.sqrt(np.einsum("nd,nd->", features, features, dtype=np.float64) / len(features)) or 1.0
     # With unit variance the penalty is 1, and float32 is well conditioned. The ones fit an intercept.
     residuals = _residual_maker(np.column_stack([features, np.ones(len(features), np.float32)]))
-    labels = np.tile(np.float32([1, -1]), len(states))
+    labels = np.tile(np.array([1, -1], np.float32), len(states))
     errors = residuals @ labels
     # To leave an example out is to give it the label that the others predict for it.
     targets = np.tile(labels, (len(left_out), 1))

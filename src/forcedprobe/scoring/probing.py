@@ -97,7 +97,7 @@ class _Probes:
             curves["facts_on_negations"] = test.curve(found)
             return replace(test.score("", found[layers, everyone]), relations=())
 
-        controls = {
+        controls: dict[str, Callable[[], Score]] = {
             "layer_0": partial(self._lowest, scores[0]),
             "log_probability": partial(self._lowest, self.statements.log_probabilities),
             "habits": trained_on_habits,

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.captured import Captured
 from ..capture.checkpoint import Checkpoint
-from ..capture.states import Capture, Captured
+from ..capture.states import Capture
 from ..inputs.categories import HABIT, NOT_FACTS
 from ..inputs.query import Query
 from ..inputs.tokens import Encoding, Ids, LeftOut

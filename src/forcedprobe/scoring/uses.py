@@ -19,7 +19,7 @@ from .intervals import ratio_interval, student_interval
 from .probing import decided
 from .score import Score
 
-_TWIN_CONTRAST = np.float32([0.5, -0.5, 0.5, -0.5])
+_TWIN_CONTRAST = np.array([0.5, -0.5, 0.5, -0.5])
 _CONTROL_PAIRS = 30
 _ROUNDING = np.finfo(np.float32).eps  # a contrast this much shorter than the state has no direction
 Pair = tuple[Asked, ...]
