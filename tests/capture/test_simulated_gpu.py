@@ -75,8 +75,18 @@ def test_the_papers_families_give_the_cpus_figures(on_cpu, gpus, family, setup):
         == any("offloaded" in each for each in run.info["warnings"])
     )
     assert all(gpu.received[torch.bfloat16] for gpu in used)
-    # Weights cross as they are stored. Only the lens's states come in float32.
-    assert setup != "offload" or used[0].received[torch.float32] < used[0].received[torch.bfloat16]
+
+
+def test_offloaded_weights_cross_as_they_are_stored(on_cpu, gpus):
+    import torch
+
+    folder, received = on_cpu("mistral")[0], []
+    for limit in (None, room_for_one_block(folder)):
+        with gpus(GB) as (gpu,):
+            forcedprobe.measure(folder, QUERIES, max_memory=limit)
+        received.append(gpu.received)
+    resident, offloaded = received
+    assert set(offloaded - resident) == {torch.bfloat16}
 
 
 def test_experts_run_their_own_code_on_a_gpu(on_cpu, gpus):
