@@ -86,7 +86,8 @@ def test_offloaded_weights_cross_as_they_are_stored(on_cpu, gpus):
             forcedprobe.measure(folder, QUERIES, max_memory=limit)
         received.append(gpu.received)
     resident, offloaded = received
-    assert set(offloaded - resident) == {torch.bfloat16}
+    assert offloaded[torch.bfloat16] > resident[torch.bfloat16]
+    assert offloaded[torch.float32] == resident[torch.float32]
 
 
 def test_experts_run_their_own_code_on_a_gpu(on_cpu, gpus):
