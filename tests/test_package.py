@@ -50,9 +50,10 @@ def test_the_suite_runs_inside_another_project_and_leaves_it_undisturbed(install
 
     before = set(packages.rglob("*"))
     output = run(scripts / "forcedprobe", "test", "-m", "gpu", "--model=distilgpt2", cwd=project)
-    assert f"rootdir: {packages}" in output
+    assert "site-packages" not in output
     assert "Baseline: distilgpt2" in output
-    assert f"Report: {project / 'forcedprobe-reports/index.html'}" in output
+    assert "Report: forcedprobe-reports/index.html" in output
     assert set(packages.rglob("*")) == before
     entries = json.loads((project / "forcedprobe-reports/verdicts.json").read_text("utf-8"))
     assert (entries[0]["claim"], entries[0]["n"]) == ("isometry", 300)
+    assert "1400" in run(scripts / "forcedprobe", "queries", "bundled:everyday", cwd=project).replace(",", "")

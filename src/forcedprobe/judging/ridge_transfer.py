@@ -10,7 +10,7 @@ from .transfer import Transfer
 
 def cross_domain_aurocs(sample: Sample) -> tuple[np.ndarray, int]:
     """A ridge probe's mean AUROC over all pairs of domains, (1 + permutations,), and the layer it reads."""
-    transfer, ridge = Transfer(sample), sample.arrays.ridge
+    transfer, ridge = Transfer(sample), sample.having("probe_accuracy").arrays.ridge
     features = ridge.layer(transfer.layer).features
     names, domains = np.unique(sample.arrays.domains[ridge.rows], return_inverse=True)
     usable = np.isin(names, transfer.domains)
