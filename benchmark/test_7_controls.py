@@ -16,11 +16,11 @@ ON_TRAINING = {
     Pattern.UNCLEAR: "an untrained copy is not clearly different",
 }
 ON_KNOWING = {
-    Pattern.FIRST_ONLY: "holds only on facts that it knows",
-    Pattern.SECOND_ONLY: "only facts it gets wrong show it",
-    Pattern.BOTH: "facts it gets wrong show it too",
-    Pattern.NEITHER: "facts it knows do not show it",
-    Pattern.UNCLEAR: "facts it knows are not clearly different",
+    Pattern.FIRST_ONLY: "holds only on known facts",
+    Pattern.SECOND_ONLY: "only unknown facts show it",
+    Pattern.BOTH: "unknown facts show it too",
+    Pattern.NEITHER: "known facts do not show it",
+    Pattern.UNCLEAR: "known facts are not clearly different",
 }
 
 

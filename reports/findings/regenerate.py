@@ -1,74 +1,82 @@
-"""Measure the five small models and their untrained twins, and rewrite the tables of reports/README.md."""
+"""Measure six models and their untrained twins, and rewrite the figures and the table of reports/README.md."""
 
 import argparse
 import json
+import random
 import re
-import subprocess
-import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from forcedprobe.judging.wording import with_interval
+from table import rows
 
-REPORTS = Path(__file__).resolve().parents[1]
-LETTERS = {
-    "untrained": "U",
-    "twins": "T",
-    "spread": "S",
-    "echo": "E",
-    "word_choice": "W",
-    "permutation": "P",
-    "known_facts": "K",
-}
+import forcedprobe
+from forcedprobe.cli import main as command
+from forcedprobe.inputs.categories import SCORECARD_ONLY
+from forcedprobe.report.figures import plot_beside_the_paper, plot_scores
+from forcedprobe.report.report import write_report
+
+HERE = Path(__file__).resolve().parent
+STATEMENT_GROUPS = 40  # of each relation
 
 
-def sweep(folder: Path, *options: str) -> list[dict[str, Any]]:
-    command = ["sweep", "--model=small", "--controls", f"--out={folder}", *options]
-    subprocess.run([sys.executable, "-m", "forcedprobe", *command], check=True)
-    return list(json.loads((folder / "verdicts.json").read_text("utf-8")))
+def paper_queries() -> list[forcedprobe.Query]:
+    """The claims leave out the rest, so there is no need to measure them with a suffix."""
+    return [
+        each for each in forcedprobe.load_queries("bundled:everyday") if each.category not in SCORECARD_ONLY
+    ]
 
 
-def cell(entry: dict[str, Any]) -> str:
-    figure, _, interval = with_interval(entry).partition(" ")
-    if not entry["holds"]:
-        return f"{figure} {interval}" + " ?" * (entry["holds"] is None)
-    failed = {control["control"] for control in entry["controls"] if control["survives"] is False}
-    return f"**{figure}** {interval} {''.join(LETTERS[each] for each in LETTERS if each in failed)}".strip()
+def statement_queries(folder: Path) -> list[forcedprobe.Query]:
+    queries, chosen = forcedprobe.load_queries(folder, twin=True), set()
+    for relation in sorted({each.domain for each in queries}):
+        groups = sorted({each.group for each in queries if each.domain == relation})
+        chosen.update(random.Random(0).sample(groups, min(STATEMENT_GROUPS, len(groups))))
+    return [each for each in queries if each.group in chosen]
 
 
-def table(entries: list[dict[str, Any]]) -> Iterator[str]:
-    """Each claim in its first category, which is the one that the paper's figure is for."""
-    models = list(dict.fromkeys(entry["model"] for entry in entries if entry["run"]))
-    found = {(entry["claim"], entry["category"], entry["model"]): entry for entry in entries}
-    firsts: dict[str, dict[str, Any]] = {}
-    for entry in entries:
-        if entry["run"] and entry["parts"]:
-            firsts.setdefault(entry["claim"], entry)
-    yield f"| claim | figure | paper | {' | '.join(models)} |"
-    yield "|---" * (3 + len(models)) + "|"
-    for claim, first in firsts.items():
-        cells = (cell(found[claim, first["category"], model]) for model in models)
-        name = f"`{claim}`" + (f" ({first['category']})" if first["category"] not in (None, "all") else "")
-        yield f"| {name} | {first['figure']} | {first['paper']} | {' | '.join(cells)} |"
-    scale = found["scale", None, "all models"]
-    sigmas = {part["figure"]: with_interval(part) for part in scale["parts"]}
-    verdict = "**holds**" if scale["holds"] else "fails"
-    cells = (sigmas[f"σ of {model}"] for model in models)
-    yield f"| `scale` ({verdict}) | σ | {scale['paper']} | {' | '.join(cells)} |"
+def sweep(out: Path, models: Sequence[str], queries: Sequence[forcedprobe.Query], *options: str) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    (file := out / "queries.jsonl").write_text(
+        "".join(json.dumps(each.as_row()) + "\n" for each in queries), "utf-8"
+    )
+    if command(
+        ["sweep", *(f"--model={each}" for each in models), f"--queries={file}", f"--out={out}", *options]
+    ):
+        raise SystemExit(f"The sweep in {out} failed.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counterfact", help="CounterFact's JSON file, or a sample of it")
-    sets = {"bundled": [], "counterfact": [f"--queries={parser.parse_args().counterfact}"]}
-    page = (REPORTS / "README.md").read_text("utf-8")
-    for name, options in sets.items():
-        rows = "\n".join(table(sweep(REPORTS / f"findings-{name}", *options)))
-        span = re.search(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page, re.DOTALL)
-        assert span, f"README.md has no place for the {name} table"
-        page = f"{page[: span.start()]}{rows}\n{page[span.end() :]}"
-    (REPORTS / "README.md").write_text(page, "utf-8")
+    parser.add_argument("statements", type=Path, help="a folder with cities.csv, neg_cities.csv and the like")
+    parser.add_argument(
+        "--out", type=Path, default=HERE.parent / "findings-runs", help="for runs and reports"
+    )
+    parser.add_argument("--model", action="append", help="default: small and smollm2-1.7b")
+    parser.add_argument("--saved", action="store_true", help="use the runs in --out as they are")
+    options = parser.parse_args()
+    folders = [options.out / name for name in ("answer", "stop", "statements")]
+    if not options.saved:
+        models = options.model or ["small", "smollm2-1.7b"]
+        sweep(folders[0], models, forcedprobe.load_queries("bundled:everyday"), "--scorecard", "--controls")
+        sweep(folders[1], models, paper_queries(), "--suffix=.", "--controls")
+        sweep(folders[2], models, statement_queries(options.statements), "--scorecard")
+    answer, stop, statements = map(forcedprobe.judge, folders)
+    for verdicts, folder in zip((answer, stop, statements), folders, strict=True) if options.saved else ():
+        write_report(verdicts, folder)
+
+    plot_scores(answer).savefig(HERE / "scores.png", dpi=130)
+    plot_beside_the_paper(stop).savefig(HERE / "curves.png", dpi=130)
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows(answer, stop, statements))
+    page = HERE.parent / "README.md"
+    page.write_text(
+        re.sub(
+            r"(?<=<!-- table -->\n).*?(?=<!-- end -->)",
+            lambda _: table,
+            page.read_text("utf-8"),
+            flags=re.DOTALL,
+        ),
+        "utf-8",
+    )
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ def parameter_count(count: float) -> str:
 
 def printable(text: str) -> str:
     """Spell out the characters that would move the cursor, recolour or reorder a terminal's text."""
+    if text.isprintable():
+        return text
     return "".join(
         ascii(character)[1:-1] if character != "\n" and _is_control(character) else character
         for character in text

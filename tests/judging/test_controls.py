@@ -128,8 +128,8 @@ def test_known_facts():
     swing -= pd.Series(swing).groupby([known, run.table["category"]]).transform("mean")
     run = knowing(run, known)
     for cosine, survives, words in (
-        (np.where(known, 0.6, 0.95), True, "holds only on facts that it knows"),
-        (0.7, False, "facts it gets wrong show it too"),
+        (np.where(known, 0.6, 0.95), True, "holds only on known facts"),
+        (0.7, False, "unknown facts show it too"),
         (np.where(known, 0.849, 0.851) + swing, None, UNCLEAR),
     ):
         sample = Sample.of(changed(run, displacement_cosine=cosine))

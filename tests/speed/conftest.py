@@ -20,7 +20,7 @@ def pytest_addoption(parser):
         help="time every Nth group of queries, or layer of probes",
     )
     add("--rounds", type=int, default=1, metavar="N", help="time each method N times, and report the best")
-    add("--speed-model", default="smollm2-135m", metavar="MODEL", help="the model of bench_scorecard.py")
+    add("--speed-model", default="smollm2-135m", metavar="MODEL", help="for the scorecard and the command")
     add("--mistral-layers", type=int, default=32, metavar="N", help="the depth of the streamed checkpoint")
     add("--checkpoints", type=Path, metavar="DIR", help="keep the random checkpoints here, and reuse them")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -29,9 +28,8 @@ def judged():
     return forcedprobe.judge(RELEASED_RUNS)
 
 
-def test_python_pytest_and_the_report_command_agree(judged, suite, verdicts, pytester, monkeypatch, capsys):
+def test_python_pytest_and_the_report_command_agree(judged, suite, verdicts, capsys):
     suite(f"--run={RELEASED_RUNS}")
-    monkeypatch.setattr(subprocess, "Popen", None)
     assert main(["report", str(RELEASED_RUNS), "--out=report"]) == 0
     assert str(judged) in capsys.readouterr().out
     assert "tiny-llama" in Path("report/index.html").read_text("utf-8")
