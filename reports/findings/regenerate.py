@@ -1,4 +1,4 @@
-"""Measure six models and their untrained twins, and rewrite the figures and the table of reports/README.md."""
+"""Measure six models and their twins, and rewrite the figures and the table of reports/README.md."""
 
 import argparse
 import json

@@ -1,5 +1,7 @@
 """Each control tells a real effect from the artefact that it guards against."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,3 +192,13 @@ def test_a_liking_for_one_word_is_not_knowledge():
     assert len(sample.knowing(False)) == 90
     with pytest.raises(Undecided):
         sample.knowing(True)
+
+
+def test_a_fact_is_known_whatever_the_model_makes_of_its_negation():
+    run = planted_run(pairs={"DC": 6, "CTRL": 6}, layers=2)
+    facts = run.queries[run.queries["category"] == "DC"]
+    negations = facts.assign(id=facts["id"] + "-not", category="NEGATED")
+    negations = negations.rename(columns={"correct": "incorrect", "incorrect": "correct"})
+    run = knowing(run, run.table["category"] == "DC")
+    sample = Sample.of(replace(run, queries=pd.concat([run.queries, negations], ignore_index=True)))
+    assert list(sample.knowing(True).ids) == list(facts["id"])

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
+from ..inputs.categories import SCORECARD_ONLY
 from ..stats.ridge import RidgeProbes
 from ..stats.undecided import Undecided
 from ..storage.run import Run
@@ -107,7 +108,11 @@ def twin_pairs(queries: pd.DataFrame) -> np.ndarray:
     waiting: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     pairs = []
     rows = queries[["group", "correct", "incorrect"]].itertuples(index=False)
+    # A negation exchanges its fact's answers too, and is not its twin.
+    aside = queries["category"].isin(SCORECARD_ONLY).to_numpy()
     for position, (group, correct, incorrect) in enumerate(rows):
+        if aside[position]:
+            continue
         if partners := waiting[group, incorrect, correct]:
             pairs.append((partners.pop(), position))
         else:
