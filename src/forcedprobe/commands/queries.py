@@ -96,7 +96,7 @@ def _summary(reading: "QueryReading") -> Iterator[str]:
     parsing, groups = reading.parsing, {query.group for query in queries}
     counted = f"{len(queries)} queries" if len(queries) > 1 else "1 query"
     yield f"{reading.name}: {counted} in {len(groups)} group{'s' * (len(groups) > 1)}"
-    yield f"Shape: read as {'; '.join(parsing.shapes)}"
+    yield f"Shape: read as {parsing}"
     yield from (f"It could also be read as {each}" for each in parsing.other_shapes)
     yield f"Rows: {parsing.rows}, of which {reading.rows_left_out or 'none'} left out"
     if pairs := sum(1 for _ in twin_pairs(queries)):

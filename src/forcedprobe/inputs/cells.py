@@ -9,7 +9,7 @@ from typing import Any
 
 from .categories import PAPERS
 from .keywords import character_spans
-from .literals import as_collection
+from .lists import as_collection
 from .records import MOST_CHARACTERS, BadRow
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

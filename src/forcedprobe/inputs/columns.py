@@ -16,16 +16,11 @@ KEY_FORMS = ("key", "letter", "index0", "index1")
 ROLES = (
     *REQUIRED,
     *OPTIONAL,
-    "statement",
-    "answer",
-    "label",
-    "good",
-    "bad",
-    "template",
-    "context",
-    "choices",
+    *("statement", "answer", "label"),
+    *("good", "bad"),
+    *("template", "aliases"),
+    *("context", "choices", *KEY_FORMS, "distractors"),
 )
-ROLES += (*KEY_FORMS, "distractors")
 
 
 @lru_cache(maxsize=4096)

@@ -14,15 +14,18 @@ from .grouping import Entry
 from .query import Query
 from .records import MOST_RECORDS, BadRow, RawRecord, RawTable, check_size
 from .shapes.recognition import how_to_choose, missing_columns, require_shape
-from .shapes.shape import Draft, Row
+from .shapes.shape import Draft, Row, Shape
 
 
 @dataclass(frozen=True)
 class Parsing:
     rows: int
-    shapes: list[str]
+    shapes: list[Shape]
     other_shapes: list[str]  # that the columns would fit as well
     unread_columns: list[str]
+
+    def __str__(self) -> str:
+        return "; ".join(dict.fromkeys(map(str, self.shapes)))
 
 
 def parse(table: RawTable, columns: Mapping[str, str], *, twin: bool) -> tuple[list[Entry], Parsing]:
@@ -38,19 +41,21 @@ def parse(table: RawTable, columns: Mapping[str, str], *, twin: bool) -> tuple[l
             sound[record.place.file].append(record)
 
     entries: list[Entry] = []
-    shapes: list[str] = []
+    shapes: list[Shape] = []
     others: list[str] = []
     unread: list[str] = []
     for file, header in _headers(table, records, columns, twin).items():
         shape, rivals = require_shape(", ".join(filter(None, (table.name, file))), header)
-        shapes.append(str(shape))
+        shapes.append(shape)
+        for title, cases in shape.notes.items():
+            table.notes[title] += [case for case in cases if case not in table.notes[title]]
         others += map(how_to_choose, rivals)
         unread += [name for name in header.names.values() if not shape.reads(name)]
         # Baselines know a fixed shape's queries by their hash, so those stay exactly as they are written.
         defaults = table.labels_by_file.get(file, {}) if twin or not shape.is_fixed else None
         if file_rows := [Row(each, shape.columns) for each in sound[file]]:
             entries += _entries(shape.convert(file_rows, table), defaults, table)
-    return entries, Parsing(len(rows), *(list(dict.fromkeys(each)) for each in (shapes, others, unread)))
+    return entries, Parsing(len(rows), shapes, list(dict.fromkeys(others)), list(dict.fromkeys(unread)))
 
 
 def _headers(
@@ -86,7 +91,7 @@ def _entry(draft: Draft, defaults: Mapping[str, str] | None) -> Entry:
     )
     query = _query(draft.cells, draft.required)
     also_right = tuple(as_label(each, "an answer") for each in draft.cells.get("also_right", ()))
-    entry = Entry(query, draft.places, family, relation or query.domain, subject, also_right)
+    entry = Entry(query, draft.places, family, relation, subject, also_right)
     if defaults is None:
         return entry
     category = query.category.upper() if query.category.upper() in SCORECARD_ONLY else query.category

@@ -12,11 +12,13 @@ from .typed_rows import read_parquet
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 CSV_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+SUFFIXES = JSON_SUFFIXES + CSV_SUFFIXES + PARQUET_SUFFIXES
+COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")  # only datasets opens these
 
 
 def read_file(name: str, path: Path, suffix: str, columns: Mapping[str, str]) -> RawTable:
     suffix = suffix.lower()
-    if suffix not in JSON_SUFFIXES + CSV_SUFFIXES + PARQUET_SUFFIXES or not path.is_file():
+    if suffix not in SUFFIXES or not path.is_file():
         raise ForcedProbeError(
             f"{name}: not a .jsonl, .json, .csv, .tsv or .parquet file. Save a spreadsheet as CSV UTF-8."
         )

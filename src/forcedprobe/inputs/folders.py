@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from ..errors import ForcedProbeError
 from .categories import NEGATED
-from .files import CSV_SUFFIXES, JSON_SUFFIXES, PARQUET_SUFFIXES, read_file
+from .files import COMPRESSION_SUFFIXES, PARQUET_SUFFIXES, SUFFIXES, read_file
 from .records import RawTable, check_size, joined
 from .shapes.recognition import find_shape, missing_columns
 
@@ -17,7 +17,6 @@ _ABOUT_THE_DATA = re.compile(
     r"|thumbs\.db|desktop\.ini|~\$.*",
     re.IGNORECASE,
 )
-_ONLY_FOR_DATASETS = (".gz", ".bz2", ".xz", ".zst", ".arrow")
 _SPLIT = re.compile(
     r"(^|[-._ \d/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ \d/]|-\d{5}-of-\d{5}"
 )
@@ -31,17 +30,19 @@ def data_files(folder: Path) -> list[str]:
     return sorted(path.as_posix() for path in visible if not _ABOUT_THE_DATA.fullmatch(path.name))
 
 
+def was_saved_to_disk(folder: Path) -> bool:
+    return any((folder / marker).is_file() for marker in ("state.json", "dataset_dict.json"))
+
+
 def is_a_dataset(folder: Path) -> bool:
     """Whether its card, its files' names or their format call for the datasets library."""
     with suppress(OSError):
         if re.search(rb"^(configs|dataset_info):", (folder / "README.md").read_bytes(), re.MULTILINE):
             return True
     files = data_files(folder)
-    if any(
-        file in ("state.json", "dataset_dict.json") or _suffix(file) in _ONLY_FOR_DATASETS for file in files
-    ):
+    if was_saved_to_disk(folder) or any(_suffix(file) in (*COMPRESSION_SUFFIXES, ".arrow") for file in files):
         return True
-    tables = [file for file in files if _suffix(file) in JSON_SUFFIXES + CSV_SUFFIXES + PARQUET_SUFFIXES]
+    tables = [file for file in files if _suffix(file) in SUFFIXES]
     tables = [file for file in tables if _suffix(file) != ".txt"] or tables
     return all(map(_SPLIT.search, tables)) or all(_suffix(file) in PARQUET_SUFFIXES for file in tables)
 

@@ -1,13 +1,12 @@
 """Giving each query an id and a group, and saying where that joins queries or keeps them apart."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import some_of
 from .cells import loosely
-from .query import Query
+from .query import Query, alike_by
 from .records import Place, RawTable
 
 
@@ -18,7 +17,7 @@ class Entry:
     query: Query
     places: tuple[Place, ...]
     family: str = ""  # shared by wordings of one fact, which are one group unless the file gives groups
-    relation: str = ""  # as the row names it, in `relation` or else in `domain`
+    relation: str = ""  # where the row names one
     subject: str = ""
     also_right: tuple[str, ...] = ()
 
@@ -60,10 +59,7 @@ def _free(name: str, taken: set[str]) -> str:
 
 def with_groups(entries: Sequence[Entry], table: RawTable) -> list[Entry]:
     """Queries with one prompt are not independent, so one with no group joins the others."""
-    given = defaultdict(list)
-    for entry in entries:
-        if entry.query.group:
-            given[entry.query.group].append(entry)
+    given = alike_by((each for each in entries if each.query.group), lambda each: each.query.group)
     for group, members in given.items():
         if len(files := sorted({each.places[0].file for each in members})) > 1:
             table.notes["Groups of one name in several files, read as one group"].append(
@@ -104,10 +100,7 @@ def _own_group(entry: Entry, namesakes: Sequence[Entry], taken: set[str], table:
 
 
 def _note_shared_prompts(entries: Sequence[Entry], table: RawTable) -> None:
-    by_prompt = defaultdict(list)
-    for entry in entries:
-        by_prompt[entry.query.prompt].append(entry)
-    for prompt, alike in by_prompt.items():
+    for prompt, alike in alike_by(entries, lambda each: each.query.prompt).items():
         places = list(dict.fromkeys(each.places[0] for each in alike))
         if len(places) > 1 and not all(each.query.group or each.family for each in alike):
             case = f"{prompt[:70]!r} in {len(places)} rows, from {places[0]}"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from .cells import loosely
+from .query import alike_by
 from .relations import Fact
 
 MOST_ANSWERS_OF_A_PROMPT = 3  # with more, any borrowed answer may well be right too
@@ -24,21 +25,29 @@ class Matcher:
 
     def pairs(self, facts: Sequence[Fact]) -> Iterator[tuple[Fact, Fact]]:
         framed = {fact.relation for fact in facts if any(fact.frame)}
+
+        def may_meet_any(fact: Fact) -> bool:
+            """A domain may hold many relations, so it joins only facts whose wording says nothing."""
+            if fact.entry.relation:
+                return True
+            return not any(fact.frame) if fact.entry.query.domain else fact.relation not in framed
+
         likenesses: list[Callable[[Fact], Hashable]] = [  # closest first; a false value sits the round out
             _both_answers,
             lambda fact: fact.entry.query.group,
             lambda fact: any(fact.frame) and fact.frame,
-            lambda fact: bool(fact.entry.relation) or fact.relation not in framed,
+            may_meet_any,
         ]
         waiting = dict.fromkeys(sorted(facts, key=lambda fact: fact.rank))
         for likeness in likenesses:
-            for alike in _pools([*filter(likeness, waiting)], lambda fact: fact.relation, likeness):
-                for pool in _pools(alike, self._bond):
+            kinds = {fact: (fact.relation, like) for fact in waiting if (like := likeness(fact))}
+            for alike in alike_by(kinds, kinds.__getitem__).values():
+                for pool in alike_by(alike, self._joined_group).values():
                     for first, second in self._match(pool):
                         del waiting[first], waiting[second]
                         yield first, second
 
-    def _bond(self, fact: Fact) -> str:
+    def _joined_group(self, fact: Fact) -> str:
         group = fact.entry.query.group
         return min(group, self.joined[group]) if group in self.joined else ""
 
@@ -77,13 +86,6 @@ class Matcher:
             return answer in (query.correct, query.incorrect) and words not in by_prompt
         # Whoever lived in "Turkey/the U.S." lived in "the U.S."
         return not any(words <= each or each <= words for each in by_prompt | self._holds[fact.subject])
-
-
-def _pools(facts: Iterable[Fact], *keys: Callable[[Fact], Hashable]) -> list[list[Fact]]:
-    pools = defaultdict(list)
-    for fact in facts:
-        pools[tuple(key(fact) for key in keys)].append(fact)
-    return list(pools.values())
 
 
 def _both_answers(fact: Fact) -> Hashable:

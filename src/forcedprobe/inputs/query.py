@@ -5,9 +5,12 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import some_of
+
+T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,16 @@ def hash_queries(queries: Iterable[Query]) -> str:
     return hashlib.sha256("\n".join(rows).encode()).hexdigest()[:16]
 
 
+def alike_by(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    alike = defaultdict(list)
+    for item in items:
+        alike[key(item)].append(item)
+    return dict(alike)
+
+
 def sharing(queries: Sequence[Query], key: Callable[[Query], Hashable]) -> list[list[Query]]:
     """Each set of two or more that have one key."""
-    alike = defaultdict(list)
-    for query in queries:
-        alike[key(query)].append(query)
-    return [each for each in alike.values() if len(each) > 1]
+    return [each for each in alike_by(queries, key).values() if len(each) > 1]
 
 
 def ids_of(queries: Sequence[Query]) -> str:

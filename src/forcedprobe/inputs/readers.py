@@ -87,15 +87,8 @@ def read_source(
     if not entries and not parsing.rows:
         raise ForcedProbeError(f"{table.name}: no queries, only column names.")
     if not entries:
-        advice = "To read it another way, name its columns with --column=OURS=YOURS."
-        if any(shape.startswith("two whole") for shape in parsing.shapes):
-            advice = "If these are answers, it has no column named 'prompt': pass --column=prompt=YOURS."
-        elif not twin and any(shape.startswith("statements") for shape in parsing.shapes):
-            advice = "To pair true statements that follow one pattern, pass --twin."
-        told = " ".join([*_in_short(table.notes), advice])
-        raise ForcedProbeError(
-            f"{table.name}: read as {'; '.join(parsing.shapes)}, it gives no queries. {told}"
-        )
+        told = " ".join([*_in_short(table.notes), parsing.shapes[0].if_no_queries])
+        raise ForcedProbeError(f"{table.name}: read as {parsing}, it gives no queries. {told}")
     return QueryReading(table.name, [each.query for each in entries], parsing, dict(table.notes))
 
 

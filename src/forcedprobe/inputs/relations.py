@@ -2,18 +2,21 @@
 
 import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from math import log
 from typing import NamedTuple
 
 from .categories import NEGATED
 from .cells import loosely
 from .grouping import Entry
+from .query import alike_by
 
 MOST_WORDS_ON_A_SIDE = 6
+VERBS = frozenset(("is", "are", "was", "were", "has", "have", "means"))
 _NEGATION = re.compile(r"\b(?:not|never|cannot|no longer)\b|n['’]t\b")
 
 
@@ -65,14 +68,13 @@ def has_negation(text: str) -> bool:
 
 
 def as_facts(entries: Sequence[Entry]) -> list[Fact]:
-    prompts = defaultdict(set)
-    for entry in entries:
-        prompts[entry.query.domain, has_negation(entry.query.prompt)].add(entry.query.prompt)
-    frames = {domain_and_sign: _frames(alike) for domain_and_sign, alike in prompts.items()}
-    return [
-        Fact(each, frames[each.query.domain, has_negation(each.query.prompt)][each.query.prompt])
-        for each in entries
-    ]
+    frames: dict[Entry, Frame] = {}
+    for alike in alike_by(
+        entries, lambda each: (each.query.domain, has_negation(each.query.prompt))
+    ).values():
+        by_prompt = _frames({each.query.prompt for each in alike})
+        frames |= {each: by_prompt[each.query.prompt] for each in alike}
+    return [Fact(each, frames[each]) for each in entries]
 
 
 def _frames(prompts: Collection[str]) -> dict[str, Frame]:
@@ -91,6 +93,15 @@ def _frames(prompts: Collection[str]) -> dict[str, Frame]:
 
 def _possible_frames(prompt: str) -> Iterator[Frame]:
     words = tuple(prompt.split())
-    for before in range(min(len(words), MOST_WORDS_ON_A_SIDE + 1)):
-        for after in range(min(len(words) - before, MOST_WORDS_ON_A_SIDE + 1)):
-            yield Frame(words[:before], words[len(words) - after :])
+    longest = MOST_WORDS_ON_A_SIDE
+    # A frame holds the words that name the relation: "The … is" would fit a capital and a symbol alike.
+    naming = [
+        at
+        for at, (word, following) in enumerate(pairwise((*words, "")))
+        if (word in VERBS or (word.islower() and following == "of"))
+        and not longest <= at < len(words) - longest
+    ]
+    for before in range(min(len(words), longest + 1)):
+        for after in range(min(len(words) - before, longest + 1)):
+            if not any(before <= at < len(words) - after for at in naming):
+                yield Frame(words[:before], words[len(words) - after :])

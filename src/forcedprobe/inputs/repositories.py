@@ -8,12 +8,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import ForcedProbeError, first_line
-from .files import read_file
-from .folders import data_files
+from .files import COMPRESSION_SUFFIXES, read_file
+from .folders import data_files, was_saved_to_disk
 from .records import MOST_RECORDS, RawTable, check_size, joined
 from .typed_rows import choose_split, read_dataset
-
-COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 def read_repository(
@@ -23,7 +21,7 @@ def read_repository(
     try:
         import datasets
 
-        if any(Path(location, marker).is_file() for marker in ("state.json", "dataset_dict.json")):
+        if was_saved_to_disk(Path(location)):
             saved = datasets.load_from_disk(location)
             if config or (split and not isinstance(saved, Mapping)):
                 raise ForcedProbeError(f"{name}: this saved dataset has no {config or split!r} to choose.")

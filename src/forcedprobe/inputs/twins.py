@@ -11,7 +11,7 @@ from .query import Query
 from .records import RawTable
 from .relations import Fact, as_facts, has_negation
 
-_NO_TWIN = "no twin, as no other fact of its domain or wording is left whose answer is wrong for it"
+_NO_TWIN = "no twin, as no other fact of its relation or wording is left whose answer is wrong for it"
 
 
 def twin_pairs(queries: Iterable[Query]) -> Iterator[tuple[Query, Query]]:
@@ -64,7 +64,7 @@ def make_twins(entries: Sequence[Entry], table: RawTable) -> list[Entry]:
 def _exchanged(fact: Fact, twin: Fact, table: RawTable) -> Entry:
     right, wrong = (twin.answer, fact.answer) if fact.is_negated else (fact.answer, twin.answer)
     if not fact.entry.relation and not any(fact.frame) and wrong != fact.entry.query.incorrect:
-        table.notes["Facts with no domain or shared wording, taken to be of one relation"].append(
+        table.notes["Facts with no relation or shared wording, taken to be of one relation"].append(
             str(fact.entry)
         )
     return fact.entry.but(correct=right, incorrect=wrong)

@@ -6,31 +6,46 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from ..cells import as_label, as_text, is_blank
-from ..columns import KEY_FORMS, Header, column_key
+from ..cells import as_label, as_text, is_blank, loosely
+from ..columns import KEY_FORMS, Header
+from ..lists import as_list
 from ..records import BadRow, RawTable
 from .keys import Question, right_choices
 from .options import Choices, choices_in, separate_columns, without_empty_end
-from .shape import QUESTIONS, Draft, NoQuery, Row, Shape, each_row, for_each_wrong
-from .splitting import words_of
+from .sentences import words_of
+from .shape import (
+    CONTEXTS,
+    Draft,
+    NoQuery,
+    Row,
+    Shape,
+    each_row,
+    for_each_wrong,
+    question_columns,
+    row_by_row,
+)
 
-_CONTEXTS = "context ctx passage article story paragraph premise startphrase sentence"
+_CONTEXTS = f"{CONTEXTS} startphrase sentence text"
 _MARKED = "mc1_targets target_scores mc2_targets"  # these say themselves which choice is right
 _CHOICES = (
-    f"choices options question.choices endings answer_choices alternatives candidates answers {_MARKED}"
+    "choices options question.choices endings answer_choices multiple_choice_targets choice alternatives "
+    f"candidates answers {_MARKED}"
 )
 _KEYS = (
-    "answer answer_key key label correct correct_answer gold target solution answer_idx answer_index "
-    "answer_letter correct_option correct_choice correct_index gold_label gold_index cop"
+    "answer answer_key key label correct correct_answer gold target targets solution answer_idx answer_index "
+    "answer_letter correct_option correct_choice correct_index correct_answer_num gold_label gold_index cop"
 )
 _RIGHT = "correct correct_answer right_answer best_answer answer"
 _WRONG = "(distractor|incorrect|wrong|false)(answer|choice|option)?"
 _BLANK = re.compile(r"(?<!\w)_+(?!\w)|\[MASK\]|<mask>")
-_ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
+_OTHER_CHOICES = re.compile(
+    r"all (of )?(the )?(above|these|them)\b.*|both( of (the above|these|them))?"
+    r"|(both )?\(?[a-e]\)? (and|&) \(?[a-e]\)?( are (correct|true))?"
+)
 
 
 def find(header: Header) -> Shape | None:
-    asked = _question_columns(header)
+    asked = question_columns(header, _CONTEXTS)
     named = header.find("choices", _CHOICES)
     choices = (header.listed(named) or [named]) if named else separate_columns(header)
     form = next((form for form in (*KEY_FORMS[1:], "correct") if form in header.chosen), "key")
@@ -38,7 +53,7 @@ def find(header: Header) -> Shape | None:
     if named in _MARKED.split() and form not in header.chosen:
         keys = []
     # With no key, the choices must be objects that say which is right.
-    is_marked = named and (column_key(named) in header.objects or named not in ("answers", "candidates"))
+    is_marked = named and ("choices" in header.chosen or named not in ("answers", "candidates"))
     if not asked or not choices or not (keys or is_marked):
         return None
     columns = asked | {"choices": named or ",".join(choices)} | ({form: keys[0]} if keys else {})
@@ -47,40 +62,25 @@ def find(header: Header) -> Shape | None:
 
 def find_distractors(header: Header) -> Shape | None:
     """The right answer has a column to itself, and the wrong ones a list or numbered columns."""
-    asked, right = _question_columns(header), header.find("correct", _RIGHT)
+    asked, right = question_columns(header, _CONTEXTS), header.find("correct", _RIGHT)
     wrong = header.matching(_WRONG + r"\d+") or header.matching(_WRONG + "s")[:1]
     if "distractors" in header.chosen:
         wrong = header.listed(header.chosen["distractors"])
     if not (asked and right and wrong):
         return None
-
-    def drafts(rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
-        def read(row: Row) -> list[Draft]:
-            cell = row.cell(wrong[0])
-            is_one = len(wrong) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
-            answers = Choices((cell.strip(),)) if is_one else choices_in(row, wrong)
-            right = as_text(row.cell(row.columns["correct"]), row.columns["correct"]).strip()
-            return for_each_wrong(row, table, _prompt(row), [right], answers.as_written or answers.texts)
-
-        return chain.from_iterable(each_row(rows, table, read))
-
     columns = asked | {"correct": right, "distractors": ",".join(wrong)}
-    return Shape("multiple choice with the wrong answers apart", columns, drafts, tuple(wrong))
+    convert = row_by_row(partial(_with_distractors, wrong))
+    return Shape("multiple choice with the wrong answers apart", columns, convert, tuple(wrong))
 
 
-def _question_columns(header: Header) -> dict[str, str]:
-    question, context = header.find("prompt", QUESTIONS), header.find("context", _CONTEXTS)
-    if question and context and ("prompt" not in header.chosen or "context" in header.chosen):
-        return {"prompt": question, "context": context}
-    return {"prompt": only} if (only := question or context or header.find("prompt", "text")) else {}
-
-
-def _prompt(row: Row) -> str:
-    question = row.text("prompt")
-    if "context" not in row.columns or is_blank(cell := row.cell(row.columns["context"])):
-        return question
-    context = as_label(cell, row.columns["context"])
-    return question if context in question else f"{context} {_ASKED.get(question, question)}"
+def _with_distractors(columns: list[str], row: Row, table: RawTable) -> list[Draft]:
+    cell = row.cell(columns[0])
+    is_one = len(columns) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
+    wrong = Choices((cell.strip(),)) if is_one else choices_in(row, columns)
+    right = as_text(row.cell(row.columns["correct"]), row.columns["correct"]).strip()
+    return _drafts(
+        row, table, row.after_context(row.text("prompt")), [right], wrong.as_written or wrong.texts
+    )
 
 
 def _keyed(
@@ -88,7 +88,7 @@ def _keyed(
 ) -> Iterator[Draft]:
     def question_in(row: Row) -> Question:
         choices = choices_in(row, columns, has_key=bool(keys))
-        return Question(row, choices, {name: as_label(row.cell(name), name) for name in keys})
+        return Question(row, choices, {name: _key(row, name) for name in keys})
 
     if not (questions := list(each_row(rows, table, question_in))):
         return
@@ -107,14 +107,23 @@ def _keyed(
     has_gaps = all(len(_BLANK.findall(str(row.cell(row.columns["prompt"])))) == 1 for row in rows)
     for question, right in zip(questions, rights, strict=True):
         if right is not None:
-            read = partial(_drafts, question.choices.texts, right, has_gaps, table)
+            read = partial(_with_key, question.choices.texts, right, has_gaps, table)
             yield from chain.from_iterable(each_row([question.row], table, read))
 
 
-def _drafts(texts: Sequence[str], right: list[int], has_gap: bool, table: RawTable, row: Row) -> list[Draft]:
+def _key(row: Row, column: str) -> str:
+    key, *others = as_list(row.cell(column))
+    if others:
+        raise BadRow(f"{column} names several choices: give each question one right answer")
+    return as_label(key, column)
+
+
+def _with_key(
+    texts: Sequence[str], right: list[int], has_gap: bool, table: RawTable, row: Row
+) -> list[Draft]:
     if not right:
         raise BadRow("no choice is marked as right: name the key's column with --column=key=YOURS")
-    prompt, texts = _prompt(row), without_empty_end(texts)
+    prompt, texts = row.after_context(row.text("prompt")), without_empty_end(texts)
     if has_gap:
         *_, gap = _BLANK.finditer(prompt)
         prompt, rest = prompt[: gap.start()], "".join(words_of(prompt[gap.end() :]))
@@ -122,4 +131,10 @@ def _drafts(texts: Sequence[str], right: list[int], has_gap: bool, table: RawTab
         if is_blank(prompt):
             raise NoQuery("the gap comes first, so there is no prompt")
     wrong = [text for at, text in enumerate(texts) if at not in right]
-    return for_each_wrong(row, table, prompt, [texts[at] for at in right if at < len(texts)] or [""], wrong)
+    return _drafts(row, table, prompt, [texts[at] for at in right if at < len(texts)] or [""], wrong)
+
+
+def _drafts(row: Row, table: RawTable, prompt: str, right: list[str], wrong: Sequence[str]) -> list[Draft]:
+    if any(_OTHER_CHOICES.fullmatch(loosely(each)) for each in right):
+        raise NoQuery('its right answer is one such as "all of the above", so other choices are not wrong')
+    return for_each_wrong(row, table, prompt, right, wrong)

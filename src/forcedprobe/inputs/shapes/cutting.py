@@ -1,20 +1,20 @@
 """Cutting labelled statements into a prompt and two answers."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 from ..cells import as_label
+from ..query import alike_by
 from .pairing import NEARLY_ALL, Pair, Statement, common_endings, pair_up, pivot_of
+from .sentences import shared_words, words_of
 from .shape import Draft
-from .splitting import shared_words, words_of
 
 
 def drafts_of(statements: Sequence[Statement], twin: bool) -> Iterator[Draft]:
     if statements and "answer" in statements[0].row.columns:
-        return _by_prompt(statements, lambda each: (each.row.text("prompt"), each.row.text("answer")), twin)
+        return _by_prompt(statements, _as_given, twin)
     pairs = pair_up(statements)
     lengths = [shared_words(true.words, false.words) for true, false in pairs]
     if not twin:
@@ -31,13 +31,9 @@ def drafts_of(statements: Sequence[Statement], twin: bool) -> Iterator[Draft]:
     return _by_pair(pairs, lengths)
 
 
-def alike_by(
-    statements: Iterable[Statement], key: Callable[[Statement], Hashable]
-) -> Iterable[list[Statement]]:
-    alike = defaultdict(list)
-    for statement in statements:
-        alike[key(statement)].append(statement)
-    return alike.values()
+def _as_given(statement: Statement) -> tuple[str, str]:
+    row = statement.row
+    return row.after_context(row.text("prompt")), row.text("answer")
 
 
 def _cut(statement: Statement, length: int) -> tuple[str, str]:
@@ -53,8 +49,7 @@ def _by_prompt(
     statements: Sequence[Statement], cut: Callable[[Statement], tuple[str, str]], twin: bool
 ) -> Iterator[Draft]:
     """With `twin`, a statement needs no partner: it is a fact, and its twin brings the other answer."""
-    for alike in alike_by(statements, lambda each: cut(each)[0]):
-        prompt = cut(alike[0])[0]
+    for prompt, alike in alike_by(statements, lambda each: cut(each)[0]).items():
         trues, falses = ([each for each in alike if each.is_true == truth] for truth in (True, False))
         if not twin:
             count = max(len(trues), len(falses)) if trues and falses else 0

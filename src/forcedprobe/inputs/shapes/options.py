@@ -8,11 +8,11 @@ from typing import Any
 
 from ..cells import as_text, truth_of
 from ..columns import Header, column_key
-from ..literals import as_collection
+from ..lists import as_collection
 from ..records import BadRow
 from .shape import Row
 
-_STEMS = "|choice|option|opt|op|answer|ans|ending|sol|solution|alternative|candidate|choices.|options."
+_STEMS = "choice option opt op answer mcanswer ans ending sol solution alternative choices. options."
 _SEQUENCES = (ascii_lowercase, digits, digits[1:])
 _TEXTS, _LABELS = ("text", "choices", "texts", "content", "value"), ("label", "labels", "key", "letter")
 _MARK = r"\(?({})(?: ?\)|[.:](?=\s))"  # A) or (A) or A. or A:
@@ -29,7 +29,7 @@ class Choices:
 def separate_columns(header: Header) -> list[str]:
     """The longest run of names such as A, B, C or option1, option2."""
     runs = []
-    for stem in _STEMS.split("|"):
+    for stem in ("", *_STEMS.split()):
         for sequence in _SEQUENCES:
             length = next(
                 (at for at, mark in enumerate(sequence) if stem + mark not in header.names), len(sequence)
@@ -81,7 +81,8 @@ def _from_mapping(mapping: dict[Any, Any], column: str, has_key: bool) -> Choice
     if (name := next((name for name in _TEXTS if name in lists), None)) is None:
         names, values = _texts(list(mapping), column), list(mapping.values())
         truths = tuple(each for each in map(truth_of, values) if each is not None)
-        if len(truths) == len(names) and not has_key:
+        is_lettered = all(len(name) == 1 and name.isalpha() for name in names)  # {"A": "yes", "B": "no"}
+        if len(truths) == len(names) and not (has_key or is_lettered):
             return Choices(names, truths=truths)
         return Choices(_texts(values, column), names)
     texts = _texts(list(lists.pop(name)), column)

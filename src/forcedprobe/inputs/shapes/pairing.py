@@ -9,19 +9,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import fmean
 
+from ..relations import VERBS
+from .sentences import shared_words, words_of
 from .shape import Row
-from .splitting import shared_words, words_of
 
 Words = tuple[str, ...]
 MOST_CANDIDATES = 50
 MOST_STATEMENTS_OF_A_SUBJECT = 6  # a beginning that more share is taken for a frame, where it is in doubt
 NEARLY_ALL = 0.95
-_VERBS = frozenset(("is", "are", "was", "were", "has", "have", "means"))
+_OPENS_A_CLAUSE = frozenset(("that", "which", "who", "when", "where", "because", "if", "while"))
 _JOINING = frozenset(("a", "an", "the", "of", "and"))
-_NO_SUBJECT = _VERBS | _JOINING | {"it", "there", "this", "that", "these", "some", "all", "most", "in", "on"}
+_NO_SUBJECT = VERBS | _JOINING | {"it", "there", "this", "that", "these", "some", "all", "most", "in", "on"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Statement:
     row: Row
     text: str
     is_true: bool
+    topic: tuple[str, ...]  # its category and domain, which a partner must share
 
     @cached_property
     def words(self) -> Words:
@@ -45,7 +47,7 @@ def pair_up(statements: Sequence[Statement]) -> list[Pair]:
     nearest = {each: list(_nearest(each, sides[not each.is_true])) for each in ordered}
     endings = common_endings((each, others[0]) for each, others in nearest.items() if others)
     pivot = pivot_of(statements)
-    verbs = _VERBS | {pivot}  # a subject is whole once one of these has followed it
+    verbs = VERBS | {pivot}  # a subject is whole once one of these has followed it
     beginnings = Counter(each.words[:length] for each in ordered for length in range(1, len(each.words))[:12])
 
     def has_one_subject(first: Statement, second: Statement) -> bool:
@@ -56,6 +58,7 @@ def pair_up(statements: Sequence[Statement]) -> list[Pair]:
             word[0].isupper() for word in (beginning[-1], one[0], other[0])
         ):
             return False  # it ends inside a name
+        one, other = _main_clause(one), _main_clause(other)
         # Words shared later on may follow two answers ("boils at 100 degrees"), or else two subjects.
         if not (later := set(one) & set(other) - _JOINING):
             return True
@@ -104,6 +107,11 @@ def _parts(first: Statement, second: Statement) -> tuple[Words, Words, Words]:
     """The shared beginning, and the rest of each."""
     cut = shared_words(first.words, second.words)
     return first.words[:cut], first.words[cut:], second.words[cut:]
+
+
+def _main_clause(words: Words) -> Words:
+    """Whatever follows "when" in "bark when they are angry" says nothing of where the subject ends."""
+    return words[:1] + tuple(takewhile(lambda word: word not in _OPENS_A_CLAUSE, words[1:]))
 
 
 def common_endings(pairs: Iterable[Pair]) -> Counter[Words]:

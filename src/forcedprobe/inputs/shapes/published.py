@@ -1,15 +1,15 @@
 """Three data sets whose own columns give more than their shape does: domains, groups and keywords."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from ..cells import as_label
 from ..columns import FIELDS, Header, column_key
 from ..records import BadRow, RawTable
-from .shape import Draft, Row, Shape, each_row
-from .splitting import split_sentences
+from .sentences import split_sentences
+from .shape import Draft, Row, Shape, row_by_row
 
 Fields = dict[str, Any]
 
@@ -101,22 +101,18 @@ def find(header: Header) -> Shape | None:
             others = set(header.names).difference(map(column_key, own))
             direct = {field: field for field in FIELDS if column_key(field) in others}
             direct |= {field: column for field, column in header.chosen.items() if field in FIELDS}
-            return Shape(name, direct, partial(_drafts, name, header.twin), own, is_fixed=True)
+            return Shape(name, direct, row_by_row(partial(_drafts, name, header.twin)), own, is_fixed=True)
     return None
 
 
-def _drafts(name: str, twin: bool, rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
+def _drafts(name: str, twin: bool, row: Row, _: RawTable) -> list[Draft]:
     convert, own = _PUBLISHED[name]
-
-    def draft(row: Row) -> Draft:
-        cells = convert(*(as_label(row.cell(column), column) for column in own))
-        if name == "BLiMP" and not cells["prompt"]:  # a paradigm with no one_prefix_method
-            good, bad = (as_label(row.cell(each), each) for each in ("sentence_good", "sentence_bad"))
-            if not (good and bad):
-                raise BadRow("no one_prefix_prefix, and no sentence_good and sentence_bad")
-            cells |= split_sentences(good, bad)._asdict()
-        if twin:  # the pairs become the groups
-            cells.pop("group", None)
-        return Draft((row.place,), cells | {role: row.cell(column) for role, column in row.columns.items()})
-
-    return each_row(rows, table, draft)
+    cells = convert(*(as_label(row.cell(column), column) for column in own))
+    if name == "BLiMP" and not cells["prompt"]:  # a paradigm with no one_prefix_method
+        good, bad = (as_label(row.cell(each), each) for each in ("sentence_good", "sentence_bad"))
+        if not (good and bad):
+            raise BadRow("no one_prefix_prefix, and no sentence_good and sentence_bad")
+        cells |= split_sentences(good, bad)
+    if twin:  # the pairs become the groups
+        cells.pop("group", None)
+    return [Draft((row.place,), cells | {role: row.cell(column) for role, column in row.columns.items()})]

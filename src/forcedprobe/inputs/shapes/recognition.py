@@ -1,17 +1,21 @@
 """Telling a file's shape from its column names."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 
 from ...errors import ForcedProbeError, some_of
 from ..columns import FIELDS, OPTIONAL, REQUIRED, Header, column_key
-from . import choices, facts, plain, published, sentences, statements
+from . import choices, facts, published, sentences, statements, two_answers
 from .shape import Shape
 
 # Losing one of these to a typing slip would change the statistics and raise no error.
 CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
 _RELATIONS = "relation_id predicate_id relation predicate pred prop"
+_BEFORE_A_PROMPT = re.compile(
+    r".*(context|passage|paragraph|article|story|premise|dialog(ue)?)|question|prompt"
+)
 _OTHER_SHAPES = (
     statements.find,
     statements.find_answers,
@@ -23,8 +27,8 @@ _OTHER_SHAPES = (
 
 def fitting_shapes(header: Header) -> list[Shape]:
     """Each way to read the columns that gives the user's `--column` options their parts."""
-    ours = plain.find(header) if set(header.names).issuperset(REQUIRED) else published.find(header)
-    found = [ours or plain.find(header), *(find(header) for find in _OTHER_SHAPES), facts.find(header)]
+    ours = two_answers.find(header) if set(header.names).issuperset(REQUIRED) else published.find(header)
+    found = [ours or two_answers.find(header), *(find(header) for find in _OTHER_SHAPES), facts.find(header)]
     chosen = set(header.chosen).difference(OPTIONAL)
     shapes = [each for each in found if each and chosen.issubset(each.columns)]
     if shapes[1:] and shapes[-1].name == "facts":  # nearly any table with a question and an answer fits
@@ -61,6 +65,11 @@ def require_shape(source: str, header: Header) -> tuple[Shape, list[Shape]]:
                 f"{source}: is the column {unread[near[0]]!r} meant as {field}? "
                 f"Rename it, or pass --column={field}={unread[near[0]]!r}."
             )
+    if not shape.is_fixed and (
+        lost := [name for key, name in unread.items() if _BEFORE_A_PROMPT.fullmatch(key)]
+    ):
+        title = "Columns that the answers may depend on, but that are not in the prompt"
+        shape = replace(shape, notes={**shape.notes, title: lost})
     return shape, others
 
 

@@ -1,19 +1,21 @@
 """A shape gives the columns their parts, and turns rows into drafts of queries."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from typing import Any, TypeVar
 
 from ...errors import some_of
 from ..cells import as_label
-from ..columns import OPTIONAL, REQUIRED, column_key
+from ..columns import OPTIONAL, REQUIRED, Header, column_key
 from ..records import BadRow, Place, RawRecord, RawTable
 
 T = TypeVar("T")
-QUESTIONS = (
-    "prompt question question.stem question_stem stem goal query input inputs"  # a prompt's usual names
-)
+# The usual names of a prompt's column, and of the text that goes before it.
+QUESTIONS = "prompt question question.stem question_stem stem goal query problem input inputs"
+CONTEXTS = "context ctx passage article story paragraph premise"
+_ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
 
 
 class NoQuery(Exception):
@@ -43,6 +45,11 @@ class Row:
             raise BadRow(f"{column} is empty or missing")
         return text
 
+    def after_context(self, question: str) -> str:
+        column = self.columns.get("context")
+        context = as_label(self.cell(column), column) if column else ""
+        return question if context in question else f"{context} {_ASKED.get(question, question)}"
+
     def __str__(self) -> str:
         texts = (self.cell(column) for column in (*self.columns.values(), *self.record.names))
         return f"{self.place}: {next((text for text in texts if isinstance(text, str)), '')[:70]}"
@@ -57,13 +64,18 @@ class Draft:
     required: tuple[str, ...] = REQUIRED
 
 
+Converter = Callable[[Sequence[Row], RawTable], Iterable[Draft]]
+
+
 @dataclass(frozen=True)
 class Shape:
     name: str
     columns: Mapping[str, str]  # by role, with the main text first
-    convert: Callable[[Sequence[Row], RawTable], Iterable[Draft]]
+    convert: Converter
     also_reads: tuple[str, ...] = ()
     is_fixed: bool = False  # our own columns or a known data set's: it wins over any other that fits
+    notes: Mapping[str, list[str]] = field(default_factory=dict)  # as in `RawTable`
+    if_no_queries: str = "To read it another way, name its columns with --column=OURS=YOURS."
 
     def __str__(self) -> str:
         parts = [f"{role}={name}" for role, name in self.columns.items() if role not in (*OPTIONAL, name)]
@@ -73,6 +85,18 @@ class Shape:
         key = column_key(name)
         read = map(column_key, (*self.columns.values(), *self.also_reads))
         return any(key == each or key.startswith(each + ".") for each in read)
+
+
+def question_columns(header: Header, contexts: str = CONTEXTS) -> dict[str, str]:
+    """The prompt's column, and that of a passage to put before it. A passage alone is the prompt."""
+    question, context = header.find("prompt", QUESTIONS), header.find("context", contexts)
+    if question and context and ("prompt" not in header.chosen or "context" in header.chosen):
+        return {"prompt": question, "context": context}
+    return {"prompt": question or context} if question or context else {}
+
+
+def row_by_row(read: Callable[[Row, RawTable], list[Draft]]) -> Converter:
+    return lambda rows, table: chain.from_iterable(each_row(rows, table, lambda row: read(row, table)))
 
 
 def each_row(rows: Iterable[Row], table: RawTable, read: Callable[[Row], T]) -> Iterator[T]:

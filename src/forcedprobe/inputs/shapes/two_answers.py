@@ -1,31 +1,26 @@
 """A prompt, a right answer and a wrong one, each in its own column."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from functools import partial
 from typing import Any
 
 from ..cells import as_text
 from ..columns import REQUIRED, Header
-from ..literals import as_collection, is_written_list
+from ..lists import as_collection, is_written_list
 from ..records import BadRow, RawTable
 from .keys import could_be_a_key
-from .shape import Draft, Row, Shape, each_row, for_each_wrong
+from .shape import Draft, Row, Shape, for_each_wrong, row_by_row
 
 
 def find(header: Header) -> Shape | None:
     columns = {field: header.chosen.get(field, field * (field in header.names)) for field in REQUIRED}
     if not all(columns.values()):
         return None
-    required = REQUIRED[:2] if header.twin else REQUIRED
-
-    def drafts(rows: Sequence[Row], table: RawTable) -> Iterator[Draft]:
-        return chain.from_iterable(each_row(rows, table, lambda row: _drafts(row, table, required)))
-
-    return Shape("prompts with a right and a wrong answer", columns, drafts, is_fixed=True)
+    convert = row_by_row(partial(_drafts, REQUIRED[:2] if header.twin else REQUIRED))
+    return Shape("prompts with a right and a wrong answer", columns, convert, is_fixed=True)
 
 
-def _drafts(row: Row, table: RawTable, required: tuple[str, ...]) -> list[Draft]:
+def _drafts(required: tuple[str, ...], row: Row, table: RawTable) -> list[Draft]:
     cells = {role: row.cell(column) for role, column in row.columns.items()}
     right, wrong = cells["correct"], cells["incorrect"]
     lists = is_written_list(right), is_written_list(wrong) or _are_numbers(right, wrong)

@@ -1,0 +1,126 @@
+"""Shapes whose plain reading would give a plausible wrong query, and common ones with unusual columns."""
+
+import pytest
+
+from forcedprobe import ForcedProbeError, load_queries
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def texts(rows, **options):
+    return [(each.prompt, each.correct, each.incorrect) for each in load_queries(rows, **options)]
+
+
+def test_a_passage_goes_before_the_question_in_every_shape_that_has_one():
+    told = [("Al ran.", "Al", "Bo"), ("Bo ran.", "Bo", "Al")]
+    expected = [(f"{passage} Who ran?", right, wrong) for passage, right, wrong in told]
+    asked = {"question": "Who ran?"}
+    labelled = [
+        {**asked, "paragraph": passage, "answer": each, "label": each == right}
+        for passage, right, wrong in told
+        for each in (right, wrong)
+    ]
+    quiz = [{**asked, "text": passage, "options": both, "answer": "A"} for passage, *both in told]
+    facts = [{**asked, "context": passage, "answers": {"text": [right]}} for passage, right, _ in told]
+    assert texts(labelled) == texts(quiz) == texts(facts, twin=True) == expected
+
+
+def test_a_whole_sentence_beside_a_fact_does_not_give_its_answer_away():
+    rows = [
+        {"prompt": f"{city} is in", "answer": land, "sentence": f"{city} is in {land}."}
+        for city, land in [("Lima", "Peru"), ("Oslo", "Norway")]
+    ]
+    assert texts(rows, twin=True)[0] == ("Lima is in", "Peru", "Norway")
+
+
+def test_a_passage_that_is_not_read_is_named():
+    row = {"wiki_context": "Al has a key.", "sentence_good": "It is his.", "sentence_bad": "It is hers."}
+    with pytest.warns(UserWarning, match=r"not in the prompt \(1\): \[wiki_context\]"):
+        assert texts([row]) == [("It is", "his", "hers")]
+
+
+@pytest.mark.parametrize("both", ["All of the above.", "all of these", "Both A and B", "(a) and (b)"])
+def test_choices_that_the_right_answer_includes_are_not_made_wrong(both):
+    rows = [{"question": text, "choices": ["red", "blue", both], "answer": key} for text, key in ("1C", "2A")]
+    with pytest.warns(UserWarning, match="other choices are not wrong.*row 1"):
+        assert texts(rows) == [("2", "red", "blue"), ("2", "red", both)]
+
+
+def test_a_key_may_be_a_list_of_one():
+    row = {"query": "Snow is", "choices": ["(A)white", "(B)red"]}
+    assert texts([row | {"gold": [0]}]) == [("Snow is", "white", "red")]
+    with pytest.raises(ForcedProbeError, match="gold names several choices"):
+        load_queries([row | {"gold": [0, 1]}])
+
+
+def test_the_choices_yes_and_no_are_not_marks_of_right_and_wrong():
+    with pytest.raises(ForcedProbeError, match="--column=key=YOURS"):
+        load_queries([{"question": "Is snow red?", "options": {"A": "yes", "B": "no"}, "mine": "B"}])
+
+
+@pytest.mark.parametrize("names", [("good", "bad"), ("grammatical", "ungrammatical"), ("true", "false")])
+def test_two_sentences_may_have_notes_beside_them_but_no_prompt(names):
+    row = dict(zip(names, ("The dogs bark.", "The dogs barks."), strict=True))
+    assert texts([row | {"phenomenon": "agreement"}]) == [("The dogs", "bark", "barks")]
+    with pytest.raises(ForcedProbeError, match="no column named"):
+        load_queries([row | {"question": "What happens?"}])
+
+
+def test_statements_may_end_in_one_clause():
+    rows = [
+        {"statement": f"Dogs {verb} when they are angry.", "answer": verb == "bark"}
+        for verb in ("bark", "sing")
+    ]
+    assert texts(rows) == [("Dogs", "bark when they are angry", "sing when they are angry")]
+
+
+def test_a_claim_that_is_neither_true_nor_false_is_left_out():
+    labels = {"Peru": "SUPPORTS", "Chad": "REFUTES", "bloom": "NOT ENOUGH INFO"}
+    with pytest.warns(UserWarning, match="neither true nor false.*row 3"):
+        queries = texts([{"claim": f"Lima is in {end}.", "label": label} for end, label in labels.items()])
+    assert queries == [("Lima is in", "Peru", "Chad")]
+
+
+def test_one_domain_does_not_make_one_relation():
+    answers = {
+        "capital": {"Peru": "Lima", "Mali": "Bamako", "Cuba": "Havana"},
+        "currency": {"Japan": "yen", "India": "rupee", "Ghana": "cedi"},
+    }
+    rows = [
+        {"prompt": f"The {relation} of {land} is", "answer": answer, "domain": "countries"}
+        for relation, facts in answers.items()
+        for land, answer in facts.items()
+    ]
+    with pytest.warns(UserWarning, match=r"no twin.*\(2\)"):
+        queries = texts(rows, twin=True)
+    assert len(queries) == 4
+    assert all(wrong in answers[prompt.split()[1]].values() for prompt, _, wrong in queries)
+
+
+@pytest.mark.parametrize(
+    "prompts", [("The capital of Peru is", "The symbol of gold is"), ("Ann was born in", "Bo died in")]
+)
+def test_a_shared_small_word_is_no_shared_wording(prompts):
+    rows = [{"prompt": prompt, "answer": answer} for prompt, answer in zip(prompts, "xy", strict=True)]
+    with pytest.warns(UserWarning, match="taken to be of one relation"):
+        load_queries(rows, twin=True)
+
+
+@pytest.mark.parametrize("aliases", [["America"], '["the States", "America"]', "the States; America"])
+def test_a_twin_never_brings_an_alias_of_the_right_answer(aliases):
+    rows = [{"prompt": "Reno is in", "answer": "USA"}, {"prompt": "Waco is in", "answer": "America"}]
+    assert len(load_queries(rows, twin=True)) == 2
+    with pytest.raises(ForcedProbeError, match="no twin"):
+        load_queries([rows[0] | {"possible_answers": aliases}, rows[1]], twin=True)
+
+
+def test_triples_need_a_relation_in_words():
+    def triples(relation):
+        return [
+            {"subject": s, "relation": relation, "object": o} for s, o in [("Lima", "Peru"), ("Gao", "Mali")]
+        ]
+
+    expected = [("Lima is in", "Peru", "Mali"), ("Gao is in", "Mali", "Peru")]
+    assert texts(triples("is in"), twin=True) == texts(triples("{} is in"), twin=True) == expected
+    with pytest.raises(ForcedProbeError, match="no place for the subject"):
+        load_queries(triples("P17"), twin=True)
