@@ -41,7 +41,7 @@ def test_growing_rotation(sample, verdict):
     change = sample.since([1], "displacement_cosine").at(lowest.layer)
     assert verdict(
         lowest,
-        cosine.lowest_lies_in(sample.middle_layers).called("widest at depth"),
+        cosine.lowest_lies_in(sample.middle_layers).called("widest angle at depth"),
         change.called("change in cosine").significantly_below(0),
         worst=by_change(sample, "displacement_cosine", range(1, 2), lowest.layer, "highest"),
     )

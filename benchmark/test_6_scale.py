@@ -26,7 +26,7 @@ def test_null(sample, verdict):
     )
     attention = if_measurable("attention", lambda: attention_gap(sample).significant_layers(more_than=0))
     assert verdict(
-        tau.called("least likeness").above(0.99),
+        tau.called("lowest similarity").above(0.99),
         right.called("share if right").between(0.45, 0.55),
         wrong.called("share if wrong").between(0.45, 0.55),
         ~probes.called("accuracy"),

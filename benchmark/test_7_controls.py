@@ -1,8 +1,9 @@
 """What a verdict means. Each control asks one question of a claim, and passes if the claim survives it."""
 
 from forcedprobe.judging.claims import control
-from forcedprobe.judging.differences import Pattern, only_on, pattern_of, without_preference
+from forcedprobe.judging.differences import Pattern, only_on, pattern_of
 from forcedprobe.judging.echo import echo_beside_neutral, knowledge_share
+from forcedprobe.judging.halves import made_by_the_split
 from forcedprobe.judging.spread import median_log_ratio, shares_between
 from forcedprobe.judging.twins import twin_effects
 
@@ -14,6 +15,7 @@ ON_TRAINING = {
     Pattern.BOTH: "an untrained copy shows it too",
     Pattern.NEITHER: "an untrained copy fails too",
     Pattern.UNCLEAR: "an untrained copy is not clearly different",
+    Pattern.UNDECIDED: "it cannot be told from an untrained copy",
 }
 ON_KNOWING = {
     Pattern.FIRST_ONLY: "holds only on known facts",
@@ -31,7 +33,7 @@ def test_untrained(claim, sample, untrained, verdict):
     pattern = pattern_of(trained, twin)
     unclear = bool(trained) and pattern is Pattern.UNCLEAR
     parts = only_on(trained.as_part("trained"), twin.as_part("untrained"), unclear=unclear)
-    assert verdict(*reversed(parts), says=ON_TRAINING.get(pattern, ""))
+    assert verdict(*reversed(parts), says=ON_TRAINING[pattern])
 
 
 @control("twins", of=["isometry"])
@@ -91,11 +93,8 @@ def test_known_facts(claim, sample, verdict):
     pattern = pattern_of(known, unknown)
     if pattern is Pattern.NEITHER and claim.judge(sample):
         pattern = Pattern.UNCLEAR  # each half alone has too few queries
-    if pattern is Pattern.FIRST_ONLY:
-        fair = without_preference(sample)
-        if pattern_of(*(claim.judge(fair.knowing(side)) for side in (True, False))) is not pattern:
-            pattern = Pattern.UNCLEAR  # the split itself may have made the difference
-    parts = only_on(
-        known.as_part("known facts"), unknown.as_part("unknown facts"), unclear=pattern is Pattern.UNCLEAR
-    )
-    assert verdict(*parts, says=ON_KNOWING.get(pattern, ""))
+    if pattern is Pattern.FIRST_ONLY and made_by_the_split(claim, sample):
+        pattern = Pattern.UNCLEAR
+    halves = known.as_part("known facts"), unknown.as_part("unknown facts")
+    unclear = pattern in (Pattern.UNCLEAR, Pattern.UNDECIDED)
+    assert verdict(*only_on(*halves, unclear=unclear), says=ON_KNOWING.get(pattern, ""))

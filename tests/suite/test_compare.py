@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from planted import Effects, changed, knowing, planted_run
+from simulation import SIZES, WITH_EFFECTS
 
 import forcedprobe
 from forcedprobe.baselines.flips import Flip
@@ -86,7 +87,7 @@ def test_the_first_layer_that_differs_is_found_even_where_changes_cancel_in_the_
     swing = np.where(old.table["query_id"].str.endswith("0"), 0.01, -0.01)
     new = changed(old, tau=lambda t: t.tau + swing * (t.layer >= 4) + 0.1 * (t.layer == 6))
     assert "first differs at layer 4" in str(forcedprobe.compare(old, new, fail_on="drift"))
-    assert "Moved most: likeness of the states" in str(forcedprobe.compare(old, new, fail_on="drift"))
+    assert "Moved most: similarity of the states" in str(forcedprobe.compare(old, new, fail_on="drift"))
 
 
 @pytest.mark.parametrize(
@@ -110,6 +111,28 @@ def test_a_flip_is_noise_only_if_the_condition_that_turned_barely_moved(level, t
     assert Flip(old, new).is_firm is Flip(new, old).is_firm is firm
     # A released baseline has the headline figure alone, which can excuse no other condition.
     assert Flip(replace(old, conditions={}), new).is_firm is (firm or not trend.holds)
+
+
+def test_a_flip_names_the_condition_that_turned(saved):
+    text = str(forcedprobe.compare(saved(kappa_correct=(0.9, 0.7)), saved(kappa_correct=(0.5, 0.7))))
+    turned = "commitment failed, and now holds: Spearman of κ+ with depth was -1.000 and is 1.000."
+    assert turned in " ".join(text.split())
+
+
+def test_a_changed_model_with_a_scorecard_and_notes_takes_forty_lines_at_most(suite, pytester, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    notes = {"notes": ["A note that goes on and on. " * 9] * 4}
+    old, new = (planted_run(each, pairs=SIZES[50], layers=6, parameters=1e8) for each in (None, WITH_EFFECTS))
+    old, new = (
+        scored(old, 0.5),
+        scored(knowing(replace(new, info=new.info | notes), new.table.index % 3), 0.9),
+    )
+    suite(f"--run={old.save(pytester.path / 'old')}", "--record-baseline")
+    for options in ([], ["--baselines=."]):
+        result = suite(f"--run={new.save(pytester.path / 'new')}", *options)
+        lines = result.stdout.get_lines_after("*= forcedprobe =*")
+        assert len(lines) <= 38  # which leaves room for a reused run and the report's path
+        assert max(map(len, lines)) <= 80
 
 
 def test_scores_are_tested_recorded_and_compared(suite, pytester):
@@ -146,7 +169,7 @@ def test_a_run_is_judged_against_a_baseline(compare, saved, suite):
     status, text = compare(old, saved(cosine=0.95), "--fail-on=verdict")
     assert status == 1
     assert re.search(
-        r"rotation on specialist facts held .* now fails: lowest cosine 0.9\d+, needs at most",
+        r"rotation on specialist facts held, and now fails: lowest cosine 0.9\d+, needs at most",
         " ".join(text.split()),
     )
 

@@ -84,7 +84,7 @@ def test_a_changed_verdict_fails_either_way(suite, saved, old, new):
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
         [
-            "Regression: rotation on specialist facts * (lowest cosine 0.* at layer *), and now *",
+            "Regression: rotation on specialist facts *, and now *lowest cosine was 0.* and is 0.*",
             "*Moved most: cosine of the moves, 0.* to 0.* at layer *",
             "Also different: revision first to second.",
         ]

@@ -9,9 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from planted import CLAIMS, Effects, planted
+import pandas as pd
+from planted import CLAIMS, Effects, knowing, planted, planted_run
 from simulation import NO_EFFECT, WITH_EFFECTS
 
+from forcedprobe.judging.sample import Sample
 from forcedprobe.judging.suite import paper_suite
 from forcedprobe.stats.undecided import Undecided
 
@@ -32,6 +34,8 @@ INDIFFERENT = {
     "lingering preference": (Effects(kappa_correct=(0.4, 0.5), carry_over=1), False),
     "lingering in twins": (replace(MARGINAL, carry_over=1), True),
 }
+# A correlation shrinks with the number of queries, and so fails on the tenth that are unknown.
+COUPLED_WEAKLY = Effects(truth=(0, 0.4, 0.8, 1.2), kappa_correct=(0.5, 0.65), kappa_incorrect=(0.5, 0.4))
 ARTEFACTS = {
     ("isometry", "twins"): Effects(eta=1.04),
     ("isometry", "spread"): Effects(token_length=0.05),  # 44% of the values lie within 3%
@@ -65,6 +69,14 @@ def false_alarms(runs, **design):
                 count(name, "known_facts", setting, sample)
                 count(name, "untrained", setting, sample, twin)
             twin = sample
+    for seed in range(runs):
+        run = planted_run(COUPLED_WEAKLY, seed=seed, **design | {"layers": 32})
+        groups = pd.factorize(run.table["group"])[0]
+        sample = Sample.of(
+            knowing(run, np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % 10)
+        )
+        for name in NO_EFFECT:
+            count(name, "known_facts", "few unknown facts", sample)
     for (name, title), effects in ARTEFACTS.items():
         for seed in range(runs):
             count(name, title, "its artefact", planted(effects, seed=seed, **design))

@@ -40,7 +40,7 @@ class Comparison:
             )
             closing.append(f"Paired on {shared} queries, of {sizes}, so no verdict or score is compared.")
         rule = f" under --fail-on={changes.fail_on}" if changes.fail_on else ""
-        closing.append(f"Result: {'fails' if self.changed else 'passes'}{rule}.")
+        closing.append(f"As a regression check, this {'fails' if self.changed else 'passes'}{rule}.")
         return "\n".join([*lines, "", *wrapped(closing, width)])
 
 

@@ -14,7 +14,7 @@ from ..storage.baselines import Baseline, Curves
 
 # Each watched curve, in plain words.
 WATCHED = {
-    "tau": "likeness of the states",
+    "tau": "similarity of the states",
     "displacement_cosine": "cosine of the moves",
     "eta": "ratio of distances",
     "kappa_query": "lens before the answer",

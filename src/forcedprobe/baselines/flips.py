@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..judging.verdicts import VERDICT_WORDS
-from ..judging.wording import located, words_for
+from ..judging.wording import number, words_for
 from ..storage.recorded import CellKey, Condition, Recorded
 
 
@@ -20,11 +20,30 @@ class Flip:
 
     def __str__(self) -> str:
         before = {True: "held", False: "failed", None: "was undecided"}[self.old.holds]
-        if self.old.figure:
-            before += f" ({self.old.figure} {located(self.old)})"
-        now = self.new.why or (f"{self.new.figure} {located(self.new)}" if self.new.figure else "")
         where = f" on {words_for(self.new.category)}" if self.new.category not in (None, "all") else ""
-        return f"{self.new.claim}{where} {before}, and now {_now(self.new)}" + (f": {now}" if now else "")
+        figures = [self.new.why] if self.new.why and not self.new.holds else []
+        figures += [f"{name} was {number(old)} and is {number(new)}" for name, old, new in self._turned()]
+        return f"{self.new.claim}{where} {before}, and now {_now(self.new)}: {'; '.join(figures)}".rstrip(
+            ": "
+        )
+
+    def _turned(self) -> list[tuple[str, float, float]]:
+        """The figures whose conditions turned, as far as both sides recorded them."""
+        old, new = self.old, self.new
+        if old.conditions and new.conditions:
+            both = (
+                (name, old.conditions[name], each)
+                for name, each in new.conditions.items()
+                if name in old.conditions
+            )
+            return [(name, was.observed, now.observed) for name, was, now in both if was.holds != now.holds]
+        if (
+            old.observed is None
+            or new.observed is None
+            or [name for name, _ in _suspects(self)] not in ([], [new.figure])
+        ):
+            return []
+        return [(str(new.figure), old.observed, new.observed)]
 
     def _is_within_noise(self) -> bool:
         """Whether each condition that turned has a figure that lies within the other run's interval."""

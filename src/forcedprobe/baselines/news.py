@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..judging.wording import as_many_as_fit, counted, located, number, wrapped
+from ..storage.recorded import Recorded
 from .changes import Changes
 from .flips import Flip
 from .pairing import paired_changes
@@ -49,22 +50,15 @@ def on_knowledge(changes: Changes, width: int, full: bool) -> Iterator[str]:
 
 
 def on_scores(changes: Changes) -> Iterator[str]:
-    pairs = [
-        (changes.old.scores[cell], row)
-        for cell, row in changes.new.scores.items()
-        if cell in changes.old.scores
-    ]
-    figures = [
-        [
-            new.claim,
-            *("undecided" if each.observed is None else f"{each.observed:.2f}" for each in (new, old)),
-        ]
-        for old, new in pairs
-    ]
-    if moved := [f"{name} {now} (was {before})" for name, now, before in figures if now != before]:
-        yield f"Scores: {', '.join(moved)}."
-    elif pairs:
-        yield "Scores: unchanged."
+    def figure(row: Recorded) -> str:
+        return "undecided" if row.observed is None else f"{row.observed:.2f}"
+
+    texts = []
+    for cell, new in changes.new.scores.items():
+        before = figure(changes.old.scores.get(cell, new))
+        texts.append(f"{new.claim} {figure(new)}" + (f" (was {before})" if before != figure(new) else ""))
+    if texts:
+        yield f"Scores: {', '.join(texts)}."
 
 
 def on_curves(changes: Changes) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..judging.sample import Sample
 from ..judging.subjects import Subject
 from ..judging.verdicts import Judgement, Verdict
-from ..judging.wording import brief, unmet_in_words
+from ..judging.wording import unmet_in_words
 from ..scoring.score import Score
 from ..stats.estimates import Estimate
 from ..stats.undecided import Undecided
@@ -43,7 +43,7 @@ def recorded(cell: CellKey, result: Judgement) -> Recorded:
     if (finding := result.finding) is None:
         return Recorded(*cell, None, why=result.reason)
     headline = finding.parts[0]
-    why = unmet_in_words(finding.unmet[0])[0] if finding.unmet else brief(headline)
+    why = unmet_in_words(finding.unmet[0])[0] if finding.unmet else ""
     row = Recorded(*cell, finding.holds, finding.borderline, why=why)
     if not np.isfinite(headline.observed):
         return row

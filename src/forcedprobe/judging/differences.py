@@ -1,16 +1,9 @@
 """Whether a claim holds on one sample and fails on another by more than chance."""
 
-from dataclasses import replace
 from enum import Enum, auto
 
-import numpy as np
-from scipy.special import expit
-
-from ..inputs.categories import NEUTRAL
 from ..stats.estimates import Estimate
-from ..stats.resampling import Groups
 from .findings import Finding
-from .sample import Sample
 
 
 class Pattern(Enum):
@@ -56,27 +49,3 @@ def _gap(holding: Finding, failing: Finding) -> float:
         for ours, theirs in pairs
         if theirs.holds is False
     )
-
-
-def without_preference(sample: Sample) -> Sample:
-    """The sample, less the part of each lens reading that follows from the preference before the answer.
-
-    Facts are called known by that preference, so even random preferences make the halves' readings differ.
-    The slopes come from within the halves, so a true difference between them is left as it is.
-    """
-    arrays = sample.arrays
-    facts = sample.pool & (arrays.categories != NEUTRAL)
-    groups, own = Groups(arrays.groups[facts]), arrays["z_query"][facts, -1:]
-    shared = groups.means(own)[groups.index]
-    preference = np.hstack([shared - shared.mean(), own - shared])
-    within = preference.copy()
-    for half in (arrays.known[facts], ~arrays.known[facts]):
-        within[half] -= within[half].mean(axis=0)
-    within[np.abs(within) < 1e-9] = 0
-    columns: dict[str, np.ndarray] = {}
-    for answer in ("correct", "incorrect"):
-        z, kappa = arrays[f"z_{answer}"].copy(), arrays[f"kappa_{answer}"]
-        before = expit(z)
-        z[facts] -= preference @ np.linalg.lstsq(within, np.nan_to_num(z[facts]))[0]
-        columns |= {f"z_{answer}": z, f"kappa_{answer}": kappa + expit(z) - before}
-    return replace(sample, arrays=arrays.with_columns(**columns))

@@ -14,6 +14,15 @@ def sentences(judged: Judged) -> list[str]:
     return [each for each in (on_knowledge(judged), on_claims(judged), on_controls(judged)) if each]
 
 
+def in_brief(judged: Judged) -> str:
+    holding, surviving = (
+        sum(bool(getattr(each, name)) for each in judged.leads) for name in ("holds", "survives")
+    )
+    return (
+        f"Claims that hold: {holding} of {len(judged.leads)}. Those that survive their controls: {surviving}."
+    )
+
+
 def on_knowledge(judged: Judged) -> str:
     if (facts := judged.facts) is None:
         return ""

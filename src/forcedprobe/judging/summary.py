@@ -1,10 +1,11 @@
 """One model's verdicts for a terminal: plain sentences, the scorecard, and then a row for each claim."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from ..terminal import parameter_count
 from .judged import Judged
-from .sentences import on_claims, on_controls, on_knowledge
+from .sentences import in_brief, sentences
 from .subjects import Subject
 from .verdicts import Verdict
 from .wording import brief, key_to, listed, part_in_words, unmet_in_words, words_for, wrapped
@@ -20,12 +21,13 @@ def lines(judged: Judged, width: int, *, verbose: bool = False, news: Sequence[s
         verbose or any(each.finding is not None or each.error for each in judged.verdicts)
     ):
         return []
-    opening = [*([] if news else [on_knowledge(judged)]), on_claims(judged), on_controls(judged)]
+    # The news has the knowledge and the scores, and leaves little room.
+    opening = [in_brief(judged)] if news else sentences(judged)
     text = [*wrapped([_heading(subject) if subject else f"{judged.label}:"], width), *news]
     if subject:
         text += wrapped([" ".join(filter(None, opening))], width, "")
         text += _remarks(subject, width, verbose)
-        if card := subject.scorecard:
+        if (card := subject.scorecard) and (verbose or not news):
             text += str(card).splitlines() if verbose else card.lines(width)
         text.append("")
     rows = list(_in_full(judged, width) if verbose else _rows(judged, width))
@@ -44,11 +46,14 @@ def _heading(subject: Subject) -> str:
 
 def _remarks(subject: Subject, width: int, verbose: bool) -> Iterator[str]:
     yield from wrapped((f"Warning: {each}" for each in subject.run.info["warnings"]), width)
-    notes = subject.run.info["notes"]
-    shown = notes if verbose else notes[:_MOST_NOTES]
-    yield from wrapped((f"Note: {each}" for each in shown), width)
-    if notes != shown:
-        yield f"The report has {len(notes) - len(shown)} more of these notes."
+    notes = [f"Note: {each}" for each in subject.run.info["notes"]]
+    if len(notes) > _MOST_NOTES and not verbose:
+        notes[_MOST_NOTES - 1 :] = [
+            f"Note: -v and the report have {len(notes) - _MOST_NOTES + 1} more notes."
+        ]
+    yield from wrapped(
+        notes if verbose else (shorten(each, width, placeholder=" ...") for each in notes), width
+    )
 
 
 def _rows(judged: Judged, width: int) -> Iterator[str]:

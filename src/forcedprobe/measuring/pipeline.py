@@ -37,6 +37,7 @@ def measure(
     *,
     tokenizer: Any = None,
     columns: Mapping[str, str] | None = None,
+    twin: bool = False,
     device: str = "auto",
     dtype: str | None = None,
     max_memory: str | int | None = None,
@@ -53,8 +54,8 @@ def measure(
     """Take the five measurements at every layer.
 
     `model` is an alias, Hub id, `id@revision` or folder, or else a loaded model, which needs `tokenizer` and
-    is left as it was found. `queries` and `columns` are as for `load_queries`. `untrained` measures the same
-    architecture with seeded random weights. `edit` changes states as the model runs. The other arguments
+    is left as it was found. `queries`, `columns` and `twin` are as for `load_queries`. `untrained` measures
+    the same architecture with seeded random weights. `edit` changes states as the model runs. The other arguments
     are the command line's options.
     """
     settings = Settings.from_keywords(
@@ -71,7 +72,7 @@ def measure(
         scorecard=scorecard,
     )
     source = EVERYDAY if scorecard and queries is None else queries
-    run = measure_with(model, load_queries(source, columns=columns), settings, tokenizer, edit)
+    run = measure_with(model, load_queries(source, columns=columns, twin=twin), settings, tokenizer, edit)
     for warning in run.info["warnings"]:
         warnings.warn(warning, stacklevel=2)
     return run

@@ -20,6 +20,7 @@ def score(
     tokenizer: Any = None,
     controls: bool = False,
     columns: Mapping[str, str] | None = None,
+    twin: bool = False,
     edit: Edit | None = None,
     **options: Any,
 ) -> Scorecard:
@@ -29,14 +30,14 @@ def score(
     beside each score. The other arguments are those of `measure`, and the card's `run` is its result.
     """
     settings = Settings.from_keywords(**options | {"scorecard": True})
-    loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns)
-    run, twin = measure_with(model, loaded, settings, tokenizer, edit), None
+    loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns, twin=twin)
+    run, untrained = measure_with(model, loaded, settings, tokenizer, edit), None
     if controls and not settings.untrained:
         # The edit keeps its name, even if its function counts its calls.
         settings = replace(settings, untrained=True, edit=run.info["settings"]["edit"])
-        twin = measure_with(model, loaded, settings, tokenizer, edit)
+        untrained = measure_with(model, loaded, settings, tokenizer, edit)
     for warning in run.info["warnings"]:
         warnings.warn(warning, stacklevel=2)
-    card = Scorecard.of(run, twin)
+    card = Scorecard.of(run, untrained)
     assert card is not None
     return card

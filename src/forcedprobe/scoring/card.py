@@ -18,6 +18,12 @@ __all__ = ["Score", "Scorecard"]
 _WIDTH = 80
 _FEW_RELATIONS = 4
 _ANSWERS = {True: "yes", False: "not shown", None: "undecided"}
+_GISTS = {
+    "knows": "it prefers the right answer",
+    "notices": "its state marks a wrong answer",
+    "truth": "the mark is truth, not surprise",
+    "uses": "its judgement uses that mark",
+}
 _KEY = (
     "Brackets give 95% intervals, and yes means that the whole interval is above chance. knows is the share "
     "of facts where the right answer is the likelier. notices and truth are a probe's AUROC on relations "
@@ -56,13 +62,12 @@ class Scorecard:
 
     def lines(self, width: int = _WIDTH) -> list[str]:
         """The short form: a heading and a line for each score, without controls."""
-        lines = [f"Scorecard of {self.run.label} (95% intervals):"]
+        lines = ["Scorecard, with 95% intervals. Chance is 0.5, and for uses 0."]
         for each in self.scores:
             if each.reason:
-                lines.append(f"  {each.name:8}undecided: {each.reason}")
-                continue
-            line = f"  {each.name:8}{_ANSWERS[each.holds]:10}{each.figures:22} chance {each.chance:<4g}"
-            lines.append(f"{line} {each.label}" if width >= len(line) + 48 else line.rstrip())
+                lines.append(f"  {each.name:8}undecided: {each.reason.partition('. ')[0].rstrip('.')}.")
+            else:
+                lines.append(f"  {each.name:8}{_ANSWERS[each.holds]:10}{each.figures:22} {_GISTS[each.name]}")
         return [part for line in lines for part in _wrapped(line, width, " " * 10)]
 
     def __str__(self) -> str:
