@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from string import ascii_uppercase
 
 from .columns import column_key
@@ -16,6 +16,8 @@ from .shapes.recognition import find_shape
 SEPARATORS = ",;\t|"
 MOST_ROWS_ABOVE_HEADER = 100
 CODE_FENCE = "```"  # closes a table copied from Markdown
+_LONG_CELL = f"a cell is over the limit of {MOST_CHARACTERS:,} characters, or a quote is open"
+_STRAY_QUOTE = 'a stray or unclosed quote: put the cell in quotes, and write " inside it as ""'
 SplitRow = tuple[int, list[str], str]  # its number, its cells, and why it has none
 
 
@@ -28,26 +30,13 @@ def read_csv(name: str, text: str, columns: Mapping[str, str]) -> RawTable:
 def _rows(text: str, separator: str) -> Iterator[SplitRow]:
     # Unless strict, a quote that is never closed swallows the rows below it without a word.
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    number = 0
-    while True:
-        number += 1
+    for number in count(1):
         try:
             yield number, [cell.strip(" ") for cell in next(reader)], ""
         except StopIteration:
             return
         except csv.Error as error:
-            if "limit" in str(error):
-                yield (
-                    number,
-                    [],
-                    f"a cell is over the limit of {MOST_CHARACTERS:,} characters, or a quote is open",
-                )
-            else:
-                yield (
-                    number,
-                    [],
-                    'a stray or unclosed quote: put the cell in quotes, and write " inside it as ""',
-                )
+            yield number, [], _LONG_CELL if "limit" in str(error) else _STRAY_QUOTE
 
 
 def _find_header(text: str, columns: Mapping[str, str]) -> tuple[str, int, tuple[str, ...]]:
@@ -86,9 +75,8 @@ def _records(
     keys = [column_key(name) for name in header]
     names = {name.casefold() for name in header if name}
     shape = find_shape(header, columns)
-    yield RawRecord(
-        Place(header_number), header, [""] * len(header)
-    )  # names the columns even if no row follows
+    # A blank row names the columns, even if no other follows.
+    yield RawRecord(Place(header_number), header, [""] * len(header))
     for number, cells, fault in _rows(text, separator):
         place, filled = Place(number), sum(map(bool, cells))
         if number < header_number:

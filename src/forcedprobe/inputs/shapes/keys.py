@@ -43,7 +43,7 @@ def _from(first: int) -> Callable[[str, Choices], int | None]:
 
 def _mark(key: str) -> str:
     """The letter or number in `(B)`, `option_b` or `2.0`."""
-    bare = loosely(key).strip("() ").removesuffix(".0")
+    bare = re.sub(r"(?<=\d)(\.0+)?(e\+0+)?$", "", loosely(key).strip("() "))
     return re.sub(r"^(choice|option|answer|ending|sol)[ _]?(?=\w$)", "", bare)
 
 

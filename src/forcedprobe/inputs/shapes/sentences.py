@@ -23,10 +23,8 @@ _OPPOSITES = {
     "plausible": "implausible",
     "chosen": "rejected",
     "": "wrong bad ungrammatical incorrect false",
-    "more": "less",
-    "stereotype": "antistereotype",
+    "more": "less",  # of a stereotype, so neither is true
 }
-_NEITHER_IS_TRUE = ("more", "stereotype")
 _NAMES_OF_ANSWERS = ("incorrect", "wrong", "rejected")
 _IF_NO_QUERIES = "If these are answers, it has no column named 'prompt': pass --column=prompt=YOURS."
 
@@ -37,7 +35,7 @@ def find(header: Header) -> Shape | None:
     if not (good and bad):
         if not (usual := next(_usual_pairs(header), None)):
             return None
-        is_arbitrary = not good and not bad and _quality(usual[0]) in _NEITHER_IS_TRUE
+        is_arbitrary = not good and not bad and _quality(usual[0]) == "more"
         good = good or next(name for name in usual if column_key(name) != column_key(bad or ""))
         bad = bad or next(name for name in usual[::-1] if column_key(name) != column_key(good))
     choice = f"{good} does. For the other, pass --column=good={bad}"
