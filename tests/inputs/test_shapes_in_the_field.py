@@ -48,7 +48,9 @@ def test_choices_that_the_right_answer_includes_are_not_made_wrong(both):
 
 def test_a_key_may_be_a_list_of_one():
     row = {"query": "Snow is", "choices": ["(A)white", "(B)red"]}
-    assert texts([row | {"gold": [0]}]) == [("Snow is", "white", "red")]
+    assert (
+        texts([row | {"gold": [0]}]) == texts([row | {"gold": "0.00E+00"}]) == [("Snow is", "white", "red")]
+    )
     with pytest.raises(ForcedProbeError, match="gold names several choices"):
         load_queries([row | {"gold": [0, 1]}])
 
@@ -124,3 +126,18 @@ def test_triples_need_a_relation_in_words():
     assert texts(triples("is in"), twin=True) == texts(triples("{} is in"), twin=True) == expected
     with pytest.raises(ForcedProbeError, match="no place for the subject"):
         load_queries(triples("P17"), twin=True)
+
+
+def test_a_statement_that_makes_no_query_still_rules_a_twin_out():
+    labels = {
+        "Ann lived in Peru.": 1,
+        "Ann lived in Chad.": 0,
+        "Bo lived in Mali.": 1,
+        "Bo lived in Iran.": 0,
+    }
+    rows = [{"statement": text, "label": label} for text, label in labels.items()]
+    denial = {"statement": "Ann did not live in Mali.", "label": 1}
+    with pytest.warns(UserWarning, match="no partner"):
+        assert texts([*rows, denial], twin=True)[0] == ("Ann lived in", "Peru", "Mali")
+    with pytest.raises(ForcedProbeError, match="no twin"):
+        load_queries([*rows, denial | {"label": 0}], twin=True)

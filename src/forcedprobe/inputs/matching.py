@@ -11,10 +11,11 @@ from .query import alike_by
 from .relations import Fact
 
 MOST_ANSWERS_OF_A_PROMPT = 3  # with more, any borrowed answer may well be right too
+_NEGATING = frozenset(("do", "does", "did", "not", "never"))
 
 
 class Matcher:
-    def __init__(self, facts: Iterable[Fact], closed_groups: Iterable[str]) -> None:
+    def __init__(self, facts: Iterable[Fact], closed_groups: Iterable[str], holding: Iterable[str]) -> None:
         # Twins join their groups. A group joins only one other, or a chain of twins would merge them all.
         self.joined = {group: group for group in closed_groups}
         self._holds: dict[str, set[frozenset[str]]] = defaultdict(set)  # by prompt, and by subject
@@ -22,6 +23,10 @@ class Matcher:
             answers = {_words(each) for each in (fact.answer, *fact.entry.also_right) if each}
             self._holds[loosely(fact.entry.query.prompt)] |= answers
             self._holds[fact.subject] |= answers
+        self._statements: dict[str, list[frozenset[str]]] = defaultdict(list)  # by each of their words
+        for stems in map(_stems, holding):
+            for stem in stems:
+                self._statements[stem].append(stems)
 
     def pairs(self, facts: Sequence[Fact]) -> Iterator[tuple[Fact, Fact]]:
         framed = {fact.relation for fact in facts if any(fact.frame)}
@@ -84,8 +89,16 @@ class Matcher:
         by_prompt = self._holds[loosely(query.prompt)]
         if len(by_prompt) > MOST_ANSWERS_OF_A_PROMPT and not fact.entry.also_right:
             return answer in (query.correct, query.incorrect) and words not in by_prompt
+        if self._statements and self._is_stated(fact, answer):
+            return False
         # Whoever lived in "Turkey/the U.S." lived in "the U.S."
         return not any(words <= each or each <= words for each in by_prompt | self._holds[fact.subject])
+
+    def _is_stated(self, fact: Fact, answer: str) -> bool:
+        """Whether one statement that holds has all the words of the prompt and the answer."""
+        stems = _stems(f"{fact.entry.query.prompt} {answer}")
+        candidates = min((self._statements.get(stem, []) for stem in stems), key=len, default=[])
+        return any(stems <= each for each in candidates)
 
 
 def _both_answers(fact: Fact) -> Hashable:
@@ -97,3 +110,9 @@ def _both_answers(fact: Fact) -> Hashable:
 def _words(answer: str) -> frozenset[str]:
     words = frozenset(re.findall(r"\w+", loosely(answer).replace(".", "")))
     return words - {"a", "an", "the"} or frozenset([answer])
+
+
+def _stems(text: str) -> frozenset[str]:
+    """The same for "Ann lived in Peru" and "Ann did not live in Peru"."""
+    words = re.findall(r"\w+", loosely(text).replace("n't", ""))
+    return frozenset(re.sub(r"(?<=..)(e?[sd]|e)$", "", word) for word in words if word not in _NEGATING)

@@ -75,6 +75,8 @@ class RawTable:
     # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
     notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     labels_by_file: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # for rows with none
+    # Statements that hold once any "not" is taken out, also those that make no query. No twin may deny one.
+    holding: list[str] = field(default_factory=list)
 
     def leave_out(self, reason: str, case: str) -> None:
         self.notes[f"{LEFT_OUT}: {reason}"].append(case)

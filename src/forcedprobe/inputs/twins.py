@@ -33,7 +33,7 @@ def make_twins(entries: Sequence[Entry], table: RawTable) -> list[Entry]:
     ids = {each.query.id for each in entries}
     facts = _with_negations_beside_their_facts(as_facts(entries))
     usable, reasons = _usable([fact for fact in facts if fact.entry.query.id not in kept])
-    matcher = Matcher(facts, kept.values())
+    matcher = Matcher(facts, kept.values(), table.holding)
     pairs = list(matcher.pairs(usable))
     has_plain_facts = not all(fact.is_negated for fact in facts)
     twinned = {}

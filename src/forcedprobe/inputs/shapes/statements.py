@@ -53,6 +53,7 @@ def _drafts(twin: bool, rows: Sequence[Row], table: RawTable) -> list[Draft]:
     drafts: list[Draft] = []
     for block in blocks.values():
         statements = list(_distinct(block, table))
+        table.holding.extend(each.text for each in statements if each.is_true != has_negation(each.text))
         found = list(drafts_of(statements, twin))
         used = {place for draft in found for place in draft.places}
         for each in statements:
