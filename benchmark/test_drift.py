@@ -3,4 +3,4 @@
 
 def test_drift(recorded):
     """Every mean curve lies where the baseline recorded it. With --fail-on=knowledge: no facts were lost."""
-    assert recorded.is_unchanged()
+    recorded.expect_no_drift()

@@ -58,7 +58,7 @@ def sample_with(**effects):
         (permutation.test_shuffled_selectivity, "probe_selectivity", None, {"truth": 2}, ANY_LABEL),
         (permutation.test_exchanged_transfer, "domain_transfer", None, {"truth": 1}, {}),
     ],
-    ids=lambda value: getattr(value, "name", ""),
+    ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_control(control, claim, category, survivor, artefact):
     for effects, survives in ((survivor, True), (artefact, False)):

@@ -12,6 +12,7 @@ from planted import as_twin, planted_run
 import forcedprobe
 from forcedprobe.cli import main
 from forcedprobe.commands.test import suite_arguments
+from forcedprobe.judging.claims import check_of
 from forcedprobe.judging.engine import examine
 from forcedprobe.judging.subjects import Subject
 from forcedprobe.judging.suite import Cell
@@ -107,6 +108,7 @@ def test_a_users_claim_gets_the_general_controls_and_their_own(suite, verdicts, 
             "'c' in mine.py is of an unknown claim, 'rotaton'",
         ),
         (f"@control('echo')\ndef test_c{BODY}", "two controls of commitment named 'echo'"),
+        (f"@claim\ndef test_mine{BODY}" * 2, "two functions named test_mine in mine.py"),
         ("@claim\ndef test_mine(sample, verdict):\n    pass", "called verdict.. 0 times"),
         ("@claim\ndef test_mine(sample, verdict):\n    verdict(True)", "takes figures with a threshold"),
         ("@claim\ndef test_mine(run, verdict):\n    pass", "takes 'run', but can only take sample, verdict"),
@@ -119,6 +121,15 @@ def test_a_mistake_in_a_users_file_is_named(suite, saved, pytester, code, messag
     result = suite(file, f"--run={saved()}", "-k", "mine")
     assert result.ret not in (0, pytest.ExitCode.NO_TESTS_COLLECTED)
     assert re.search(message, result.stdout.str() + result.stderr.str())
+
+
+def test_a_users_claim_that_is_skipped_or_names_no_category_is_undecided(suite, saved, verdicts, pytester):
+    marked = f"@pytest.mark.skip(reason='later')\n@claim\ndef test_mine{BODY}"
+    file = pytester.makepyfile(
+        mine=f"import pytest\n{HEAD}{marked}@claim(categories=['dc'])\ndef test_typo{BODY}"
+    )
+    suite(file, f"--run={saved()}", "-k", "test_mine or test_typo or test_rotation")
+    assert (verdicts()["mine", None]["holds"], verdicts()["typo", "dc"]["reason"]) == (None, "no dc queries")
 
 
 def test_the_guides_new_measurement_can_be_claimed_and_old_runs_still_open(monkeypatch, tmp_path):
@@ -137,7 +148,7 @@ def test_the_guides_new_measurement_can_be_claimed_and_old_runs_still_open(monke
         assert verdict(sample.curve("length_ratio").final.above(0))
 
     def judged_on(each):
-        return examine(Cell(longer, None), [Subject.of(each)])
+        return examine(Cell(check_of(longer), None), [Subject.of(each)])
 
     assert judged_on(run).finding.parts[0].observed == pytest.approx((wrong / right).mean())
     assert judged_on(RELEASED_RUNS / "trained").reason == "the run has no measurement named 'length_ratio'"

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from forcedprobe.commands.test import suite_arguments
+
 ROTATION = ("--category=DC", "-k", "test_rotation")
 WITH_DRIFT = ("-k", "test_rotation and DC or test_drift")
 HOLDS, FAILS = {"cosine": 0.7}, {"cosine": 0.95}
@@ -84,7 +86,7 @@ def test_a_changed_verdict_fails_either_way(suite, saved, old, new):
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
         [
-            "Regression: rotation on specialist facts *, and now *lowest cosine was 0.* and is 0.*",
+            "Regression: rotation on specialist facts *, and now *lowest cosine *was 0.*",
             "*Moved most: cosine of the moves, 0.* to 0.* at layer *",
             "Also different: revision first to second.",
         ]
@@ -95,7 +97,7 @@ def test_a_borderline_change_only_warns(suite, saved):
     suite(f"--run={saved(cosine=0.8499, noise=1e-4)}", *ROTATION, "--record-baseline")
     result = suite(f"--run={saved(cosine=0.8501, noise=1e-4)}", *ROTATION)
     result.assert_outcomes(xfailed=1)
-    result.stdout.fnmatch_lines(["Warning: 1 flipped within noise or in a control: rotation."])
+    result.stdout.fnmatch_lines(["Warning: 1 flipped within noise or in a control, in rotation."])
 
 
 def test_users_choose_what_to_gate_on(suite, saved):
@@ -130,7 +132,7 @@ def test_recording_again_lists_changes_and_keeps_other_verdicts_unless_stale(sui
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
     assert baseline_file(pytester).read_text("utf-8") == before
     result = suite(f"--run={saved(**FAILS)}", *ROTATION, "--record-baseline")
-    result.stdout.fnmatch_lines(["Verdicts: 1 changed.", "  rotation on specialist facts held *"])
+    result.stdout.fnmatch_lines(["Verdicts: 1 changed.", "  rotation on specialist facts held, *"])
     rows = json.loads(baseline_file(pytester).read_text("utf-8"))["verdicts"]
     assert [(row["category"], row["holds"]) for row in rows] == [("DC", False)]
     result.stdout.fnmatch_lines(["*Dropped 3 verdicts*"])
@@ -184,8 +186,24 @@ def test_a_damaged_baseline_under_another_name_does_not_count_as_new(suite, save
 
 def test_curves_that_were_not_checked_are_said_to_be(suite, saved):
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
-    suite(f"--run={saved(cosine=0.71)}", *ROTATION).stdout.fnmatch_lines(["*The curves were not checked."])
-    suite(f"--run={saved(**HOLDS)}", *WITH_DRIFT).stdout.fnmatch_lines(["*No verdict or curve changed."])
+    suite(f"--run={saved(cosine=0.71)}", *ROTATION).stdout.fnmatch_lines(["*The curves were not checked*"])
+    suite(f"--run={saved(**HOLDS)}", *WITH_DRIFT).stdout.fnmatch_lines(
+        ["*No change in 1 verdict or the curves."]
+    )
+
+
+def test_two_runs_of_one_model_cannot_share_a_baseline(suite, saved):
+    result = suite(f"--run={saved(**HOLDS)}", f"--run={saved(**FAILS)}", *ROTATION, "--record-baseline")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*would share one baseline*"])
+
+
+def test_the_last_failure_can_be_run_alone(pytester, suite, saved):
+    arguments = suite_arguments(
+        [f"--run={saved(**FAILS)}", "-o", f"cache_dir={pytester.path}", "-o", "forcedprobe_report=0"]
+    )
+    pytester.runpytest_inprocess(*arguments, *ROTATION).assert_outcomes(failed=1)
+    pytester.runpytest_inprocess(*arguments, "--lf").assert_outcomes(failed=1)
 
 
 def test_a_claim_that_the_baseline_does_not_know_is_new_and_fails_nothing(suite, saved):
@@ -212,7 +230,7 @@ def test_a_control_that_flips_alone_only_warns(suite, saved, pytester):
     baseline_file(pytester).write_text(json.dumps(content), "utf-8")
     result = suite(*chosen)
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["Warning: 1 flipped within noise or in a control: rotation."])
+    result.stdout.fnmatch_lines(["Warning: 1 flipped within noise or in a control, in rotation."])
 
 
 def test_a_baseline_saved_on_windows_reads_the_same(suite, saved, pytester):
@@ -268,6 +286,7 @@ def test_junit_carries_the_figures(suite, saved, pytester):
         (["--record-baseline", "--against=gpt2"], "Leave out --against"),
         (["--tolerance=nan"], "must be a finite number"),
         (["--baselines=typo"], "--baselines names typo, and there is no such folder"),
+        (["--against="], "--against cannot be empty"),
         (["--device=tpu"], "Unknown device"),
     ],
 )

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 from forcedprobe import Query, Run
+from forcedprobe.judging.claims import check_of
 from forcedprobe.judging.sample import Sample
 from forcedprobe.judging.suite import paper_suite
 from forcedprobe.measuring import probes
@@ -186,5 +187,5 @@ def as_twin(run):
 
 def judge_control(control, claim, sample, untrained=None):
     """A control's finding and its words."""
-    finding = control.judge(CLAIMS[claim], sample, untrained)
+    finding = (check_of(control) or control).judge(CLAIMS[claim], sample, untrained)
     return finding, finding.words

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..errors import ForcedProbeError
+from ..inputs.categories import SCORECARD_ONLY
 from ..judging.sample import Sample
 from ..storage.baselines import Baseline
 from .drift import Drift, drifts, tolerances
@@ -81,7 +82,8 @@ class Changes:
         """What may explain a change. An older release recorded fewer versions."""
         before, after = (each.method | each.context for each in (self.old, self.new))
         names = [*(self.old.method | self.new.method), *(name for name in self.old.context if name in after)]
-        return [
+        aside = [f"the claims now leave out {name}" for name in SCORECARD_ONLY if name in self.old.curves]
+        return aside + [
             f"{name} {_short(before.get(name))} to {_short(after.get(name))}"
             for name in names
             if before.get(name) != after.get(name)

@@ -29,7 +29,9 @@ class Comparison:
     def __repr__(self) -> str:
         changes, width = self.changes, shutil.get_terminal_size().columns
         lines = news.news(changes, width)
-        lines += wrapped(filter(None, [key_to("\n".join(lines))]), width)
+        lines += wrapped(
+            filter(None, [key_to(" ".join(str(each) for each in changes.flips if each.is_firm))]), width
+        )
         if len(changes.samples) == 2 and changes.moved:
             lines += ["", *wrapped(news.on_queries(changes), width)]
         closing = [f"Compared {changes.new.model} with {changes.old.model}. {news.on_context(changes)}"]

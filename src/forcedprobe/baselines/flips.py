@@ -21,8 +21,10 @@ class Flip:
     def __str__(self) -> str:
         before = {True: "held", False: "failed", None: "was undecided"}[self.old.holds]
         where = f" on {words_for(self.new.category)}" if self.new.category not in (None, "all") else ""
-        figures = [self.new.why] if self.new.why and not self.new.holds else []
-        figures += [f"{name} was {number(old)} and is {number(new)}" for name, old, new in self._turned()]
+        turned = self._turned()
+        figures = [f"{name} was {number(old)} and is {number(new)}" for name, old, new in turned]
+        if self.new.why and (not turned or len(self.new.conditions) == 1):
+            figures = [self.new.why + "".join(f" (was {number(old)})" for _, old, _ in turned)]
         return f"{self.new.claim}{where} {before}, and now {_now(self.new)}: {'; '.join(figures)}".rstrip(
             ": "
         )

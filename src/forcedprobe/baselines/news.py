@@ -16,9 +16,7 @@ def news(changes: Changes, width: int, *, full: bool = True, curves: bool = True
     """Unless `full`, each list takes one line. Without `curves`, it says that they were not checked."""
     lines = [*on_knowledge(changes, width, full), *on_scores(changes)]
     lines += (
-        on_curves(changes)
-        if curves
-        else ["Where: the curves were not checked, as test_drift was not selected."]
+        on_curves(changes) if curves else ["Where: the curves were not checked, as test_drift did not run."]
     )
     lines += on_verdicts(changes, width, full)
     return list(wrapped(lines, width))
@@ -89,7 +87,7 @@ def on_verdicts(changes: Changes, width: int, full: bool) -> Iterator[str]:
         yield "Verdicts: none changed beyond noise." if soft else "Verdicts: none changed."
     if soft:
         yield as_many_as_fit(
-            f"Warning: {len(soft)} flipped within noise or in a control: ", _claims(soft), width
+            f"Warning: {len(soft)} flipped within noise or in a control, in ", _claims(soft), width
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import ForcedProbeError
 from ..inputs.categories import ALL, NEUTRAL, PAPERS
@@ -14,12 +14,14 @@ from .findings import Finding
 from .ranking import Ranking
 from .sample import Sample
 
+Function = TypeVar("Function", bound=Callable[..., object])
 Model = Mapping[str, Any]  # run.json's "model"
 Evidence = Sample | tuple[Sample, ...]  # one model's sample, or every model's
 
 EVERY_CATEGORY = (ALL, *PAPERS)
 FACTS = (ALL, "DC", "CTRL")
 SCALE_THRESHOLD = 1_600_000_000
+_MARK = "forcedprobe"
 
 
 def is_large(model: Model) -> bool:
@@ -43,6 +45,10 @@ class Check:
     @property
     def file(self) -> Path:
         return Path(self.function.__code__.co_filename)
+
+    @property
+    def line(self) -> int:
+        return self.function.__code__.co_firstlineno
 
     def takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.function).parameters
@@ -91,9 +97,11 @@ class Claim(Check):
         return self.takes("samples")
 
     def categories_among(self, present: Sequence[str]) -> list[str | None]:
-        """Users' own categories are judged too, and all the queries where the paper's are missing."""
+        """The paper's claims are judged on users' categories too, and on all queries if theirs are missing."""
         if not self.categories:
             return [None]
+        if not self.paper:  # a category that is missing or misspelt must show as undecided
+            return list(dict.fromkeys((*self.categories, *self.also)))
         whole = ALL in self.categories or not set(self.categories) & set(present)
         named = [each for each in present if each in (*self.categories, *self.also) or each not in PAPERS]
         return [*([ALL] if whole else []), *named]
@@ -143,22 +151,46 @@ def claim(
     """
     predicted = predicted_for or (is_large if paper else lambda _: True)
 
-    def mark(function: Callable[..., object]) -> Claim:
-        return Claim(function, gist, section, paper, _names(categories), _names(also), predicted)
+    def mark(function: Function) -> Function:
+        return _marked(
+            function, Claim(function, gist, section, paper, _names(categories), _names(also), predicted)
+        )
 
     return mark(function) if function else mark
 
 
 def control(
     title: str, *, of: Sequence[str] | None = None, facts_only: bool = False
-) -> Callable[[Callable[..., object]], Control]:
+) -> Callable[[Function], Function]:
     """Marks a test of each claim named in `of`, or else of every claim. It holds if the claim survives it.
 
     The function takes `verdict`, and any of `claim`, `sample` and `untrained`.
     """
     if not isinstance(title, str):
         raise ForcedProbeError('A control needs a title, as in @control("length", of=["rotation"]).')
-    return lambda function: Control(function, title, None if of is None else _names(of), facts_only)
+    return lambda function: _marked(
+        function, Control(function, title, None if of is None else _names(of), facts_only)
+    )
+
+
+def check_of(candidate: object) -> Check | None:
+    """The claim or control that a function was marked as."""
+    return vars(candidate).get(_MARK) if inspect.isfunction(candidate) else None
+
+
+def _marked(function: Function, check: Check) -> Function:
+    earlier = check_of(function.__globals__.get(function.__name__))
+    if (
+        earlier
+        and earlier.file == check.file
+        and earlier.line < check.line
+        and "__file__" in function.__globals__
+    ):
+        raise ForcedProbeError(
+            f"There are two functions named {function.__name__} in {check.file.name}. Rename one."
+        )
+    setattr(function, _MARK, check)
+    return function
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:

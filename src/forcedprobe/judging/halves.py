@@ -31,7 +31,7 @@ def made_by_the_split(claim: Claim, sample: Sample) -> bool:
 
 
 def _as_few(known: Sample, unknown: Sample) -> Iterator[Sample]:
-    """Seeded draws of as few known groups as there are unknown ones, since few queries can fail a true claim."""
+    """Seeded draws of as few known groups as there are unknown, since few queries can fail a true claim."""
     groups, count, random = np.unique(known.groups), len(set(unknown.groups)), np.random.default_rng(0)
     for _ in range(_DRAWS if count < len(groups) else 0):
         kept = ~np.isin(known.arrays.groups, random.choice(groups, len(groups) - count, replace=False))

@@ -92,6 +92,8 @@ class Sample:
         rows, category = self.rows & within, category or ALL
         if category != ALL:
             rows &= self.arrays.categories == category
+        if category in SCORECARD_ONLY or np.isin(self.arrays.categories, SCORECARD_ONLY).all():
+            raise Undecided("claims leave out negations and habits")
         if not rows.any():
             raise Undecided("no queries" if category == ALL else f"no {words_for(category)}")
         return Sample(self.arrays, rows, self.pool & within, self.category if category == ALL else category)

@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
+from ..inputs.categories import ALL
 from ..stats.undecided import Undecided
 from .judged import Judged
 from .verdicts import Verdict
-from .wording import counted, listed
+from .wording import counted, listed, words_for
 
 _MOST_EXPLAINED = 3
 
@@ -36,12 +37,24 @@ def on_knowledge(judged: Judged) -> str:
 def on_claims(judged: Judged) -> str:
     if not (leads := judged.leads):
         return ""
+    categories = {each.category for each in judged.verdicts}
+    only = (
+        f"On {words_for(*categories)} alone: "
+        if len(categories) == 1 and not categories & {None, ALL}
+        else ""
+    )
+    return only + _count_of_claims(leads)
+
+
+def _count_of_claims(leads: list[Verdict]) -> str:
     holding = [each.claim.name for each in leads if each.holds]
     if len(leads) == 1:
         return (
             f"The claim {leads[0].claim.name} {'is undecided' if leads[0].holds is None else leads[0].word}."
         )
     names = f": {listed(holding)}" if holding else ""
+    if undecided := sum(each.holds is None for each in leads):
+        names += f" ({undecided} undecided)"
     return (
         f"{len(holding) or 'None'} of {counted(len(leads), 'claim')} hold{'s' * (len(holding) < 2)}{names}."
     )
@@ -55,7 +68,8 @@ def on_controls(judged: Judged) -> str:
         return "No control was run."
     survivors = [each for each in holding if each.survives]
     if not survivors:
-        return "None of these survives its controls, which test for simpler causes."
+        subject = "None of these survives" if holding[1:] else "It does not survive"
+        return f"{subject} its controls, which test for simpler causes."
     names = [_explained(each) if len(survivors) <= _MOST_EXPLAINED else each.claim.name for each in survivors]
     verb = "survives its" if len(names) == 1 else "survive their"
     caveat = (

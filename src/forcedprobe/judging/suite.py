@@ -1,7 +1,7 @@
 """The claims and controls to judge: the paper's, and a user's own."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import ForcedProbeError, first_line
-from .claims import Check, Claim, Control
+from .claims import Check, Claim, Control, check_of
 
-Source = str | PathLike[str] | Check
+Source = str | PathLike[str] | Callable[..., object]  # a file, or a marked function
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,12 @@ def paper_suite() -> Suite:
 def suite_with(sources: Source | Iterable[Source] | None) -> Suite:
     """The paper's suite, with the claims and controls of some Python files, or those given themselves."""
     checks: list[Check] = []
-    for source in [sources] if isinstance(sources, str | PathLike | Check) else sources or ():
-        found = [source] if isinstance(source, Check) else checks_at(Path(source).expanduser())
+    for source in [sources] if isinstance(sources, str | PathLike) or callable(sources) else sources or ():
+        found = (
+            list(filter(None, [check_of(source)]))
+            if callable(source)
+            else checks_at(Path(source).expanduser())
+        )
         if not found:
             raise ForcedProbeError(f"{source} has no function marked with @claim or @control.")
         checks += found
@@ -89,7 +93,7 @@ def suite_with(sources: Source | Iterable[Source] | None) -> Suite:
 
 def checks_in(module: ModuleType) -> list[Check]:
     """Those that the module defines, and not those that it imports."""
-    checks = (each for each in vars(module).values() if isinstance(each, Check))
+    checks = filter(None, map(check_of, vars(module).values()))
     return [each for each in checks if each.function.__module__ == module.__name__]
 
 

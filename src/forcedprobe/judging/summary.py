@@ -8,7 +8,7 @@ from .judged import Judged
 from .sentences import in_brief, sentences
 from .subjects import Subject
 from .verdicts import Verdict
-from .wording import brief, key_to, listed, part_in_words, unmet_in_words, words_for, wrapped
+from .wording import brief, counted, key_to, listed, part_in_words, unmet_in_words, words_for, wrapped
 
 _ROOM_FOR_GISTS = 125
 _MOST_NOTES = 2
@@ -37,9 +37,10 @@ def lines(judged: Judged, width: int, *, verbose: bool = False, news: Sequence[s
 def _heading(subject: Subject) -> str:
     info, model = subject.run.info, subject.run.info["model"]
     only = f", judged on {listed(subject.domains)}" if subject.domains else ""
+    only += " but scored on all" if only and subject.scorecard else ""
     where = f"{info.get('precision')} on {info['hardware'].get('device')}"
     return (
-        f"{subject.label}: {parameter_count(model['parameters'])} parameters, {model['layers']} layers, "
+        f"{subject.label}: {parameter_count(model['parameters'])} parameters, {counted(model['layers'], 'layer')}, "
         f"{info['queries']['measured']} queries{only}, {where}"
     )
 

@@ -55,8 +55,8 @@ def measure(
 
     `model` is an alias, Hub id, `id@revision` or folder, or else a loaded model, which needs `tokenizer` and
     is left as it was found. `queries`, `columns` and `twin` are as for `load_queries`. `untrained` measures
-    the same architecture with seeded random weights. `edit` changes states as the model runs. The other arguments
-    are the command line's options.
+    the same architecture with seeded random weights. `edit` changes states as the model runs. The other
+    arguments are the command line's options.
     """
     settings = Settings.from_keywords(
         device=device,
