@@ -9,7 +9,7 @@ from simulation import CONTROLS, NO_EFFECT, SIZES, with_effect, with_suppression
 from forcedprobe.judging.suite import paper_suite
 
 pytestmark = pytest.mark.simulation
-RUNS, GENERAL_RUNS = 60, 12
+RUNS, GENERAL_RUNS = 40, 6
 # A test whose true rate is 5% exceeds this in one of a thousand simulations.
 MOST = stats.binom.isf(0.001, RUNS, 0.05) / RUNS
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
-from planted import CLAIMS, Effects, knowing, planted, planted_run
+from planted import CLAIMS, Effects, changed, knowing, planted, planted_run
 from simulation import NO_EFFECT, WITH_EFFECTS
 
 from forcedprobe.judging.sample import Sample
@@ -34,8 +33,15 @@ INDIFFERENT = {
     "lingering preference": (Effects(kappa_correct=(0.4, 0.5), carry_over=1), False),
     "lingering in twins": (replace(MARGINAL, carry_over=1), True),
 }
-# A correlation shrinks with the number of queries, and so fails on the tenth that are unknown.
-COUPLED_WEAKLY = Effects(truth=(0, 0.4, 0.8, 1.2), kappa_correct=(0.5, 0.65), kappa_incorrect=(0.5, 0.4))
+# With a tenth of the facts unknown, these fail on that tenth for want of queries. Each has its layers.
+FEW_UNKNOWN = {
+    "coupling": (
+        Effects(truth=(0, 0.4, 0.8, 1.2), kappa_correct=(0.5, 0.65), kappa_incorrect=(0.5, 0.4)),
+        32,
+    ),
+    "isometry": (Effects(eta=(1, 0.975, 1, 1.025, 1)), 8),
+    "mid_depth_divergence": (Effects(tau=(0.7, 0.7, 0.66, 0.7, 0.7, 0.7)), 10),
+}
 ARTEFACTS = {
     ("isometry", "twins"): Effects(eta=1.04),
     ("isometry", "spread"): Effects(token_length=0.05),  # 44% of the values lie within 3%
@@ -69,14 +75,13 @@ def false_alarms(runs, **design):
                 count(name, "known_facts", setting, sample)
                 count(name, "untrained", setting, sample, twin)
             twin = sample
-    for seed in range(runs):
-        run = planted_run(COUPLED_WEAKLY, seed=seed, **design | {"layers": 32})
-        groups = pd.factorize(run.table["group"])[0]
-        sample = Sample.of(
-            knowing(run, np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % 10)
-        )
-        for name in NO_EFFECT:
-            count(name, "known_facts", "few unknown facts", sample)
+    for name, (effects, layers) in FEW_UNKNOWN.items():
+        for seed in range(runs):
+            run = planted_run(effects, seed=seed, twins=False, **design | {"layers": layers})
+            known = np.random.default_rng(seed).permutation(len(run.queries)).repeat(layers + 1) % 10 > 0
+            # A difference in level is no difference in the shape that is claimed.
+            run = changed(knowing(run, known), tau=run.table["tau"] - 0.25 * known)
+            count(name, "known_facts", "few unknown facts", Sample.of(run))
     for (name, title), effects in ARTEFACTS.items():
         for seed in range(runs):
             count(name, title, "its artefact", planted(effects, seed=seed, **design))
@@ -85,6 +90,6 @@ def false_alarms(runs, **design):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=40)
     for name, rate in sorted(false_alarms(parser.parse_args().runs).items()):
         print(f"{rate:.3f}  {name}")

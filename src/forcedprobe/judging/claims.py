@@ -97,7 +97,7 @@ class Claim(Check):
         return self.takes("samples")
 
     def categories_among(self, present: Sequence[str]) -> list[str | None]:
-        """The paper's claims are judged on users' categories too, and on all queries if theirs are missing."""
+        """The paper's claims are judged on users' categories too, and on all if their own are missing."""
         if not self.categories:
             return [None]
         if not self.paper:  # a category that is missing or misspelt must show as undecided

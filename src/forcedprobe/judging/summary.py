@@ -39,10 +39,8 @@ def _heading(subject: Subject) -> str:
     only = f", judged on {listed(subject.domains)}" if subject.domains else ""
     only += " but scored on all" if only and subject.scorecard else ""
     where = f"{info.get('precision')} on {info['hardware'].get('device')}"
-    return (
-        f"{subject.label}: {parameter_count(model['parameters'])} parameters, {counted(model['layers'], 'layer')}, "
-        f"{info['queries']['measured']} queries{only}, {where}"
-    )
+    size = f"{parameter_count(model['parameters'])} parameters, {counted(model['layers'], 'layer')}"
+    return f"{subject.label}: {size}, {info['queries']['measured']} queries{only}, {where}"
 
 
 def _remarks(subject: Subject, width: int, verbose: bool) -> Iterator[str]:
