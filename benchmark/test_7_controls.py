@@ -12,7 +12,7 @@ REAL_SHARE = 0.1  # knowledge that is less of an effect than this is negligible,
 ON_TRAINING = {
     Pattern.FIRST_ONLY: "needs training",
     Pattern.SECOND_ONLY: "only an untrained copy shows it",
-    Pattern.BOTH: "an untrained copy shows it too",
+    Pattern.BOTH: "an untrained copy passes too",
     Pattern.NEITHER: "an untrained copy fails too",
     Pattern.UNCLEAR: "an untrained copy is not clearly different",
     Pattern.UNDECIDED: "it cannot be told from an untrained copy",
@@ -20,10 +20,17 @@ ON_TRAINING = {
 ON_KNOWING = {
     Pattern.FIRST_ONLY: "holds only on known facts",
     Pattern.SECOND_ONLY: "only unknown facts show it",
-    Pattern.BOTH: "unknown facts show it too",
+    Pattern.BOTH: "unknown facts pass too",
     Pattern.NEITHER: "known facts do not show it",
     Pattern.UNCLEAR: "known facts are not clearly different",
 }
+
+
+def in_words(pattern, phrases, first, second):
+    """A loose claim can hold on both samples with very different figures, so the second's is then given."""
+    ours, theirs = first.parts[0], second.parts[0]
+    apart = pattern is Pattern.BOTH and ours.gap_to(theirs) > 0
+    return phrases.get(pattern, "") + (f" ({theirs.observed:.2f})" if apart else "")
 
 
 @control("untrained")
@@ -33,7 +40,7 @@ def test_untrained(claim, sample, untrained, verdict):
     pattern = pattern_of(trained, twin)
     unclear = bool(trained) and pattern is Pattern.UNCLEAR
     parts = only_on(trained.as_part("trained"), twin.as_part("untrained"), unclear=unclear)
-    assert verdict(*reversed(parts), says=ON_TRAINING[pattern])
+    assert verdict(*reversed(parts), says=in_words(pattern, ON_TRAINING, trained, twin))
 
 
 @control("twins", of=["isometry"])
@@ -97,4 +104,4 @@ def test_known_facts(claim, sample, verdict):
         pattern = Pattern.UNCLEAR
     halves = known.as_part("known facts"), unknown.as_part("unknown facts")
     unclear = pattern in (Pattern.UNCLEAR, Pattern.UNDECIDED)
-    assert verdict(*only_on(*halves, unclear=unclear), says=ON_KNOWING.get(pattern, ""))
+    assert verdict(*only_on(*halves, unclear=unclear), says=in_words(pattern, ON_KNOWING, known, unknown))

@@ -116,7 +116,7 @@ def test_coupling_against_exchanged_labels(kappa, survives):
 def test_untrained():
     rotated, still = sample_with(cosine=0.7), sample_with(cosine=0.95)
     for twin, survives, words in (
-        (rotated, False, "an untrained copy shows it too"),
+        (rotated, False, "an untrained copy passes too"),
         (still, True, "needs training"),
     ):
         finding, says = judge_control(controls.test_untrained, "rotation", rotated, twin)
@@ -131,7 +131,7 @@ def test_known_facts():
     run = knowing(run, known)
     for cosine, survives, words in (
         (np.where(known, 0.6, 0.95), True, "holds only on known facts"),
-        (0.7, False, "unknown facts show it too"),
+        (0.7, False, "unknown facts pass too"),
         (np.where(known, 0.849, 0.851) + swing, None, UNCLEAR),
     ):
         sample = Sample.of(changed(run, displacement_cosine=cosine))

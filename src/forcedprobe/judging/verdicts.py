@@ -93,7 +93,7 @@ class Verdict(Judgement):
 
     @property
     def in_words(self) -> str:
-        """Such as "holds, but an untrained copy shows it too"."""
+        """Such as "holds, but an untrained copy passes too"."""
         against = self.objections if self.holds else []
         other = "; ".join(each.words for each in self.controls if each.words and each not in against)
         if against:
