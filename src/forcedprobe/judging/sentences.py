@@ -31,7 +31,7 @@ def on_knowledge(judged: Judged) -> str:
     with suppress(Undecided):
         share = facts.curve("right").final
         chance = "" if share.interval and share.interval[0] > 0.5 else ", which is no better than chance"
-    return f"It prefers the right answer in {right} of {len(facts)} facts ({right / len(facts):.0%}){chance}."
+    return f"It prefers the right answer in {right} of {len(facts)} facts ({right / len(facts):.1%}){chance}."
 
 
 def on_claims(judged: Judged) -> str:
@@ -52,12 +52,10 @@ def _count_of_claims(leads: list[Verdict]) -> str:
         return (
             f"The claim {leads[0].claim.name} {'is undecided' if leads[0].holds is None else leads[0].word}."
         )
+    undecided = sum(each.holds is None for each in leads)
+    aside = f"{undecided} {'is' if undecided == 1 else 'are'} undecided and " if undecided else ""
     names = f": {listed(holding)}" if holding else ""
-    if undecided := sum(each.holds is None for each in leads):
-        names += f" ({undecided} undecided)"
-    return (
-        f"{len(holding) or 'None'} of {counted(len(leads), 'claim')} hold{'s' * (len(holding) < 2)}{names}."
-    )
+    return f"Of {len(leads)} claims, {aside}{len(holding) or 'none'} hold{'s' * (len(holding) < 2)}{names}."
 
 
 def on_controls(judged: Judged) -> str:
@@ -75,7 +73,7 @@ def on_controls(judged: Judged) -> str:
     caveat = (
         "" if judged.has_untrained_control else ", but no untrained copy was tested (--controls adds one)"
     )
-    return f"Of these, {listed(names)} {verb} controls{caveat}."
+    return f"Of those, {listed(names)} {verb} controls{caveat}."
 
 
 def _explained(verdict: Verdict) -> str:
