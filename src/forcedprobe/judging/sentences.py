@@ -6,7 +6,7 @@ from ..inputs.categories import ALL
 from ..stats.undecided import Undecided
 from .judged import Judged
 from .verdicts import Verdict
-from .wording import counted, listed, words_for
+from .wording import listed, words_for
 
 _MOST_EXPLAINED = 3
 
