@@ -5,7 +5,6 @@ import json
 import pytest
 
 from forcedprobe import load_queries
-from forcedprobe.capture.checkpoint import open_checkpoint
 from forcedprobe.cli import main
 from forcedprobe.settings import Settings
 
@@ -107,6 +106,8 @@ def test_the_shape_the_rows_left_out_and_the_first_queries_are_shown(audit):
 
 
 def test_a_models_own_control_tokens_are_found(audit):
+    from forcedprobe.capture.checkpoint import open_checkpoint
+
     special = open_checkpoint("tiny-llama", Settings()).tokenizer.all_special_tokens[0]
     out = audit([row(f"Say {special} and dial")], "--model=tiny-llama")[1]
     assert f"this tokenizer turns into a control token (1)\n  q1: prompt holds {special}" in out

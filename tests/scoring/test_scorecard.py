@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from families import family_model, saved, word_tokenizer
-from simulated_gpu import simulated_gpus
 from wired import TRUTH, WIDTH, wired_model, wired_queries, wired_tokenizer
 
 import forcedprobe
@@ -114,6 +113,7 @@ def wired_folder(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore:bfloat16 drifts")
 def test_every_device_gives_the_same_scores_with_an_edit(wired_folder, place):
     import torch
+    from simulated_gpu import simulated_gpus
 
     direction = np.eye(WIDTH)[TRUTH]
 

@@ -9,6 +9,7 @@ from planted import CLAIMS, as_twin
 from scipy.special import expit
 
 from forcedprobe import claim, control, judge
+from forcedprobe.judging.claims import check_of
 from forcedprobe.judging.engine import Verdicts, judge_subject
 from forcedprobe.judging.judged import Judged
 from forcedprobe.judging.subjects import subjects_of
@@ -163,7 +164,7 @@ def three_models():
     verdicts = judge([first, second, third], untrained=twin, claims=[slight, steep, length])
     errors = [
         Verdict(label="gated", claim=each, category=None, reason=f"Ask for access. {HOSTILE[0]}", error=True)
-        for each in (slight, steep)
+        for each in map(check_of, (slight, steep))
     ]
     return Verdicts((*verdicts.models, Judged.of("gated", None, errors)))
 
