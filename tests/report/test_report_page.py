@@ -178,7 +178,9 @@ def test_published_values_keep_the_papers_digits(page, written):
 def test_errors_alone_or_no_query_for_the_claims_still_give_a_page(page_of):
     assert "Ask for access." in words(page_of(Verdicts(three_models().models[-1:])))
     assert "Nothing was judged." in words(page_of(Verdicts(())))
-    assert "undecided no queries" in words(page_of(judged_on(made_up_run(categories=["HABIT"]), "rotation")))
+    assert "undecided claims leave out" in words(
+        page_of(judged_on(made_up_run(categories=["HABIT"]), "rotation"))
+    )
 
 
 def test_runs_on_different_queries_are_flagged(page_of):
