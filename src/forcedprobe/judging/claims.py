@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,8 +50,12 @@ class Check:
     def line(self) -> int:
         return self.function.__code__.co_firstlineno
 
+    @cached_property
+    def _parameters(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)
+
     def takes(self, parameter: str) -> bool:
-        return parameter in inspect.signature(self.function).parameters
+        return parameter in self._parameters
 
     def _finding(self, **offered: object) -> Finding:
         findings: list[Finding] = []
@@ -69,7 +73,7 @@ class Check:
             return True
 
         offered["verdict"] = verdict
-        wanted = inspect.signature(self.function).parameters
+        wanted = self._parameters
         if unknown := [name for name in wanted if name not in offered]:
             raise ForcedProbeError(
                 f"{self.function.__name__} takes {unknown[0]!r}, but can only take {', '.join(offered)}."

@@ -1,19 +1,18 @@
 """M3: a probe at each layer that tells right answers from wrong ones, and its transfer between domains."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from ..inputs.categories import SCORECARD_ONLY
 from ..inputs.query import Query
 from ..stats.logistic import Examples, fit_and_score, fit_pairs
+from ..stats.threads import one_task_a_core
 from ..terminal import progress
 from .sampling import FOLDS
 
-_MOST_THREADS = 8
 PROBE_COLUMNS = ["query_id", "layer", "fold", "score_correct", "score_incorrect"]
 TRANSFER_COLUMNS = [
     *("query_id", "train_domain", "score_correct", "score_incorrect"),
@@ -50,12 +49,8 @@ def layer_probes(states: Sequence[np.ndarray] | np.ndarray, queries: Sequence[Qu
         return pd.DataFrame(columns=PROBE_COLUMNS)
     ids, everyone = [query.id for query in queries], np.arange(len(queries))
     tables = []
-    # One layer on each core: these systems are too small for BLAS to share out well.
-    # Its own count of threads respects OMP_NUM_THREADS and a job's share of the cores.
-    threads = min(max((pool["num_threads"] for pool in threadpool_info()), default=1), _MOST_THREADS)
     with (
-        threadpool_limits(1),
-        ThreadPoolExecutor(threads) as pool,
+        one_task_a_core() as pool,
         progress("probes", len(states), "layer") as bar,
     ):
         for layer, scores in enumerate(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from .resampling import Groups
+from .threads import one_task_a_core
 
 PERMUTATIONS = 999
 
@@ -33,13 +34,16 @@ class RidgeProbes:
     @cached_property
     def _credits(self) -> np.ndarray:
         """Four times each query's out-of-fold accuracy, less two: (L + 1, probed, 1 + permutations)."""
-        credits = np.zeros((len(self._states), *self.signs.shape), np.int8)
-        for layer in range(1, len(self._states)):
-            probe = self.layer(layer)
-            for fold in np.unique(self._folds):
-                test = self._folds == fold
-                sides = np.sign(probe.scores(~test, test))
-                credits[layer, test] = sides[:, 0] - sides[:, 1]
+        with one_task_a_core() as pool:
+            later = list(pool.map(self._layer_credits, range(1, len(self._states))))
+        return np.stack([np.zeros(self.signs.shape, np.int8), *later])
+
+    def _layer_credits(self, layer: int) -> np.ndarray:
+        probe, credits = self.layer(layer), np.zeros(self.signs.shape, np.int8)
+        for fold in np.unique(self._folds):
+            test = self._folds == fold
+            sides = np.sign(probe.scores(~test, test))
+            credits[test] = sides[:, 0] - sides[:, 1]
         return credits
 
     def accuracy(self, rows: np.ndarray) -> np.ndarray:
