@@ -52,6 +52,8 @@ def test_command(sites, show, tmp_path, pytestconfig):
         f"--model={pytestconfig.option.speed_model}",
     ]
     best = {stage: {} for stage in STAGES}
+    # Untimed, so that neither side pays for the download, the font cache or a cold disk.
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     for turn in range(pytestconfig.option.rounds):
         for name, site in sites.items():
             (folder := tmp_path / f"{name}-{turn}").mkdir()
