@@ -181,7 +181,9 @@ def test_the_readers_choices_survive(page, journey):
 @pytest.mark.parametrize(
     ("media", "width"), [("screen", 390), ("screen", 710), ("screen", 1110), ("print", A4_WIDTH)]
 )
-def test_nothing_is_cut_off_or_too_small_to_read(page, media, width):
+@pytest.mark.parametrize("font", ["Liberation Sans", "DejaVu Sans"])  # a narrow system font, and a wide one
+def test_nothing_is_cut_off_or_too_small_to_read(page, media, width, font):
+    page.add_style_tag(content=f"body {{ font-family: '{font}', sans-serif; }}")
     page.select_option("#claim", "rotation")
     page.locator("tr.query").first.click()
     page.locator("details").evaluate_all("folds => folds.forEach(each => each.open = true)")
