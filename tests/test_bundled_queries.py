@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from forcedprobe import load_queries
-from forcedprobe.queries.query import hash_queries
+from forcedprobe.data.query import hash_queries
 
 QUERIES = Path(__file__).resolve().parents[1] / "queries"
 DOMAINS = ("transport", "medical", "financial")

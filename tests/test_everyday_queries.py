@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from forcedprobe import load_queries
-from forcedprobe.queries.audit import audit_queries
+from forcedprobe.data.audit import audit_queries
 
 CARD = Path(__file__).resolve().parents[1] / "queries" / "everyday" / "README.md"
 RELATIONS = {

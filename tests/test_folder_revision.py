@@ -8,8 +8,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from forcedprobe import model_lookup
-from forcedprobe.model_lookup import folder_revision
+from forcedprobe.model import lookup as model_lookup
+from forcedprobe.model.lookup import folder_revision
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from hub_errors import hub_error
 
 from forcedprobe import ForcedProbeError
-from forcedprobe.aliases import ALIASES, expand
-from forcedprobe.model_lookup import find_model, recorded_model, same_model
+from forcedprobe.model.aliases import ALIASES, expand
+from forcedprobe.model.lookup import find_model, recorded_model, same_model
 
 
 @pytest.fixture
@@ -184,7 +184,7 @@ def test_a_recorded_model_is_found_again_from_any_folder_and_by_a_later_process(
     monkeypatch.chdir(tmp_path / "work")
     record = vars(find_model("models/final"))
     monkeypatch.chdir(tmp_path / "cache")
-    monkeypatch.setattr("forcedprobe.paths._hidden_starts", {})
+    monkeypatch.setattr("forcedprobe.text.paths._hidden_starts", {})
     again = find_model(recorded_model(record))
     assert again.folder == folder
     assert same_model(record, vars(again))

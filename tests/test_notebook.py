@@ -1,6 +1,6 @@
 import pandas as pd
 
-from forcedprobe.notebook import notebook_html
+from forcedprobe.text.notebook import notebook_html
 
 
 def test_text_stays_text_wherever_it_stands():

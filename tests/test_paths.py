@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from forcedprobe import load
-from forcedprobe.paths import local_path, shareable, without_paths
+from forcedprobe.text.paths import local_path, shareable, without_paths
 
 
 @pytest.fixture(autouse=True)

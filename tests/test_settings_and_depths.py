@@ -3,8 +3,8 @@ import argparse
 import pytest
 
 from forcedprobe import ForcedProbeError
-from forcedprobe.depth import layer_at, layers_between
 from forcedprobe.settings import Settings, add_measuring_options, column_names, size_in_bytes
+from forcedprobe.stats.depth import layer_at, layers_between
 
 
 def parsed(*options):

@@ -9,7 +9,7 @@ import pytest
 
 from forcedprobe import cli
 from forcedprobe.cli import transfer
-from forcedprobe.terminal import parameter_count
+from forcedprobe.text.terminal import parameter_count
 
 
 @pytest.fixture
@@ -46,7 +46,8 @@ def test_ctrl_c_is_one_line(run_command, capsys):
 
 @pytest.mark.slow
 def test_a_failing_pytest_keeps_its_status_behind_a_closed_pipe(tmp_path):
-    (tmp_path / "conftest.py").write_text("from forcedprobe.terminal import guard_streams\nguard_streams()")
+    conftest = "from forcedprobe.text.terminal import guard_streams\nguard_streams()"
+    (tmp_path / "conftest.py").write_text(conftest)
     (tmp_path / "test_it.py").write_text("def test_fails(): assert 0\ndef test_last(): open('done', 'w')")
     reader, writer = os.pipe()
     os.close(reader)

@@ -11,7 +11,7 @@ from table import rows
 
 import forcedprobe
 from forcedprobe.cli import main as command
-from forcedprobe.queries.categories import SCORECARD_ONLY
+from forcedprobe.data.categories import SCORECARD_ONLY
 from forcedprobe.report.figures import plot_beside_the_paper, plot_scores
 from forcedprobe.report.report import write_report
 

@@ -11,21 +11,21 @@ from .version import __version__ as __version__
 if TYPE_CHECKING:
     from .attribution.results import Attribution
     from .attribution.search import locate
-    from .baselines.comparison import compare
     from .claims.definitions import claim, control
     from .claims.engine import judge
+    from .claims.probe_transfer import probe_transfer
+    from .data.query import Query
+    from .data.readers import load_queries
     from .detection.detection import detect_errors
     from .detection.detector import Detector
     from .errors import ForcedProbeError
+    from .measuring.pipeline import measure, score
     from .measuring.texts import read_states
     from .model.edits import Edit
-    from .pipeline import measure, score
-    from .queries.query import Query
-    from .queries.readers import load_queries
+    from .regression.comparison import compare
     from .storage.probe import Probe
     from .storage.run import Run, load
     from .trainer import ScorecardCallback
-    from .transfer import probe_transfer
 
 __all__ = [
     "Attribution",
@@ -57,21 +57,21 @@ _HOMES = {
     "Edit": ".model.edits",
     "ForcedProbeError": ".errors",
     "Probe": ".storage.probe",
-    "Query": ".queries.query",
+    "Query": ".data.query",
     "Run": ".storage.run",
     "ScorecardCallback": ".trainer",
     "claim": ".claims.definitions",
-    "compare": ".baselines.comparison",
+    "compare": ".regression.comparison",
     "control": ".claims.definitions",
     "detect_errors": ".detection.detection",
     "judge": ".claims.engine",
     "load": ".storage.run",
-    "load_queries": ".queries.readers",
+    "load_queries": ".data.readers",
     "locate": ".attribution.search",
-    "measure": ".pipeline",
-    "probe_transfer": ".transfer",
+    "measure": ".measuring.pipeline",
+    "probe_transfer": ".claims.probe_transfer",
     "read_states": ".measuring.texts",
-    "score": ".pipeline",
+    "score": ".measuring.pipeline",
 }
 
 

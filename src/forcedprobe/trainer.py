@@ -15,18 +15,18 @@ import pandas as pd
 import torch
 from transformers.trainer_callback import CallbackHandler, TrainerCallback
 
+from .data.bundled import EVERYDAY
+from .data.categories import HABIT, NEUTRAL
+from .data.query import Query, hash_queries
+from .data.readers import load_queries
 from .errors import ForcedProbeError, first_line
+from .measuring.pipeline import measure_with
 from .model.checkpoint import original_tokenizer
 from .model.in_memory import require_whole, unwrapped
-from .notebook import notebook_html
-from .pipeline import measure_with
-from .queries.bundled import EVERYDAY
-from .queries.categories import HABIT, NEUTRAL
-from .queries.query import Query, hash_queries
-from .queries.readers import load_queries
 from .report.training import History
 from .scorecard.card import Scorecard
 from .settings import Settings
+from .text.notebook import notebook_html
 
 SCORES = ("knows", "notices", "truth")
 _NAME = "forcedprobe"  # starts each logged name, and is our key in the Trainer's saved state

@@ -119,7 +119,7 @@ def test_a_prompt_beyond_the_context_is_named_before_any_weight_is_read(family, 
 
 
 def test_the_weights_are_freed_even_while_an_error_is_held(folder, monkeypatch):
-    from forcedprobe import pipeline
+    from forcedprobe.measuring import pipeline
 
     weights = []
 

@@ -11,7 +11,7 @@ from families import QUERIES, measured
 from huggingface_hub import constants, errors
 
 from forcedprobe import ForcedProbeError
-from forcedprobe.model_lookup import Location
+from forcedprobe.model.lookup import Location
 
 ON_THE_HUB = Location("lab/model", "lab/model", "0" * 40, "0" * 40)
 

@@ -20,7 +20,7 @@ def check(monkeypatch, capsys):
     """The check of one family on a few queries. Gives its status and its output."""
     from simulated_gpu import simulated_gpus
 
-    from forcedprobe import gpu_check
+    from forcedprobe.cli import gpu_comparison as gpu_check
 
     monkeypatch.setattr(gpu_check, "TINY", ["tiny-qwen2"])
     monkeypatch.setattr(
@@ -67,7 +67,7 @@ def test_offline_the_suite_meets_the_cpus_baseline_without_datasets_or_pydantic(
     folder = saved(family_model("mistral", num_hidden_layers=6), tmp_path / "mistral")
     program = (
         "import sys; sys.modules.update(datasets=None, pydantic=None)\n"
-        "import pytest, forcedprobe.gpu_check; sys.exit(pytest.main(sys.argv[1:]))"
+        "import pytest, forcedprobe.cli.gpu_comparison; sys.exit(pytest.main(sys.argv[1:]))"
     )
     command = [sys.executable, "-c", program, "benchmark", "-m", "gpu", f"--model={folder}"]
     command += [f"--baselines={tmp_path}", "--queries=queries/medical.jsonl"]

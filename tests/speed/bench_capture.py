@@ -7,12 +7,12 @@ import pytest
 import three_passes
 import torch
 
+from forcedprobe.data.tokens import encode_all
 from forcedprobe.measuring.measurements import Measurer
 from forcedprobe.model.arithmetic import fast_products
 from forcedprobe.model.checkpoint import open_checkpoint
 from forcedprobe.model.edits import Editor
 from forcedprobe.model.model import Model
-from forcedprobe.queries.tokens import encode_all
 from forcedprobe.settings import Settings
 
 SETTINGS = Settings(device="cpu")

@@ -9,9 +9,9 @@ import torch
 import transformers
 from watched_run import stored_bytes, watch
 
+from forcedprobe.model.lookup import find_file, find_model
 from forcedprobe.model.pretrained import build_skeleton
 from forcedprobe.model.random_weights import write_untrained
-from forcedprobe.model_lookup import find_file, find_model
 from forcedprobe.settings import Settings
 
 MOST_BYTES = 6 * 10**9

@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import forcedprobe
-from forcedprobe.depth import layer_at
 from forcedprobe.measuring import probes
+from forcedprobe.stats.depth import layer_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 WIDTH = 4096

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pytest
 
 import forcedprobe
-from forcedprobe.model_lookup import find_model
+from forcedprobe.model.lookup import find_model
 
 FIGURES = pytest.StashKey[dict]()
 CLOCKS = ("cpu", "wall")

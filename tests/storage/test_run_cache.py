@@ -8,10 +8,11 @@ from unittest.mock import Mock
 import pytest
 from canned_runs import canned_run, stand_in
 
-from forcedprobe import ForcedProbeError, Query, provenance
-from forcedprobe import reuse as cache
+from forcedprobe import ForcedProbeError, Query
 from forcedprobe.cli import main
-from forcedprobe.model_lookup import find_model
+from forcedprobe.measuring import reuse as cache
+from forcedprobe.model import provenance
+from forcedprobe.model.lookup import find_model
 from forcedprobe.settings import Settings
 from forcedprobe.storage.naming import file_stem
 
@@ -137,8 +138,8 @@ def test_an_unwritable_folder_is_refused_before_any_work(measure, tmp_path, caps
 
 def test_a_hub_model_is_measured_again_when_its_branch_moves(ensure, monkeypatch):
     commit = Mock(return_value="1111")
-    monkeypatch.setattr("forcedprobe.model_lookup._hub_commit", commit)
-    monkeypatch.setattr("forcedprobe.model_lookup._has_adapter_config", lambda _: False)
+    monkeypatch.setattr("forcedprobe.model.lookup._hub_commit", commit)
+    monkeypatch.setattr("forcedprobe.model.lookup._has_adapter_config", lambda _: False)
     folder, _ = ensure("org/model@step1")
     assert ensure("org/model@step1") == (folder, True)
     commit.return_value = "2222"

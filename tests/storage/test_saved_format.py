@@ -89,7 +89,7 @@ def test_loading_unpickles_nothing_and_imports_no_torch(format_1):
     script = """if True:
         import sys
         from forcedprobe import load
-        import forcedprobe.reuse
+        import forcedprobe.measuring.reuse
         unpickled = []
         sys.addaudithook(lambda event, found: event == "pickle.find_class" and unpickled.append(found))
         print(len(list(load(sys.argv[1]).states)), unpickled, {"torch", "transformers"} & set(sys.modules))

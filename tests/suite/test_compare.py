@@ -10,7 +10,7 @@ import pytest
 from planted import AS_IN_THE_PAPER, Effects, changed, knowing, planted_run
 
 import forcedprobe
-from forcedprobe.baselines.changes import VerdictPair
+from forcedprobe.regression.changes import VerdictPair
 from forcedprobe.scorecard.score import CHANCE, DEFINITION, Score
 from forcedprobe.storage.baselines import Condition, Recorded
 

@@ -13,7 +13,7 @@ from planted import Effects, knowing, planted_run
 from scipy import stats
 
 import forcedprobe
-from forcedprobe.baselines.knowledge import KnowledgeChange
+from forcedprobe.regression.knowledge import KnowledgeChange
 
 CANNOT_CHECK = pytest.ExitCode.USAGE_ERROR
 RELEASED = Path(__file__).parents[1] / "released"

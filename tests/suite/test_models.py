@@ -64,7 +64,7 @@ def test_only_named_models_carry_the_gpu_mark(suite):
 
 
 def test_a_model_that_fails_is_one_attempt_and_one_error(suite, few, monkeypatch, verdicts):
-    from forcedprobe import reuse as cache
+    from forcedprobe.measuring import reuse as cache
 
     attempts, find_model = [], cache.find_model
     monkeypatch.setattr(cache, "find_model", lambda name: attempts.append(name) or find_model(name))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from forcedprobe.aliases import TINY
+from forcedprobe.model.aliases import TINY
 
 
 def test_every_verdict_and_curve_is_as_recorded_and_the_report_is_written(suite, verdicts, pytester):

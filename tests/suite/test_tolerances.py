@@ -5,9 +5,9 @@ import copy
 import pytest
 from planted import planted_run
 
-from forcedprobe.baselines.drift import drifts
-from forcedprobe.baselines.recording import baseline_of
 from forcedprobe.claims.subjects import Subject
+from forcedprobe.regression.drift import drifts
+from forcedprobe.regression.recording import baseline_of
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
-from forcedprobe import load, provenance
-from forcedprobe.model_lookup import find_model
-from forcedprobe.queries.query import hash_queries
+from forcedprobe import load
+from forcedprobe.data.query import hash_queries
+from forcedprobe.model import provenance
+from forcedprobe.model.lookup import find_model
 
 
 @cache
@@ -34,7 +35,7 @@ def canned_run(model, queries, settings, **_):
 def stand_in(monkeypatch, measure):
     """Has `measure` called in place of the pipeline, on a machine with no GPU."""
     modules = {
-        "pipeline": {"measure_with": measure},
+        "measuring.pipeline": {"measure_with": measure},
         "model.placement": {"choose_device": lambda _: "cpu"},
     }
     for name, members in modules.items():

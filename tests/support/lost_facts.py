@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from forcedprobe.baselines.knowledge import KnowledgeChange, decide_on_knowledge
-from forcedprobe.gating import CannotCheck
+from forcedprobe.regression.knowledge import KnowledgeChange, decide_on_knowledge
+from forcedprobe.regression.rule import CannotCheck
 from forcedprobe.storage.baselines import Answers
 
 KNOWN = 0.8

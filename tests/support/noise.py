@@ -7,9 +7,9 @@ import sys
 import tempfile
 
 import forcedprobe
-from forcedprobe.baselines.drift import drifts
-from forcedprobe.baselines.recording import baseline_of
 from forcedprobe.claims.subjects import Subject
+from forcedprobe.regression.drift import drifts
+from forcedprobe.regression.recording import baseline_of
 
 OLD_PROCESSOR = {
     "ATEN_CPU_CAPABILITY": "default",

@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 import forcedprobe
 from forcedprobe import ForcedProbeError, Query
+from forcedprobe.claims.probe_transfer import ridge_test
 from forcedprobe.cli import main
 from forcedprobe.measuring import probes
-from forcedprobe.transfer import ridge_test
 
 N, HALF = 40, 1
 
@@ -142,5 +142,5 @@ def test_the_command_prints_and_saves_the_figures(runs, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_transfer_needs_no_torch():
-    code = "import sys, forcedprobe.transfer; sys.exit('torch' in sys.modules)"
+    code = "import sys, forcedprobe.claims.probe_transfer; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

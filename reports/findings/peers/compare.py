@@ -23,9 +23,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 import forcedprobe
-from forcedprobe.detection.marking import RIGHT, mark
+from forcedprobe.data.marking.rules import RIGHT, mark
+from forcedprobe.data.questions import Question
 from forcedprobe.detection.prompting import Template
-from forcedprobe.detection.questions import Question
 from forcedprobe.stats.auroc import auroc
 from forcedprobe.stats.resampling import Groups
 

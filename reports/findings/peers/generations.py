@@ -11,8 +11,8 @@ import torch
 from token_tree import Ids, TokenTree
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from forcedprobe.data.tokens import tokenize
 from forcedprobe.detection.prompting import Template
-from forcedprobe.queries.tokens import tokenize
 
 SAMPLES = 10  # at temperature 1, from the whole vocabulary
 _ALTERNATIVES = 10  # for each greedy token, as LM-Polygraph keeps

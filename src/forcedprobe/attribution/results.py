@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ForcedProbeError
-from ..notebook import notebook_html
 from ..storage.formats import read_versioned, reading
+from ..text.notebook import notebook_html
 from . import summary
 from .summary import Figure
 
@@ -112,7 +112,7 @@ class Attribution:
         self, name: str = "map", signal: str | None = None, ax: Any = None
     ) -> "matplotlib.figure.Figure":
         """The "map" of each part's estimate, or the share against the number of heads in the "patches"."""
-        from .page import CHARTS
+        from ..report.attribution import CHARTS
 
         if name not in CHARTS:
             raise ForcedProbeError(f"The plots are 'map' and 'patches', not {name!r}.")
@@ -120,7 +120,7 @@ class Attribution:
 
     def save(self, folder: str | Path) -> Path:
         """Write parts.json and the report, and give the path of its page."""
-        from .page import write
+        from ..report.attribution import write
 
         record = self.info | {"signals": [signal.as_json() for signal in self.signals]}
         return write(self, Path(folder).expanduser(), {FILE: json.dumps(record, allow_nan=False).encode()})

@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import provenance
+from ..data.bundled import EVERYDAY
+from ..data.categories import NEGATED
+from ..data.query import Query, hash_queries
+from ..data.readers import load_queries
 from ..errors import ForcedProbeError
+from ..model import provenance
 from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model
 from ..model.placement import choose_device
-from ..queries.bundled import EVERYDAY
-from ..queries.categories import NEGATED
-from ..queries.query import Query, hash_queries
-from ..queries.readers import load_queries
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, widest
 from ..storage.naming import method_words
-from ..terminal import progress
+from ..text.terminal import progress
 from .patching import Part, Patcher, parts_of
 from .results import FORMAT_VERSION, MLP_COLUMNS, PAIRS, PATCH_COLUMNS, TARGETS, Attribution, Signal
 from .signals import FEWEST_GROUPS, Commitment, Contrast, Pairs, Readout, TruthDirection, split_pairs

@@ -11,12 +11,12 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit
 
+from ..data.categories import NEGATED, NOT_FACTS
+from ..data.query import Query
+from ..data.tokens import Encoding, Ids, LeftOut, encode
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint
 from ..model.model import Model
-from ..queries.categories import NEGATED, NOT_FACTS
-from ..queries.query import Query
-from ..queries.tokens import Encoding, Ids, LeftOut, encode
 from ..scorecard.statements import closings, in_turn, twins
 
 _ROUNDING = 10 * np.finfo(np.float32).eps  # a contrast this much shorter than the state has no direction

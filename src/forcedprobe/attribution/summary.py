@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from ..claims.wording import aligned, counted, wrapped
-from ..terminal import printable
+from ..text.terminal import printable
+from ..text.wording import aligned, counted, wrapped
 
 if TYPE_CHECKING:
     from .results import Attribution, Signal

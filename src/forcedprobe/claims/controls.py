@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from ..queries.categories import NEUTRAL
+from ..data.categories import NEUTRAL
 from ..stats.curves import Curve, judged_layers
 from ..stats.estimates import Estimate, estimate
 from ..stats.resampling import Groups, column_means, percentile_interval, ratio, size_of

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..data.categories import ALL, NEUTRAL, PAPERS
 from ..errors import ForcedProbeError
-from ..queries.categories import ALL, NEUTRAL, PAPERS
 from ..stats.estimates import Estimate
 from .evidence import Evidence, Ranking
 from .sample import Sample

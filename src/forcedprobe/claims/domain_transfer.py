@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from ..depth import layer_at
 from ..stats.auroc import paired_auroc, summed_paired_aurocs
+from ..stats.depth import layer_at
 from ..stats.estimates import Estimate, estimate, p_from_error
 from ..stats.resampling import (
     CROSS_VALIDATED,

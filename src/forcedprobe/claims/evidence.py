@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ..data.categories import NEUTRAL
 from ..errors import ForcedProbeError
-from ..queries.categories import NEUTRAL
 from ..stats.estimates import Estimate
 from ..stats.significance import correlations
 from .sample import Sample

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..aliases import TINY
-from ..depth import layers_between
+from ..data.categories import ALL, NEUTRAL, SCORECARD_ONLY, in_order
+from ..data.query import Query
+from ..data.twins import twin_pairs
 from ..measuring.probes import why_no_probes
-from ..queries.categories import ALL, NEUTRAL, SCORECARD_ONLY, in_order
-from ..queries.query import Query
-from ..queries.twins import twin_pairs
+from ..model.aliases import TINY
 from ..stats.curves import Curve, judged_layers
+from ..stats.depth import layers_between
 from ..stats.estimates import NEAR
 from ..stats.resampling import CROSS_VALIDATED, Groups, column_means, size_of, widened
 from ..stats.ridge import RidgeProbes

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ForcedProbeError, some_of
-from ..paths import shareable
 from ..scorecard.card import Scorecard
 from ..stats.undecided import Undecided
 from ..storage.folders import find_runs
 from ..storage.naming import method_of
 from ..storage.run import Run, load
+from ..text.paths import shareable
 from .sample import Sample
 
 RunSource = Run | str | PathLike[str]

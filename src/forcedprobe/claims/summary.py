@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import pandas as pd
 
-from ..notebook import notebook_html
-from ..queries.categories import ALL
+from ..data.categories import ALL
 from ..stats.undecided import Undecided
-from ..terminal import parameter_count
+from ..text.notebook import notebook_html
+from ..text.terminal import parameter_count
+from ..text.wording import counted, listed, wrapped
 from .subjects import Subject
 from .verdicts import ModelVerdicts, Verdict
-from .wording import brief, counted, key_to, listed, part_in_words, why_unmet, words_for, wrapped
+from .wording import brief, key_to, part_in_words, why_unmet, words_for
 
 _MOST_NOTES = 2
 _MOST_WITH_FIGURES = 4  # more claims than this are listed without their figures, to fit a screen

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..paths import shareable
 from ..stats.undecided import Undecided
+from ..text.paths import shareable
 from .definitions import Claim
 from .evidence import HEADLINE, Evidence
 from .sample import Sample

@@ -1,12 +1,8 @@
 """Figures and conditions as text."""
 
 import math
-import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from ..stats.estimates import Estimate
-from ..terminal import printable
 
 SYMBOLS = {
     "tau": "τ",
@@ -108,30 +104,3 @@ def key_to(text: str) -> str:
 
 def _p_in_words(p: float) -> str:
     return "p < 1e-300" if p < 1e-300 else f"p = {p:.2g}"
-
-
-def shown_path(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def wrapped(paragraphs: Iterable[str], width: int, indent: str = "  ") -> Iterator[str]:
-    for paragraph in paragraphs:
-        own = " " * (len(paragraph) - len(paragraph.lstrip(" ")))
-        text = printable(paragraph.replace("\n", "\\n"))
-        yield from textwrap.wrap(
-            text, width, subsequent_indent=own + indent, break_on_hyphens=False, break_long_words=False
-        ) or [""]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    rows = [[cell.replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

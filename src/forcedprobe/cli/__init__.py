@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import ForcedProbeError
-from ..terminal import guard_streams, printable
+from ..text.terminal import guard_streams, printable
 from ..version import __version__
 
 COMMANDS = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import ForcedProbeError
 from ..settings import add_measuring_options
-from ..terminal import printable
+from ..text.terminal import printable
 
 _SHARED = ("--device", "--max-memory", "--batch-tokens", "--trust-remote-code")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import ForcedProbeError
-from ..gating import Rule, add_gate_options
+from ..regression.rule import Rule, add_gate_options
 from ..settings import Settings, add_measuring_options
 
 _RUNS = Path("runs")
@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..baselines.comparison import compare, names_a_model, rule_for
-    from ..queries.readers import queries_from
+    from ..data.readers import queries_from
+    from ..measuring.reuse import ensure_run
+    from ..regression.comparison import compare, names_a_model, rule_for
     from ..report.tables import as_csv
-    from ..reuse import ensure_run
     from ..storage import atomic
 
     sources, settings = [arguments.old, arguments.new], Settings.from_options(arguments)

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import ForcedProbeError
 from ..settings import MODEL_HELP, Settings, add_measuring_options, column_names
 from ..storage.atomic import require_writable
-from ..terminal import printable
+from ..text.terminal import printable
 
 _NOT_SHARED = ("--queries", "--chat", "--suffix", "--single-token", "--paper-literal", "--scorecard")
 
@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from ..data.questions import read_questions
     from ..detection.detection import detect_with
     from ..detection.detector import FILE
     from ..detection.prompting import Template
-    from ..detection.questions import read_questions
     from ..report.publishing import DETECTION, PAGE, require_free
 
     if len(arguments.model) > 1:

@@ -34,8 +34,8 @@ def main(arguments: argparse.Namespace) -> int:
             "If this machine has one, install a build of torch for it."
         )
 
-    from ..gpu_check import CPU_QUERIES, TOLERANCE, gpus_in_use, trials
-    from ..provenance import versions
+    from ..model.provenance import versions
+    from .gpu_comparison import CPU_QUERIES, TOLERANCE, gpus_in_use, trials
 
     names = ", ".join(map(torch.cuda.get_device_name, gpus_in_use(device))) or device
     print(f"{names}, with torch {torch.__version__} and transformers {versions()['transformers']}\n")

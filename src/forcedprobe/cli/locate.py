@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..data.bundled import EVERYDAY
 from ..errors import ForcedProbeError
-from ..queries.bundled import EVERYDAY
 from ..settings import MODEL_HELP, Settings, add_measuring_options
-from ..terminal import printable
+from ..text.terminal import printable
 
 _PARTS = Path("parts")
 
@@ -35,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from ..attribution.results import FILE, PAIRS
     from ..attribution.search import Search, locate_with
-    from ..model_lookup import find_model
-    from ..queries.query import hash_queries
-    from ..queries.readers import queries_from
+    from ..data.query import hash_queries
+    from ..data.readers import queries_from
+    from ..model.lookup import find_model
     from ..report.publishing import PAGE, require_free
     from ..storage.atomic import require_writable
     from ..storage.naming import file_stem

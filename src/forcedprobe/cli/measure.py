@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from ..settings import MODEL_HELP, Settings, add_measuring_options
-from ..terminal import printable
+from ..text.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from ..data.readers import queries_from
     from ..errors import ForcedProbeError
-    from ..queries.readers import queries_from
     from ..storage.folders import require_replaceable
 
     if len(arguments.model) > 1:
@@ -25,7 +25,7 @@ def main(arguments: argparse.Namespace) -> int:
     settings, folder = Settings.from_options(arguments), arguments.out.expanduser()
     queries = queries_from(arguments)
     require_replaceable(folder)  # before the work, not after it
-    from ..pipeline import measure_with
+    from ..measuring.pipeline import measure_with
 
     run = measure_with(arguments.model[0], queries, settings)
     run.save(folder)

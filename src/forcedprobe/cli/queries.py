@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from ..errors import some_of
 from ..settings import MODEL_HELP, Settings, add_column_option, add_text_options, column_names
-from ..terminal import printable
+from ..text.terminal import printable
 
 if TYPE_CHECKING:
-    from ..queries.audit import AuditFinding
-    from ..queries.readers import QueryReading
+    from ..data.audit import AuditFinding
+    from ..data.readers import QueryReading
 
 CASES_SHOWN = 10
 QUERIES_SHOWN = 3
@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..queries.audit import AuditFinding, audit_queries, audit_tokens
-    from ..queries.readers import read_source
+    from ..data.audit import AuditFinding, audit_queries, audit_tokens
+    from ..data.readers import read_source
 
     reading = read_source(arguments.file, columns=column_names(arguments), twin=arguments.twin)
     findings = [AuditFinding(title, cases) for title, cases in reading.table.notes.items()]
@@ -91,9 +91,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _summary(reading: "QueryReading") -> Iterator[str]:
-    from ..queries.query import counted
-    from ..queries.table import LEFT_OUT
-    from ..queries.twins import twin_pairs
+    from ..data.query import counted
+    from ..data.table import LEFT_OUT
+    from ..data.twins import twin_pairs
 
     queries, table = reading.queries, reading.table
     yield f"{table.name}: {counted(queries)}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import ForcedProbeError
 from ..report.publishing import DETECTION, PARTS, require_free
 from ..storage.atomic import require_writable
-from ..terminal import printable
+from ..text.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +41,8 @@ def _rewrite_page(folder: Path, out: Path) -> Path:
         from ..detection.results import rewrite_page
 
         return rewrite_page(folder, out)
-    from ..attribution.page import write
     from ..attribution.results import Attribution
+    from ..report.attribution import write
 
     return write(Attribution.load(folder), out, {})
 

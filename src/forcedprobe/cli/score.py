@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import ForcedProbeError
 from ..settings import MODEL_HELP, Settings, add_measuring_options
-from ..terminal import printable
+from ..text.terminal import printable
 
 _RUNS = Path("runs")
 
@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..model_lookup import find_model
-    from ..queries.readers import queries_from
-    from ..reuse import ensure_folder, run_folder
+    from ..data.readers import queries_from
+    from ..measuring.reuse import ensure_folder, run_folder
+    from ..model.lookup import find_model
     from ..scorecard.card import Scorecard
     from ..storage.folders import require_replaceable
     from ..storage.run import load

@@ -8,16 +8,16 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..aliases import expand
+from ..data.query import Query
 from ..errors import ForcedProbeError
-from ..paths import without_paths
-from ..queries.query import Query
+from ..model.aliases import expand
 from ..report.publishing import require_free
 from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..storage.atomic import require_writable
 from ..sweep.jobs import Job, Outcome, measure_here, plan
 from ..sweep.model_list import read_models
-from ..terminal import printable
+from ..text.paths import without_paths
+from ..text.terminal import printable
 from .report import report_on
 
 
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..queries.readers import queries_from
+    from ..data.readers import queries_from
 
     _check_ray_options(arguments)
     models = expand(

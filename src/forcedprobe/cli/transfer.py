@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..terminal import printable
+from ..text.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..transfer import free_file, probe_transfer
+    from ..claims.probe_transfer import free_file, probe_transfer
 
     if arguments.out:  # before the work, not after it
         free_file(arguments.out)

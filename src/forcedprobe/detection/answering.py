@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tokens import Ids
 from ..errors import ForcedProbeError, some_of
 from ..model.checkpoint import Checkpoint
 from ..model.generation import Continuation, Prompt
 from ..model.model import Model
-from ..queries.tokens import Ids
 from .features import Features
 from .prompting import Template
 

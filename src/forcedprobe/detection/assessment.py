@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..depth import layer_at
 from ..stats.auroc import auroc
+from ..stats.depth import layer_at
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from .features import FIGURES, Features
 from .fitting import FOLDS, Fit, Weights, calibrated, folds_of, probe_scores, shortage

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.marking.rules import RIGHT, WRONG, mark
+from ..data.questions import Question, QuestionReading, read_questions
 from ..model.checkpoint import Checkpoint, open_checkpoint
 from ..model.model import Model
-from ..paths import without_paths
-from ..provenance import versions
+from ..model.provenance import versions
 from ..settings import Settings
-from ..terminal import progress
+from ..text.paths import without_paths
+from ..text.terminal import progress
 from .answering import Answerer, Answers
 from .assessment import DOMAIN_COLUMNS, SCORE_COLUMNS, Marked, assess, calibration_error
 from .detector import Detector, Fitted, Signature
 from .fitting import shortage
-from .marking import RIGHT, WRONG, mark
 from .prompting import Template
-from .questions import Question, QuestionReading, read_questions
 from .results import FORMAT_VERSION, Detection
 from .threshold import percent, require_share
 from .unfinished import Unfinished

@@ -17,12 +17,12 @@ from scipy.special import expit
 from ..errors import ForcedProbeError
 from ..model.checkpoint import open_checkpoint
 from ..model.generation import Prompt
+from ..model.lookup import recorded_model
 from ..model.model import Model
-from ..model_lookup import recorded_model
 from ..settings import Settings
 from ..storage import atomic
 from ..storage.formats import checksum, reading, require_version
-from ..terminal import progress
+from ..text.terminal import progress
 from .answering import Answerer
 from .fitting import Weights
 from .prompting import Template

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ..depth import layer_at
 from ..model.generation import Continuation
+from ..stats.depth import layer_at
 
 # The figures of an answer's tokens, and the way in which each may move its chance of being right. Fixing
 # the way keeps an answer that is stranger than any in the fit from looking right.

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..data.chat import chat_lead
+from ..data.tokens import Ids, tokenize
 from ..errors import ForcedProbeError
-from ..queries.chat import chat_lead
-from ..queries.tokens import Ids, tokenize
 
 SLOT = "{question}"
 # Examples make base and chat models alike answer in a few words. After a bare "A:", many leave a blank.

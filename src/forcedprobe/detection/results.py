@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..claims.wording import aligned
+from ..data.marking.rules import RIGHT
 from ..errors import ForcedProbeError
-from ..notebook import notebook_html
 from ..report.publishing import DETECTION
 from ..storage.formats import read_versioned, reading
-from ..terminal import printable
+from ..text.notebook import notebook_html
+from ..text.terminal import printable
+from ..text.wording import aligned
 from .assessment import BASELINE, DETECTOR
 from .detector import FILE, Detector
-from .marking import RIGHT
 from .threshold import CONFIDENCE, percent
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Detection:
 
     def plot(self, kind: str = "errors", *, ax: Any = None) -> "Figure":
         """The "errors" against the share of answers kept, the "calibration", or the "chances" given."""
-        from .page import CHARTS
+        from ..report.detection import CHARTS
 
         if kind not in CHARTS:
             raise ForcedProbeError(f"There is no plot of {kind!r}. Choose from {', '.join(CHARTS)}.")
@@ -96,7 +96,7 @@ class Detection:
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write detection.json, the detector and index.html into `folder`: all of them, or none."""
-        from .page import write
+        from ..report.detection import write
 
         out = Path(folder).expanduser()
         record = self.info | {name: _records(getattr(self, name)) for name in _TABLES}
@@ -124,7 +124,7 @@ class Detection:
 
 def rewrite_page(folder: Path, out: Path) -> Path:
     """Make the report of a saved result again, with no model."""
-    from .page import write
+    from ..report.detection import write
 
     file = folder / DETECTION
     info = read_versioned(file, FORMAT_VERSION, ["scores", "answers"])

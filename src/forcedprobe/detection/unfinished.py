@@ -11,8 +11,8 @@ from typing import Any
 import safetensors.numpy
 
 from ..errors import ForcedProbeError
-from ..paths import cache_folder
 from ..storage import atomic
+from ..text.paths import cache_folder
 from .answering import Answers
 from .features import Features
 

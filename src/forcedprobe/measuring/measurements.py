@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.tokens import Encoding
 from ..model.edits import Editor
 from ..model.model import Model
 from ..model.selfcheck import not_finite
 from ..model.sites import Request, Site, Values
-from ..queries.tokens import Encoding
 from . import metrics
 
 Measured = dict[str, np.ndarray]  # a column's name, and its values (queries, L + 1)

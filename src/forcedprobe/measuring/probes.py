@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from ..depth import layer_at
+from ..data.categories import NOT_FACTS, SCORECARD_ONLY
+from ..data.query import Query
 from ..errors import ForcedProbeError
-from ..queries.categories import NOT_FACTS, SCORECARD_ONLY
-from ..queries.query import Query
 from ..stats.auroc import cross_validated_auroc
+from ..stats.depth import layer_at
 from ..stats.logistic import Examples, fit_and_score, fit_pairs
 from ..stats.threads import each_layer
 from ..stats.undecided import FEWEST_GROUPS

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tokens import Ids, tokenize
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint, open_checkpoint
+from ..model.lookup import IN_MEMORY, recorded_model, same_model
 from ..model.sites import Site
-from ..model_lookup import IN_MEMORY, recorded_model, same_model
-from ..queries.tokens import Ids, tokenize
 from ..settings import Settings
 from ..storage.probe import Probe
 

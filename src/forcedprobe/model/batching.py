@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from ..data.tokens import shared_length
 from ..errors import ForcedProbeError
-from ..queries.tokens import shared_length
 from .placement import free_memory, is_out_of_memory
 from .prefix_tree import Path, Paths, Tree, ends_of
 

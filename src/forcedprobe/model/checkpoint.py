@@ -10,17 +10,17 @@ from typing import Any
 import torch
 import transformers
 
-from ..aliases import TINY
+from ..data.tokens import Encoding, misspelt, spells
 from ..errors import ForcedProbeError, some_of
-from ..model_lookup import Location, find_file, find_model
-from ..paths import without_paths
-from ..queries.tokens import Encoding, misspelt, spells
 from ..settings import Settings
-from ..terminal import printable
+from ..text.paths import without_paths
+from ..text.terminal import printable
 from . import loading
+from .aliases import TINY
 from .architecture import working_device
 from .in_memory import identify, require_whole, unwrapped
 from .loading import vocabulary_with_adapter
+from .lookup import Location, find_file, find_model
 from .model import Model
 from .placement import naming_lack_of_memory
 from .pretrained import auto_class, build_skeleton, explained, hub_options

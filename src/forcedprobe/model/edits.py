@@ -18,9 +18,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.query import Query
+from ..data.tokens import Encoding, Ids
 from ..errors import ForcedProbeError, first_line, some_of
-from ..queries.query import Query
-from ..queries.tokens import Encoding, Ids
 from ..settings import Settings
 from .model import Model
 from .placement import is_out_of_memory

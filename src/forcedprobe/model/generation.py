@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..queries.tokens import Ids, shared_length
+from ..data.tokens import Ids, shared_length
 from .arithmetic import fast_products
 from .batching import Budget
 from .placement import is_out_of_memory

@@ -13,8 +13,8 @@ from accelerate.utils import align_module_device
 from torch import Tensor, nn
 
 from ..errors import ForcedProbeError
-from ..model_lookup import IN_MEMORY, Location
-from ..paths import shareable
+from ..text.paths import shareable
+from .lookup import IN_MEMORY, Location
 
 # Saving or training a model sets these, and they change none of its states.
 _BOOKKEEPING = {"architectures", "dtype", "torch_dtype", "transformers_version", "use_cache"}

@@ -14,11 +14,11 @@ from torch import Tensor
 from transformers.integrations import peft as peft_integration
 from transformers.models.auto import auto_factory
 
-from ..aliases import TINY
 from ..errors import ForcedProbeError, some_of
-from ..model_lookup import Location, find_file
+from .aliases import TINY
 from .architecture import find_blocks, find_head, is_streamed, swapped
 from .in_memory import unwrapped
+from .lookup import Location, find_file
 from .placement import (
     choose_device,
     device_map_of,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ..data.tokens import Ids
 from ..errors import ForcedProbeError, first_line
-from ..queries.tokens import Ids
-from ..terminal import progress
+from ..text.terminal import progress
 from . import selfcheck
 from .architecture import is_streamed
 from .arithmetic import fast_products

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from ..queries.tokens import shared_length
+from ..data.tokens import shared_length
 from . import selfcheck
 from .arithmetic import fast_products
 from .batching import Bundle, distinct_prefixes, into_batches, into_rows, padded_tokens, paths_of

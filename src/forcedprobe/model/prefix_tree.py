@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..queries.tokens import shared_length
+from ..data.tokens import shared_length
 from .sites import Request
 
 Path = tuple[int, ...]  # the node of each token of a sequence

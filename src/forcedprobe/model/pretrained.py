@@ -17,9 +17,9 @@ from torch import Tensor
 from transformers.integrations import hub_kernels
 
 from ..errors import ForcedProbeError, first_line
-from ..model_lookup import WEIGHTS, Location, explain_hub_error, find_file
 from ..settings import Settings
 from .architecture import swapped
+from .lookup import WEIGHTS, Location, explain_hub_error, find_file
 from .placement import is_out_of_memory
 
 

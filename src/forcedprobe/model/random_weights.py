@@ -14,9 +14,9 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ..data.readers import load_queries
 from ..errors import ForcedProbeError
-from ..queries.readers import load_queries
-from ..terminal import progress
+from ..text.terminal import progress
 from .architecture import find_blocks
 
 _CHAT_TEMPLATE = (

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.tokens import Ids, shared_length
 from ..errors import ForcedProbeError, first_line
-from ..queries.tokens import Ids, shared_length
 from .architecture import attention_modules, find_blocks
 from .batching import Bundle
 from .lens import Lens

@@ -18,7 +18,7 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from ..queries.tokens import Ids
+from ..data.tokens import Ids
 
 Values = list[np.ndarray]  # for each site of a request, (tokens, layers, width) in float32
 

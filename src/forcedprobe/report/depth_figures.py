@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..claims.wording import CATEGORY_WORDS
-from ..queries.categories import ALL, PAPERS
+from ..data.categories import ALL, PAPERS
 from ..scorecard.score import CHANCE, Score
 from . import paper
 from .charts import BLUE, GREY, INK, PALETTE, VERMILION, Chart, Panel, colours, set_ticks

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from ..claims.verdicts import UNTRAINED, Verdict
 from ..scorecard.score import CHANCE, Score
 from ..stats.estimates import Estimate
-from ..terminal import parameter_count
+from ..text.terminal import parameter_count
 from . import paper
 from .charts import GREY, INK, RULE, Panel, colours, set_ticks
 from .depth_figures import SCORE_MEASURES, draw_published, model_colours

@@ -24,7 +24,7 @@ from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, Transform, offset_copy
 
-from ..terminal import printable
+from ..text.terminal import printable
 from .charts import LINE, TEXT, Chart, Panel, legend_columns, styled
 from .lettering import set_in_fonts, small_family, spelt, width_of
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
+from ..data.categories import ALL
 from ..errors import ForcedProbeError, some_of
-from ..queries.categories import ALL
 from ..scorecard.card import Scorecard
 from ..scorecard.score import CHANCE
 from ..storage.run import Run

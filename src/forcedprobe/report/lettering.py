@@ -16,7 +16,7 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 from ..storage import atomic
-from ..terminal import printable
+from ..text.terminal import printable
 
 FAMILY = "DejaVu Sans"
 _FILE = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")

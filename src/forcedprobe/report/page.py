@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup
 
-from ..paths import without_paths
-from ..terminal import printable
+from ..text.paths import without_paths
+from ..text.terminal import printable
 from ..version import __version__
 from .publishing import PAGE, publish
 from .tables import Table, number, typeset

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..depth import layer_at
-from ..terminal import parameter_count
+from ..stats.depth import layer_at
+from ..text.terminal import parameter_count
 from .tables import Table, number, p_value, typeset
 from .views import RunView
 

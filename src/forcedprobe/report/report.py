@@ -16,14 +16,14 @@ from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
 from ..claims.summary import sentences
 from ..claims.verdicts import UNTRAINED
-from ..paths import without_paths
-from ..queries.audit import audit_queries
-from ..queries.query import Query
+from ..data.audit import audit_queries
+from ..data.query import Query
 from ..scorecard.card import Scorecard
 from ..scorecard.score import interval_words
 from ..scorecard.summary import KEY
 from ..storage.run import Run
-from ..terminal import parameter_count
+from ..text.paths import without_paths
+from ..text.terminal import parameter_count
 from . import paper, run_tables
 from .page import render
 from .publishing import PAGE, VERDICTS, publish

@@ -17,7 +17,7 @@ from ..claims.wording import with_interval
 from ..scorecard.card import Scorecard
 from ..scorecard.score import Score
 from ..stats.estimates import Estimate
-from ..terminal import printable
+from ..text.terminal import printable
 from .tables import MISSING, latex_prose, listing_of, rounded, typeset
 from .views import RunView, claim_title, outcome, skipping_nulls
 

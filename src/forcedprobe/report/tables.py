@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..claims import wording
-from ..terminal import printable
+from ..text.terminal import printable
 
 MISSING = "—"
 MOST_ROWS_UNFILTERED = 25

@@ -16,7 +16,7 @@ from ..claims.evidence import Evidence
 from ..claims.subjects import Subject
 from ..claims.verdicts import ALL_MODELS, UNTRAINED, CellResult, ModelVerdicts, Verdict
 from ..claims.wording import why_unmet
-from ..queries.categories import ALL, PAPERS
+from ..data.categories import ALL, PAPERS
 from ..scorecard.card import Scorecard
 from ..stats.undecided import Undecided
 from ..storage.run import Run

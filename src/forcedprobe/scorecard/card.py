@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..data.categories import HABIT, NEGATED, NEUTRAL
 from ..errors import ForcedProbeError
-from ..notebook import notebook_html
-from ..queries.categories import HABIT, NEGATED, NEUTRAL
 from ..stats.intervals import widest, with_a_weak_relation
 from ..storage.probe import Probe
 from ..storage.run import Run
+from ..text.notebook import notebook_html
 from . import summary
 from .score import DEFINITION, Score, lowest_of
 

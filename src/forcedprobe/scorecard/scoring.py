@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..data.categories import NOT_FACTS
+from ..data.query import Query
+from ..data.tokens import Encoding
 from ..model.edits import Editor
 from ..model.model import Model
 from ..model.sites import Request, Site, Values
-from ..queries.categories import NOT_FACTS
-from ..queries.query import Query
-from ..queries.tokens import Encoding
 from ..stats.intervals import share_interval
 from . import probing
 from .score import CHANCE, Score, decided, require_groups

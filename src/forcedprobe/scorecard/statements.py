@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..queries.categories import HABIT, NEGATED, NEUTRAL, NOT_FACTS
-from ..queries.query import Query
-from ..queries.tokens import Encoding, Ids, LeftOut, encode
-from ..queries.twins import twin_pairs
+from ..data.categories import HABIT, NEGATED, NEUTRAL, NOT_FACTS
+from ..data.query import Query
+from ..data.tokens import Encoding, Ids, LeftOut, encode
+from ..data.twins import twin_pairs
 from ..settings import Settings
 
 MOST_QUERIES = 2000

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..terminal import printable
+from ..text.terminal import printable
 from .score import Score, interval_words
 
 if TYPE_CHECKING:

@@ -13,18 +13,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.categories import HABIT, NOT_FACTS
+from ..data.query import Query
+from ..data.tokens import Encoding, Ids, LeftOut, encode, shared_length, tokenize
 from ..model.edits import Editor
 from ..model.model import Model
 from ..model.prefix_cache import PrefixCache
 from ..model.selfcheck import not_finite
 from ..model.sites import Patch, Site
-from ..queries.categories import HABIT, NOT_FACTS
-from ..queries.query import Query
-from ..queries.tokens import Encoding, Ids, LeftOut, encode, shared_length, tokenize
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, unseen_ratio_interval
 from ..stats.undecided import Undecided
-from ..terminal import progress
+from ..text.terminal import progress
 from .score import CHANCE, DEFINITION, Score, decided, require_relations
 from .statements import in_turn, twins, without_stop
 

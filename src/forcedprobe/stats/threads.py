@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from ..terminal import progress
+from ..text.terminal import progress
 
 _MOST_THREADS = 8
 Made = TypeVar("Made")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError
-from ..paths import shareable
+from ..text.paths import shareable
 from . import atomic
 from .formats import read_versioned
 from .naming import DEFAULT_METHOD, file_stem, method_of

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import ForcedProbeError
-from ..paths import shareable, without_paths
+from ..text.paths import shareable, without_paths
 from .atomic import current_folder, entries, require_writable
 from .formats import NewerFormatError, read_versioned
 from .naming import DEFAULT_METHOD

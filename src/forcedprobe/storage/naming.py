@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..aliases import known_aliases
+from ..model.aliases import known_aliases
 from ..settings import Settings
 
 DEFAULT_METHOD = Settings().method

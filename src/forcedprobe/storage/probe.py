@@ -13,8 +13,8 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import ForcedProbeError
-from ..notebook import notebook_html
-from ..paths import without_paths
+from ..text.notebook import notebook_html
+from ..text.paths import without_paths
 from . import atomic
 from .formats import checksum, reading, require_version
 from .naming import method_of

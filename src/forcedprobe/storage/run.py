@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..data.categories import SCORECARD_ONLY
 from ..errors import ForcedProbeError, first_line
-from ..notebook import notebook_html
-from ..queries.categories import SCORECARD_ONLY
+from ..text.notebook import notebook_html
 from . import atomic
 from .folders import INFO_FILE, STATES_FILE, TABLE_FILES, read_info, read_steadily, require_replaceable
 from .formats import reading

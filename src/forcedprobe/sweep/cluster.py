@@ -14,14 +14,14 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .. import provenance
+from ..data.query import Query
 from ..errors import ForcedProbeError, first_line
-from ..model_lookup import Location
-from ..queries.query import Query
-from ..reuse import reuse_run
+from ..measuring.reuse import reuse_run
+from ..model import provenance
+from ..model.lookup import Location
 from ..settings import Settings
 from ..storage.run import Run
-from ..terminal import printable
+from ..text.terminal import printable
 from ..version import __version__
 from .jobs import Job, Outcome, Resources, fits, reason_for, request
 
@@ -119,7 +119,7 @@ def _collect(
 
 
 def _measure(model: str, queries: Sequence[Query], settings: Settings) -> Run:
-    from ..pipeline import measure_with
+    from ..measuring.pipeline import measure_with
 
     return measure_with(model, queries, settings)
 
@@ -200,11 +200,11 @@ def _inspection(ours: dict[str, str], folders: list[str]) -> Callable[[], _Inspe
             return f"it has {version}", {}, {}
         versions = {}
         with suppress(ImportError):
-            versions = resolve_name("forcedprobe.provenance:versions")()
+            versions = resolve_name("forcedprobe.model.provenance:versions")()
         if versions.get("code") != ours["code"]:
             return "its measuring code differs from this machine's", {}, {}
         from forcedprobe.errors import ForcedProbeError
-        from forcedprobe.model_lookup import find_model
+        from forcedprobe.model.lookup import find_model
 
         revisions = {}
         for folder in folders:

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from ..data.query import Query
 from ..errors import ForcedProbeError, first_line
-from ..model_lookup import Location, find_model
-from ..queries.query import Query
-from ..reuse import ensure_folder, reuse_run, run_folder
+from ..measuring.reuse import ensure_folder, reuse_run, run_folder
+from ..model.lookup import Location, find_model
 from ..settings import Settings
 from ..storage.folders import require_replaceable
-from ..terminal import guard_streams
+from ..text.terminal import guard_streams
 
 _CONTEXT = multiprocessing.get_context("spawn")
 _SECONDS_TO_CLEAR_UP = 10

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..aliases import known_aliases
 from ..errors import ForcedProbeError, some_of
+from ..model.aliases import known_aliases
 
 _SEPARATORS = ",;\t|"
 _EMPTY_OR_COMMENT = re.compile(rf'[{_SEPARATORS}"\s]*|"?\s*#.*')

@@ -1,0 +1,279 @@
+"""Whether a probe from one run's queries carries over to another's, beside both runs' measurements."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from ..data.categories import NOT_FACTS
+from ..errors import ForcedProbeError
+from ..measuring import probes
+from ..model.lookup import same_model
+from ..scorecard.score import interval_words
+from ..stats.auroc import paired_auroc
+from ..stats.depth import layer_at
+from ..stats.estimates import Estimate
+from ..stats.resampling import CROSS_VALIDATED, Groups, widened
+from ..stats.ridge import LayerProbe, exchanges
+from ..stats.significance import LEVEL
+from ..storage import atomic
+from ..storage.naming import method_of
+from ..storage.run import Run, load
+from ..text.notebook import notebook_html
+from ..text.terminal import progress
+from ..text.wording import aligned, wrapped
+from .evidence import plain
+from .sample import Sample
+
+# By the name in transfer.json: its plain name, and how to read it.
+_MEASUREMENTS: dict[str, tuple[str, Callable[[Sample], Estimate]]] = {
+    "κ at L, before the answer": (
+        "right answer's share, before any answer",
+        lambda facts: facts.curve("kappa_query").final,
+    ),
+    "lowest τ": ("lowest similarity of the two states", lambda facts: facts.curve("tau").lowest()),
+    "lowest displacement cosine": (
+        "lowest cosine of the two moves",
+        lambda facts: facts.curve("displacement_cosine").lowest(),
+    ),
+    "η furthest from 1": (
+        "ratio of their lengths, furthest from 1",
+        lambda facts: facts.curve("eta").furthest_from(1),
+    ),
+    "κ+ at L": ("right answer's share, once fed it", lambda facts: facts.curve("kappa_correct").final),
+    "κ− minimum": (
+        "its lowest, once fed the wrong one",
+        lambda facts: facts.curve("kappa_incorrect").lowest(),
+    ),
+}
+_DIRECTIONS = [("A", "A"), ("B", "A"), ("B", "B"), ("A", "B")]
+_BY_LAYER = (
+    "AUROC by layer (0.5 is chance), as trained on → tested on, with 95% intervals. "
+    "Within a set it is held out. Across sets, even a probe that means nothing can stray from 0.5."
+)
+_BESIDE = "The paper's measurements on each set's facts, with 95% intervals:"
+
+
+@dataclass(frozen=True, eq=False)
+class QuerySet:
+    """The probed queries of one run that take part."""
+
+    name: str
+    run: Run
+    rows: np.ndarray  # among the run's probed queries
+    groups: np.ndarray
+    shared: int  # queries left out because the other run has one of their group's sentences
+
+    def states(self, layer: int) -> np.ndarray:
+        """(queries, 2, d)"""
+        return np.asarray(self.run.states[layer][self.rows])
+
+    def held_out(self, layer: int) -> np.ndarray:
+        """Scores (queries, 2) from probes that saw only other groups of this set."""
+        saved = self.run.probe_scores[self.run.probe_scores["layer"] == layer].set_index("query_id")
+        ids = self.run.queries["id"].iloc[self.rows]
+        if set(ids) == set(saved.index):  # the run's own probes were fitted on these very queries
+            return np.asarray(saved.loc[ids, ["score_correct", "score_incorrect"]], float)
+        folds = probes.assign_folds(self.groups)
+        assert folds is not None
+        return probes.held_out(probes.examples(self.states(layer)), folds)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProbeTransfer:
+    """Print it for the summary. `table` has a row for each layer, training set and tested set."""
+
+    sets: tuple[QuerySet, QuerySet]
+    measurements: list[dict[str, Any]]
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        width = shutil.get_terminal_size().columns
+        text = list(wrapped([self._heading(), *self._answers()], width))
+        for caption, table in self._tables().items():
+            text += ["", *wrapped([caption], width, ""), *aligned([list(table), *table.to_numpy().tolist()])]
+        return "\n".join(text)
+
+    def _repr_html_(self) -> str:
+        tables = [part for caption_and_table in self._tables().items() for part in caption_and_table]
+        return notebook_html(self._heading(), "\n".join(self._answers()), *tables)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write transfer.json."""
+        file, run = free_file(folder), self.sets[0].run
+        sets = {
+            queries.name: {
+                "hash": queries.run.info["queries"]["hash"],
+                "n": len(queries.rows),
+                "groups": len(set(queries.groups)),
+            }
+            for queries in self.sets
+        }
+        content = {"format_version": 1, "label": run.label, "model": run.info["model"], "sets": sets}
+        content |= {"measurements": self.measurements, "transfer": self.table.to_dict("records")}
+        atomic.write_text(file, json.dumps(plain(content), indent=1) + "\n")
+        return file
+
+    def _heading(self) -> str:
+        return f"{self.sets[0].run.label}: does a probe for wrong answers carry over to other queries?"
+
+    def _answers(self) -> Iterator[str]:
+        half = layer_at(0.5, len(self.sets[0].run.states) - 1)
+        for train, test in ("AB", "BA"):
+            across = self._row(half, train, test)
+            beats_chance = across["low"] > 0.5 and across["p"] < LEVEL
+            found = "beats chance on" if beats_chance else "shows no clear transfer to"
+            yield (
+                f"{train}'s probe {found} {test}: AUROC {self._auroc(half, train, test)} at half depth "
+                f"(layer {half}), beside {self._auroc(half, test, test)} for {test}'s own. "
+                f"Against probes trained on random labels, p = {across['p']:.3f}."
+            )
+        for name in "AB":
+            if self._row(half, name, name)["low"] <= 0.5:
+                yield f"{name}'s probe is at chance on its own set, so its transfer says little."
+            if self._row(0, name, name)["low"] > 0.5:
+                yield (
+                    f"Layer 0, which sees only the answer's token, scores {self._auroc(0, name, name)} "
+                    f"on {name}, so its probe may learn the token."
+                )
+        for place, queries in zip(("first", "second"), self.sets, strict=True):
+            overlap = f", without {queries.shared} that overlap with the other" if queries.shared else ""
+            size = f"{len(queries.rows)} facts in {len(set(queries.groups))} groups"
+            yield f"{queries.name} is the {place} run: {size}{overlap}."
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        by_layer = [
+            {"layer": str(layer)}
+            | {f"{train} → {test}": self._auroc(layer, train, test) for train, test in _DIRECTIONS}
+            for layer in range(len(self.sets[0].run.states))
+        ]
+        beside = {figure: {"measurement": name} for figure, (name, _) in _MEASUREMENTS.items()}
+        for row in self.measurements:
+            beside[row["figure"]][row["set"]] = interval_words(row["observed"], *row["interval"])
+        return {_BY_LAYER: pd.DataFrame(by_layer), _BESIDE: pd.DataFrame(list(beside.values()))}
+
+    def _row(self, layer: int, train: str, test: str) -> pd.Series:
+        return self.table.set_index(["layer", "trained_on", "tested_on"]).loc[layer, train, test]
+
+    def _auroc(self, layer: int, train: str, test: str) -> str:
+        return interval_words(*self._row(layer, train, test)[["auroc", "low", "high"]])
+
+
+def probe_transfer(first: Run | str | PathLike[str], second: Run | str | PathLike[str]) -> ProbeTransfer:
+    """Test each run's probes on the other's queries. The runs, or their folders, must be of one model."""
+    one, other = (run if isinstance(run, Run) else load(run) for run in (first, second))
+    _require_comparable(one, other)
+    sets = _query_set("A", one, other), _query_set("B", other, one)
+    facts = {queries.name: Sample.of(queries.run).facts() for queries in sets}
+    measurements = []
+    for figure, (_, read) in _MEASUREMENTS.items():
+        for name, sample in facts.items():
+            found = read(sample)
+            row = {"observed": found.observed, "interval": found.interval, "layer": found.layer}
+            measurements.append({"figure": figure, "set": name} | row)
+    return ProbeTransfer(sets, measurements, _transfer_table(sets))
+
+
+def free_file(folder: str | PathLike[str]) -> Path:
+    """Where transfer.json goes. It may replace an earlier result, and nothing else."""
+    file = Path(folder).expanduser() / "transfer.json"
+    atomic.require_writable(file.parent)
+    if file.exists() and not file.read_bytes().startswith(b'{\n "format_version": 1,\n "label":'):
+        raise ForcedProbeError(f"{file} was not written by forcedprobe. Move it, or choose another folder.")
+    return file
+
+
+def _query_set(name: str, run: Run, other: Run) -> QuerySet:
+    """Only facts take part, less any sentence in both runs, which would be tested where it was trained."""
+    queries, theirs = _probed(run), set().union(*_sentences(_probed(other)))
+    groups, is_fact = queries["group"].to_numpy(str), ~queries["category"].isin(NOT_FACTS).to_numpy()
+    overlaps = np.array([bool(pair & theirs) for pair in _sentences(queries)], bool)
+    shared = is_fact & np.isin(groups, groups[overlaps])
+    rows = np.flatnonzero(is_fact & ~shared)
+    if (count := len(set(groups[rows]))) < probes.FOLDS:
+        raise ForcedProbeError(
+            f"Run {name} has {count} of the {probes.FOLDS} groups that a probe needs, after leaving out "
+            f"{(~is_fact).sum()} queries that are not facts ({', '.join(NOT_FACTS)}) and {shared.sum()} "
+            "that overlap with the other run. Measure two different sets of queries."
+        )
+    return QuerySet(name, run, rows, groups[rows], int(shared.sum()))
+
+
+def _probed(run: Run) -> pd.DataFrame:
+    return run.queries.set_index("id").loc[run.info["probed"]]
+
+
+def _sentences(queries: pd.DataFrame) -> list[set[tuple[int, ...]]]:
+    """The token ids of each query's two sentences."""
+    return [set(map(tuple, pair)) for pair in queries[["correct_ids", "incorrect_ids"]].to_numpy()]
+
+
+def _transfer_table(sets: tuple[QuerySet, QuerySet]) -> pd.DataFrame:
+    """A row for each layer, training set and tested set. The permutation test is made at half depth."""
+    layers, rows = len(sets[0].run.states), []
+    with threadpool_limits(1), progress("transfer", layers, "layer") as bar:
+        for layer in range(layers):
+            for test, other in (sets, sets[::-1]):
+                tested, trained = test.states(layer), other.states(layer)
+                both = probes.examples(np.concatenate([trained, tested]))
+                foreign = probes.fit(both, np.arange(len(trained)))[len(trained) :]
+                rows.append(_row(layer, test, test, test.held_out(layer)))
+                rows.append(_row(layer, other, test, foreign))
+                if layer == layer_at(0.5, layers - 1):
+                    rows[-1]["ridge_auroc"], rows[-1]["p"] = ridge_test(trained, other.groups, tested)
+            bar.update()
+    return pd.DataFrame(rows)
+
+
+def _row(layer: int, train: QuerySet, test: QuerySet, scores: np.ndarray) -> dict[str, Any]:
+    groups, observed = Groups(test.groups), float(paired_auroc(scores))
+    draws = widened(paired_auroc(scores, groups.weights), observed, CROSS_VALIDATED if train is test else 1)
+    low, high = groups.interval(draws.clip(0, 1))
+    place = {"layer": layer, "trained_on": train.name, "tested_on": test.name}
+    return place | {"auroc": observed, "low": low, "high": high}
+
+
+def ridge_test(train: np.ndarray, groups: np.ndarray, test: np.ndarray) -> tuple[float, float]:
+    """A ridge probe's AUROC on `test`, and how often it does as well from labels exchanged by group.
+
+    Where the tested answers differ plainly, a direction that means nothing can score far from 0.5.
+    """
+    units = Groups(groups)
+    signs = exchanges(len(units))[units.index].astype(np.float32)
+    probe = LayerProbe(
+        np.concatenate([train, test]), np.pad(signs, [(0, len(test)), (0, 0)], constant_values=1)
+    )
+    trained = np.arange(len(train) + len(test)) < len(train)
+    aurocs = paired_auroc(np.moveaxis(probe.scores(trained, ~trained), -1, 0))
+    return float(aurocs[0]), float((aurocs >= aurocs[0]).mean())
+
+
+def _require_comparable(first: Run, second: Run) -> None:
+    for what, keys in (("model", ("source", "layers", "width")), ("revision of the model", ("revision",))):
+        one, other = ([run.info["model"][key] for key in keys] for run in (first, second))
+        if one != other:
+            raise ForcedProbeError(
+                f"The runs differ in their {what}: {one[0]} and {other[0]}. "
+                "A probe means nothing on other weights, so measure both sets on one model."
+            )
+    if not same_model(first.info["model"], second.info["model"]):
+        raise ForcedProbeError(
+            "These runs of a model in memory do not record its weights, which may have differed. "
+            "Measure both again."
+        )
+    ours, theirs = (method_of(run.info["settings"]) for run in (first, second))
+    if differences := [
+        f"{name} ({ours.get(name)!r}, {theirs.get(name)!r})"
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
+    ]:
+        raise ForcedProbeError(
+            f"The runs differ in their method: {', '.join(differences)}. Measure both with the same options."
+        )

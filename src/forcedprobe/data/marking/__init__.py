@@ -1,0 +1,1 @@
+"""Grading a free answer against its key."""

@@ -1,0 +1,101 @@
+"""Reusing a saved run when nothing that could change it has changed."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..data.query import Query, hash_queries
+from ..errors import ForcedProbeError
+from ..model import provenance
+from ..model.lookup import Location, find_model
+from ..settings import Settings
+from ..storage import atomic
+from ..storage.folders import read_info, require_replaceable
+from ..storage.naming import file_stem, method_of
+from ..text.terminal import printable
+
+_IDENTITY = ("name", "source", "revision")
+# These should change no figure, which is just what a user who sets them may be checking.
+_HOW_COMPUTED = ("device", "batch_tokens", "max_memory")
+
+
+def run_folder(runs: Path, model: str, queries: Sequence[Query], settings: Settings) -> Path:
+    return runs / file_stem(model, settings.method, hash_queries(queries))
+
+
+def reuse_run(
+    folder: Path,
+    location: Location,
+    queries: Sequence[Query],
+    settings: Settings,
+    versions: Mapping[str, str] | None = None,
+) -> bool:
+    """Whether `folder` holds a whole run of these weights, queries and settings, by this code and libraries.
+
+    `versions` are those of the machine that would measure, if it is not this one. The queries' `source`
+    changes no figure, so the run takes the present one: text that a user has deleted must not live on.
+    """
+    try:
+        info = read_info(folder)
+        method = settings.method | ({"dtype": "quantized"} if info["model"].get("quantization") else {})
+        if not (
+            [info["model"][key] for key in _IDENTITY] == [getattr(location, key) for key in _IDENTITY]
+            and info["queries"]["hash"] == hash_queries(queries)
+            and info["versions"] == (versions or provenance.versions())
+            and method_of(info["settings"]) == method
+            and all(info["settings"].get(name) == getattr(settings, name) for name in _HOW_COMPUTED)
+            and (info.get("scorecard") or not settings.scorecard)
+        ):
+            return False
+        from ..storage.run import load
+
+        run = load(folder)
+        for layer in range(len(run.states)):
+            run.states[layer]  # reading them checks them
+    except ForcedProbeError:
+        return False
+    source_of = {query.id: query.source for query in queries}
+    sources = [source_of.get(name, "") for name in run.queries["id"]]
+    notes = list(getattr(queries, "notes", ()))  # on rows that were left out or merged
+    if sources != list(run.queries["source"]) or notes != info.get("query_warnings", []):
+        info = run.info | {"query_warnings": notes}
+        replace(run, info=info, queries=run.queries.assign(source=sources)).save(folder)
+    return True
+
+
+def ensure_run(runs: Path, model: str, queries: Sequence[Query], settings: Settings) -> tuple[Path, bool]:
+    """The folder of a current run, measured now if need be, and whether an earlier one was reused."""
+    location = find_model(model)
+    folder = run_folder(runs, location.name, queries, settings)
+    return folder, ensure_folder(folder, location, queries, settings)
+
+
+def ensure_folder(
+    folder: Path,
+    location: Location,
+    queries: Sequence[Query],
+    settings: Settings,
+    *,
+    defer_probes: bool = False,
+) -> bool:
+    """Measure into `folder`, unless it holds a current run. True if that run was reused."""
+    with atomic.locked(folder):
+        if reuse_run(folder, location, queries, settings):
+            return True
+        require_replaceable(folder)
+        _announce(location, settings)
+        from .pipeline import measure_with
+
+        run = measure_with(location.address, queries, settings, defer_probes=defer_probes)
+        run.save(folder, defer_probes=defer_probes)
+    return False
+
+
+def _announce(location: Location, settings: Settings) -> None:
+    from ..model.placement import choose_device
+
+    if (device := choose_device(settings.device)) == "cpu":
+        device = "the CPU" + (", as no GPU was found" if settings.device == "auto" else "")
+    model = location.name + (" (untrained)" if settings.untrained else "")
+    print(printable(f"Measuring {model} on {device}."), file=sys.stderr, flush=True)

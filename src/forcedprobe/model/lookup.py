@@ -1,0 +1,275 @@
+"""Finding a model, its exact revision and its files, without importing torch."""
+
+import difflib
+import hashlib
+import json
+import os
+import re
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import ForcedProbeError, first_line
+from ..text.paths import cache_folder, local_path, remember, shareable
+from ..version import __version__
+from .aliases import ALIASES, TINY, canonical, known_aliases
+
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+IN_MEMORY = "in-memory"  # starts a loaded model's revision. Older runs have nothing after it.
+_LARGE_BYTES = 2**24
+_SETTLED_SECONDS = 2  # a file system's clock may not tell two writes within this time apart
+_SAMPLES, _SAMPLE_BYTES = 32, 4096
+_GGUF = "holds GGUF weights, which cannot be measured. Name the folder or Hub id that they were made from."
+
+
+@dataclass(frozen=True)
+class Location:
+    """`name`, `source` and `revision` hold no absolute path, so they may be saved and shared."""
+
+    name: str
+    source: str  # a Hub id, or a folder with its links followed
+    commit: str | None  # on the Hub only
+    revision: str  # changes whenever the weights may have
+    base: "Location | None" = None  # the model under a PEFT adapter
+    folder: Path | None = None  # absolute, and with its links, as it was named
+    has_adapter_config: bool = False
+
+    @property
+    def pretrained(self) -> str:
+        """What `from_pretrained` takes."""
+        return str(self.folder.resolve()) if self.folder else self.source
+
+    @property
+    def address(self) -> str:
+        """What names the same model in another process or working folder."""
+        return str(self.folder or self.name)
+
+
+def find_model(name: str) -> Location:
+    location = _find_files(canonical(name))
+    if location.name in TINY or not _has_adapter_config(location):
+        return location
+    location = replace(location, has_adapter_config=True)
+    base_name = _base_name(location)
+    is_own_base = bool(base_name) and canonical(base_name) == location.name
+    # A merged model is often saved over its adapter, which must not be applied a second time.
+    if _has_file(location, CONFIG) and _has_file(location, *WEIGHTS):
+        return replace(location, base=location) if is_own_base else location
+    if not base_name or is_own_base:
+        raise ForcedProbeError(
+            f"The {ADAPTER_CONFIG} of {location.name} must name another model, its base, in "
+            "base_model_name_or_path."
+        )
+    try:
+        base = find_model(base_name)
+    except ForcedProbeError as error:
+        raise ForcedProbeError(f"{location.name} is an adapter on {base_name}. {error}") from error
+    return replace(location, revision=f"{location.revision}+{base.revision}", base=base)
+
+
+def same_model(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether two records of a model, such as a run's `info["model"]`, are known to be of one model."""
+    if first["revision"] != second["revision"] or first["revision"] == IN_MEMORY:
+        return False
+    # The tiny models share a revision. Any other is a hash.
+    return first["name"] == second["name"] or not {first["name"], second["name"]} & set(TINY)
+
+
+def recorded_model(record: Mapping[str, Any]) -> str:
+    """The name that opens a recorded model again. A folder may have changed since: see `same_model`."""
+    name, revision = record["name"], record["revision"].partition("+")[0]
+    source = record.get("source", name.partition("@")[0])
+    if revision.startswith(IN_MEMORY):
+        raise ForcedProbeError(f"{name} was given in memory, so pass it again, with its tokenizer.")
+    if re.fullmatch(r"[0-9a-f]{40}", revision):
+        return f"{source}@{revision}"
+    return str(source if os.path.isdir(local_path(source)) else name)
+
+
+def find_file(location: Location, *names: str) -> str | None:
+    """The first of the files that the model has. A Hub that does not answer is an error, not a no."""
+    if location.folder:
+        return next((str(path) for name in names if (path := location.folder / name).is_file()), None)
+    from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
+
+    cached = {name: try_to_load_from_cache(location.source, name, revision=location.commit) for name in names}
+    at_hand = next((path for path in cached.values() if isinstance(path, str)), None)
+    for name, known in cached.items():
+        if isinstance(known, str):
+            break
+        if known is not None or constants.HF_HUB_OFFLINE:  # the cache also remembers what is absent
+            continue
+        try:
+            return hf_hub_download(location.source, name, revision=location.commit)
+        except errors.LocalEntryNotFoundError as outage:
+            if at_hand is None:
+                raise ForcedProbeError(explain_hub_error(outage, location.source, "")) from outage
+            break
+        except errors.EntryNotFoundError:
+            continue
+    return at_hand
+
+
+def _has_adapter_config(location: Location) -> bool:
+    # By downloading it, since the cache then remembers that a commit has none.
+    with suppress(ForcedProbeError, OSError):
+        return find_file(location, ADAPTER_CONFIG) is not None
+    return False
+
+
+def _has_file(location: Location, *names: str) -> bool:
+    """Without downloading it. If the Hub is out of reach, the cache decides."""
+    if location.folder:
+        return find_file(location, *names) is not None
+    from huggingface_hub import file_exists, try_to_load_from_cache
+
+    cached = {name: try_to_load_from_cache(location.source, name, revision=location.commit) for name in names}
+    if any(isinstance(path, str) for path in cached.values()):
+        return True
+    with suppress(Exception):
+        unknown = [name for name, path in cached.items() if path is None]
+        return any(file_exists(location.source, name, revision=location.commit) for name in unknown)
+    return False
+
+
+def _base_name(location: Location) -> str:
+    with suppress(ValueError, KeyError, TypeError):
+        adapter = json.loads(Path(find_file(location, ADAPTER_CONFIG) or "").read_bytes())
+        base, revision = adapter["base_model_name_or_path"], adapter.get("revision")
+        return str(base + (f"@{revision}" if revision else ""))
+    return ""
+
+
+def _find_files(name: str) -> Location:
+    if name in TINY:
+        return Location(name, name, None, f"forcedprobe-{__version__}")
+    alias, _, revision = name.partition("@")
+    path = local_path(name)
+    if name not in ALIASES and os.path.isdir(path):
+        return _in_folder(name, Path(path).absolute())
+    if alias not in ALIASES and os.path.isfile(path):
+        with open(path, "rb") as opened:
+            if opened.read(4) == b"GGUF":
+                raise ForcedProbeError(f"{path} {_GGUF}")
+        raise ForcedProbeError(f"{path} is a file. Name the folder that holds the model, with its {CONFIG}.")
+    source = ALIASES.get(alias, alias)
+    if isinstance(source, list):
+        raise ForcedProbeError(f"{alias} stands for several models. Name one of {', '.join(source)}.")
+    if source.startswith((".", "~")) or source.count("/") > 1 or os.path.isabs(path):
+        raise ForcedProbeError(f"There is no model folder {path}.")
+    commit = _hub_commit(source, revision)
+    return Location(name, source, commit, commit)
+
+
+def _in_folder(name: str, folder: Path) -> Location:
+    if not any((folder / config).is_file() for config in (CONFIG, ADAPTER_CONFIG)):
+        if any(folder.glob("*.gguf")):
+            raise ForcedProbeError(f"{name} {_GGUF}")
+        raise ForcedProbeError(f"{name} has no {CONFIG}. Name a folder that save_pretrained wrote.")
+    source = shareable(folder.resolve(), from_here=False)
+    remember(name)
+    remember(source)
+    return Location(name, source, None, folder_revision(folder.resolve()), folder=folder)
+
+
+def _hub_commit(source: str, revision: str) -> str:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        try:
+            config = hf_hub_download(source, CONFIG, revision=revision or None)
+        except errors.EntryNotFoundError as error:
+            cached = try_to_load_from_cache(source, ADAPTER_CONFIG, revision=revision or None)
+            is_out_of_reach = isinstance(error, errors.LocalEntryNotFoundError)
+            if is_out_of_reach and not isinstance(cached, str):
+                raise
+            config = hf_hub_download(source, ADAPTER_CONFIG, revision=revision or None)
+    except Exception as error:
+        raise ForcedProbeError(explain_hub_error(error, source, revision)) from error
+    return Path(config).parent.name
+
+
+def explain_hub_error(error: BaseException, source: str, revision: str) -> str:
+    from huggingface_hub import errors
+
+    access = f"accept its terms at https://huggingface.co/{source}, then run `hf auth login`"
+    if isinstance(error, errors.GatedRepoError):
+        return f"{source} is gated: {access}."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"{source} has no revision {revision!r}. See its branches on the Hub."
+    close = difflib.get_close_matches(source, known_aliases(), n=1)
+    if "/" not in source:
+        hint = f"Did you mean {close[0]}?" if close else f"The aliases are {', '.join(known_aliases())}."
+        return f"Found no alias, folder or Hub model named {source!r}. {hint}"
+    if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
+        return f"{source} has no {CONFIG}. Name a model in transformers' format, not GGUF or ONNX."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return (
+            f"Found no folder or Hub model {source}. "
+            "Check the spelling; if it is private, run `hf auth login`."
+        )
+    cause = error.__cause__ or error
+    return (
+        f"Could not fetch {source} ({first_line(cause).rstrip('.')}). Check the spelling and the network, "
+        f"or name a local folder. If the model is gated, {access}."
+    )
+
+
+def folder_revision(folder: Path) -> str:
+    """The same for any copy of the files, whatever their times, and different after any change to them."""
+    names = _model_files(folder)
+    with ThreadPoolExecutor(8) as pool:
+        digests = list(pool.map(_digest, (folder / name for name in names)))
+    return "files-" + hashlib.sha256(json.dumps([names, digests]).encode()).hexdigest()[:16]
+
+
+def _model_files(folder: Path) -> list[str]:
+    # A trainer's optimizer state is twice the size of the weights, and no part of the model.
+    names = {path.name for path in folder.iterdir() if not path.name.startswith((".", "optimizer"))}
+    for index in folder.glob("*.index.json"):  # which may place shards in other folders
+        with suppress(ValueError, KeyError, TypeError, AttributeError):  # loading names the damage
+            names.update(map(str, json.loads(index.read_bytes())["weight_map"].values()))
+    return sorted(name for name in names if (folder / name).is_file() and os.access(folder / name, os.R_OK))
+
+
+def _digest(file: Path) -> str:
+    """A large file is read only once."""
+    status = file.stat()
+    if status.st_size < _LARGE_BYTES or time.time() - status.st_ctime < _SETTLED_SECONDS:
+        return _read_whole(file)
+    cache = cache_folder() / "hashes"
+    memo, stamp = cache / hashlib.sha256(bytes(file.resolve())).hexdigest(), _stamp(file, status)
+    with suppress(OSError, ValueError, KeyError):
+        return str(json.loads(memo.read_bytes())[stamp])
+    digest = _read_whole(file)
+    with suppress(OSError):  # with nowhere to keep it, the file is read each time
+        cache.mkdir(parents=True, exist_ok=True)
+        memo.write_text(json.dumps({stamp: digest}))
+    return digest
+
+
+def _stamp(file: Path, status: os.stat_result) -> str:
+    """Every write moves ctime, which `touch` cannot set. Samples serve where a disk image fixes it too."""
+    stamp = hashlib.sha256(
+        b"%d %d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    )
+    with file.open("rb", buffering=0) as opened:
+        for sample in range(_SAMPLES):
+            opened.seek(sample * status.st_size // _SAMPLES)
+            stamp.update(opened.read(_SAMPLE_BYTES))
+    return stamp.hexdigest()
+
+
+def _read_whole(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()

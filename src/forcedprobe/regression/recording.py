@@ -1,0 +1,188 @@
+"""Making a baseline of a run and its verdicts, and finding and writing its file."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from ..claims.subjects import Subject
+from ..claims.suite import paper_suite
+from ..claims.verdicts import CellResult, ControlResult, Verdict
+from ..claims.wording import why_unmet
+from ..data.categories import NEGATED, NOT_FACTS
+from ..errors import ForcedProbeError
+from ..model.aliases import TINY
+from ..scorecard.score import DEFINITION, Score
+from ..stats.estimates import Estimate
+from ..storage import atomic
+from ..storage.baselines import Answers, Baseline, CellKey, Condition, Key, Recorded, by_cell, load_baseline
+from ..text.paths import local_path, shareable
+from .drift import by_category, drifts, mean_curves
+
+_DIGITS = 4  # so that noise seldom shows in a diff
+
+
+def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
+    sample, info, card = subject.sample, subject.run.info, subject.scorecard
+    context = {name: info["model"][name] for name in ("revision", "parameters")}
+    context |= {name: info["hardware"].get(name) for name in ("device", "processor")} | info["versions"]
+    probed = {
+        category: int(np.isfinite(part.values("probe_accuracy")[:, 0]).sum())
+        for category, part in by_category(sample).items()
+    }
+    rows = []
+    for verdict in verdicts:
+        claim, category = verdict.claim.name, verdict.category
+        rows.append(recorded((claim, category, None), verdict))
+        rows += [recorded((claim, category, result.control), result) for result in verdict.controls]
+    categories = sample.arrays.categories
+    return Baseline(
+        *Key.of(info, subject.domains),
+        context,
+        probed,
+        mean_curves(sample),
+        claims=[claim.name for claim in paper_suite().claims],
+        verdicts=by_cell(rows),
+        scores=by_cell(map(recorded_score, card.scores if card else ())),
+        facts=_answers(subject, ~np.isin(categories, NOT_FACTS)),
+        negations=_answers(subject, categories == NEGATED),
+    )
+
+
+def recorded(cell: CellKey, result: CellResult) -> Recorded:
+    assert isinstance(result, Verdict | ControlResult)
+    row = Recorded(*cell, result.holds, result.borderline, definition=result.definition)
+    if (evidence := result.evidence) is None:
+        return replace(row, why=result.reason)
+    if evidence.unmet:
+        row = replace(row, why=why_unmet(evidence.unmet[0]))
+    headline = evidence.parts[0]
+    if not np.isfinite(headline.observed):
+        return row
+    observed = round(headline.observed, _DIGITS)
+    row = replace(row, figure=headline.figure, observed=observed, layer=headline.layer)
+    if row.control:
+        return row
+    conditions = {
+        part.figure: Condition(part.holds, round(part.observed, _DIGITS), *(_bounds(part) or ()))
+        for part in evidence.conditions
+        if np.isfinite(part.observed)
+    }
+    return replace(row, interval=_bounds(headline), conditions=conditions)
+
+
+def recorded_score(score: Score) -> Recorded:
+    # An undecided score does not carry its definition, and becoming undecided must count as a change.
+    definition = score.definition if score.name == "knows" else DEFINITION
+    row = Recorded(score.name, None, None, score.holds, definition=definition)
+    if score.reason:
+        return replace(row, why=score.reason)
+    observed, low, high = (round(figure, _DIGITS) for figure in (score.observed, score.low, score.high))
+    conditions = {score.name: Condition(score.holds, observed, low, high)}
+    return replace(row, figure=score.name, observed=observed, interval=(low, high), conditions=conditions)
+
+
+def _merged(old: Baseline | None, new: Baseline) -> Baseline:
+    """`new`, with what `old` has that was not judged this time, unless drift has made that stale."""
+    if old is None or old.layers != new.layers or drifts(old, new):
+        return new
+    return replace(new, verdicts={**old.verdicts, **new.verdicts}, scores=new.scores or old.scores)
+
+
+def _bounds(part: Estimate) -> tuple[float, float] | None:
+    if part.interval is None or not np.isfinite(part.interval).all():
+        return None
+    return round(part.interval[0], _DIGITS), round(part.interval[1], _DIGITS)
+
+
+def _answers(subject: Subject, rows: np.ndarray) -> Answers:
+    arrays = subject.whole.arrays
+    if subject.domains:
+        rows = rows & np.isin(arrays.domains, subject.domains)
+    ids = arrays.ids[rows].tolist()
+    right = (arrays["z_query"][rows, -1] > 0).tolist()
+    groups = np.unique(arrays.groups[rows], return_inverse=True)[1].tolist()
+    return Answers(dict(zip(ids, right, strict=True)), dict(zip(ids, groups, strict=True)))
+
+
+class BaselineFolders:
+    """The user's folder is searched first, and then the bundled one."""
+
+    def __init__(self, folder: Path, *, with_bundled: bool) -> None:
+        self.folder = folder
+        self._bundled = Path(str(files("forcedprobe.bundled_baselines"))) if with_bundled else None
+
+    def find(self, keys: Iterable[Key]) -> tuple[Path, Baseline] | None:
+        """The baseline of the first key that has one."""
+        sound, damaged = self._own_files
+        for key in keys:
+            if error := damaged.get(self.folder / key.file_name):
+                raise error
+            for file, baseline in sound.items():
+                if baseline.key == key:
+                    return file, baseline
+            if self._bundled and (file := self._bundled / key.file_name).exists() and not damaged:
+                return file, load_baseline(file)
+        # A file's name is free, so one that cannot be read may be the very baseline that is sought.
+        for error in damaged.values():
+            raise ForcedProbeError(f"{error} It may be this model's baseline, so restore it or remove it.")
+        return None
+
+    def comparable(self, key: Key) -> list[Baseline]:
+        """Other models' baselines for the same queries and method, smallest model first."""
+        others: dict[str, Baseline] = {}
+        bundled = sorted(self._bundled.glob("*.json")) if self._bundled else []
+        for baseline in (*self._own_files[0].values(), *map(load_baseline, bundled)):
+            is_alike = baseline.key._replace(model=key.model) == key
+            if is_alike and (key.model in TINY or baseline.model not in TINY):
+                others.setdefault(baseline.model, baseline)
+        return sorted(others.values(), key=lambda baseline: baseline.context["parameters"])
+
+    def record(self, new: Baseline, locks: Path) -> str:
+        """Write the baseline, and say where. The lock file lies in `locks`, out of version control."""
+        source, old = self.find([new.key]) or (None, None)
+        file = source if source and source.parent == self.folder else self.folder / new.key.file_name
+        with atomic.locked(locks / file.name):
+            # Read again under the lock: a rival may have recorded other verdicts meanwhile.
+            old = load_baseline(file) if file.exists() else old
+            written = _merged(old, new)
+            written.save(file)
+        shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+        if old is None:
+            return f"Recorded a new baseline: {shown}"
+        if dropped := len(old.cells.keys() - written.cells.keys()):
+            return (
+                f"Recorded {shown}. Dropped {dropped} verdicts that were not judged again, as curves drifted."
+            )
+        return f"Recorded {shown}"
+
+    @cached_property
+    def _own_files(self) -> tuple[dict[Path, Baseline], dict[Path, ForcedProbeError]]:
+        """Those that can be read, and those that cannot."""
+        sound, damaged = {}, {}
+        for file in sorted(self.folder.glob("*.json")):
+            try:
+                sound[file] = load_baseline(file)
+            except ForcedProbeError as error:
+                damaged[file] = error
+        return sound, damaged
+
+
+def keys_for(key: Key, against: str | None, *, one_revision: bool) -> Iterator[Key]:
+    """Where to look for the baseline that a run is held against, in order."""
+    if against:
+        key = key._replace(model=against)
+        # A quantized or 16-bit copy is held against its float32 base.
+        yield from (key, key._replace(method=key.method | {"dtype": "float32"}))
+    else:
+        yield key
+        # A revision is context. But a series of checkpoints is meant to differ from the last of them.
+        if one_revision:
+            yield key._replace(model=key.model.partition("@")[0])
+    # Some saved baselines name a linked folder by its target.
+    if os.path.isdir(folder := local_path(key.model)):
+        yield key._replace(model=shareable(os.path.realpath(folder)))

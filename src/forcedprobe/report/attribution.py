@@ -1,0 +1,136 @@
+"""The report of `locate`: a map of layers by heads, and the share against the number of heads patched."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ..attribution import summary
+from .charts import BLUE, GREY, RULE, VERMILION, Chart, Panel, set_ticks
+from .page import Section, write_page
+from .tables import Table, typeset
+
+if TYPE_CHECKING:
+    from ..attribution.results import Attribution, Signal
+
+_MARK = "The mark is what a linear probe reads in the hidden state, to tell true statements from false ones."
+_PART_TITLES = {
+    "layer": "Layer",
+    "part": "Part",
+    "head": "Head",
+    "estimate": "Estimated share",
+    "at_answer": "At the answer",
+    "at_stop": "At the stop",
+    "share": "Share, patched alone",
+    "low": "From",
+    "high": "To",
+}
+
+
+def map_chart(found: "Attribution", signal: "Signal") -> Chart:
+    parts = signal.parts[signal.parts["layer"] <= found.layer]
+    heads = int(parts["head"].max()) + 1
+    mlp_column = heads + 1  # after a gap
+    grid = np.full((found.layer, mlp_column + 1), np.nan)
+    grid[parts["layer"] - 1, parts["head"].fillna(mlp_column).astype(int)] = parts["estimate"]
+    reach = float(parts["estimate"].abs().max()) or 1.0
+
+    def draw(axes: Axes) -> None:
+        colours = matplotlib.colormaps["RdBu"].with_extremes(bad="white")
+        extent = (-0.5, mlp_column + 0.5, 0.5, found.layer + 0.5)
+        axes.imshow(
+            grid,
+            cmap=colours,
+            vmin=-reach,
+            vmax=reach,
+            origin="lower",
+            extent=extent,
+            interpolation="nearest",
+        )
+        labelled = range(0, heads, 1 + heads // 17)
+        set_ticks(axes.xaxis, {**{head: str(head) for head in labelled}, mlp_column: "MLP"})
+        layers = range(1, found.layer + 1, 1 + found.layer // 8)
+        set_ticks(axes.yaxis, {layer: str(layer) for layer in layers})
+
+    caption = (
+        f"Where {summary.title(found, signal)} is written. Each cell is one part's share, as a gradient "
+        "estimates it: blue parts add to the signal, and red ones take from it. Only a real patch confirms "
+        "an estimate."
+    )
+    panel = Panel("Estimated share of each part", draw, x="Head", y="Layer", colour_bar="Share", is_wide=True)
+    return Chart(f"{signal.name}-map", caption, [panel])
+
+
+def patches_chart(found: "Attribution", signal: "Signal") -> Chart:
+    curves = [("best heads", signal, "best", BLUE), ("random heads", signal, "random", GREY)]
+    if signal.untrained and signal.untrained.is_shown:
+        curves.append(("an untrained copy's best", signal.untrained, "best", VERMILION))
+
+    def draw(axes: Axes) -> None:
+        for label, source, chosen, colour in curves if signal.is_shown else ():
+            rows = source.patches[source.patches["chosen"] == chosen]
+            axes.fill_between(rows["heads"], rows["low"], rows["high"], color=colour, alpha=0.15, linewidth=0)
+            axes.plot(rows["heads"], rows["share"], marker="o", color=colour, label=label)
+        axes.axhline(1, color=RULE, linewidth=0.6, zorder=1)
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")  # matplotlib's own writes formulas
+        axes.minorticks_off()
+
+    caption = (
+        f"How few heads carry {summary.title(found, signal)}. Real patches on held-out relations, with 95% "
+        "intervals. A curve that rises early, above the random one, means that few heads do the work."
+    )
+    subtitle = "" if signal.is_shown else "no signal to share out"
+    panel = Panel("Share by heads patched", draw, x="Heads patched", y="Share", subtitle=subtitle, level=0)
+    return Chart(f"{signal.name}-patches", caption, [panel])
+
+
+CHARTS = {"map": map_chart, "patches": patches_chart}
+
+
+def write(found: "Attribution", out: Path, files: Mapping[str, bytes]) -> Path:
+    info = found.info
+    model = info["model"]
+    method = {
+        "Model": f"{model['name']}, revision {model['revision'] or 'none'}, in {info['precision']}",
+        "Ranked on": ", ".join(info["ranked_on"]["relations"]),
+        "Patched on": ", ".join(info["patched_on"]["relations"]),
+    }
+    sections = [_section(found, signal) for signal in found.signals if signal.is_shown]
+    meaning = [_MARK] if info["target"] == "truth" else []
+    return write_page(
+        out,
+        title=f"Heads and MLPs of {info['label']}",
+        answer=" ".join(summary.headline(found, signal) for signal in found.signals),
+        detail=" ".join([*meaning, *summary.opening(found), summary.KEY]),
+        warnings=info["warnings"],
+        notes=info["notes"],
+        sections=[*sections, Section("Method", [method])],
+        files=files,
+    )
+
+
+def _section(found: "Attribution", signal: "Signal") -> Section:
+    title = summary.title(found, signal)
+    together = Table(
+        f"{signal.name}-patches",
+        "Parts patched together. Early, middle and late are the thirds of the model, with their layers.",
+        summary.shares(signal).map(typeset).rename(columns=str.capitalize),
+        exact=pd.concat([signal.patches, signal.mlps], ignore_index=True),
+    )
+    every_part = Table(
+        f"{signal.name}-parts",
+        "Every part, the best first. A gradient estimates its share, as the sum of that at the answer and "
+        "that at the full stop or suffix. The best few were also patched alone.",
+        signal.parts.replace({"part": {"mlp": "MLP"}}).rename(columns=_PART_TITLES),
+        filters=["Part"],
+        exact=signal.parts,
+    )
+    charts = patches_chart(found, signal), map_chart(found, signal)
+    return Section(
+        title[0].upper() + title[1:], [summary.control(found, signal), *charts, together, every_part]
+    )

@@ -1,0 +1,1 @@
+"""Text for people: a terminal, a notebook, and names for paths that are safe to share."""

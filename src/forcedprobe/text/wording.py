@@ -1,0 +1,38 @@
+"""Lists, counts, shares and paragraphs as plain text."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from .terminal import printable
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"
+
+
+def shown_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def wrapped(paragraphs: Iterable[str], width: int, indent: str = "  ") -> Iterator[str]:
+    for paragraph in paragraphs:
+        own = " " * (len(paragraph) - len(paragraph.lstrip(" ")))
+        text = printable(paragraph.replace("\n", "\\n"))
+        yield from textwrap.wrap(
+            text, width, subsequent_indent=own + indent, break_on_hyphens=False, break_long_words=False
+        ) or [""]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    rows = [[cell.replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
