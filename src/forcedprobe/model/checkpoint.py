@@ -18,6 +18,7 @@ from ..text.terminal import printable
 from . import loading
 from .aliases import TINY
 from .architecture import working_device
+from .identity import ModelIdentity
 from .in_memory import identify, require_whole, unwrapped
 from .loading import vocabulary_with_adapter
 from .lookup import Location, find_file, find_model
@@ -95,6 +96,11 @@ class Checkpoint:
         as_built = self.model is not None and not self.quantization
         model = self.model if as_built else build_skeleton(self.config, self.settings)
         return sum(weight.numel() for weight in model.parameters())
+
+    @property
+    def identity(self) -> ModelIdentity:
+        location = self.location
+        return ModelIdentity(location.name, location.source, location.revision, self.quantization)
 
     @property
     def context_length(self) -> int | None:
