@@ -76,7 +76,7 @@ def test_squad_gives_the_passage_and_tells_of_unanswerable_questions(tmp_path):
     reading = read_questions(written(tmp_path, "squad.json", nested))
     assert reading.left_out == {"row 1, paragraphs 1, qas 3": "the question has no right answer"}
     first, second = reading.questions
-    assert (first.id, first.prompt, first.answers) == ("a", f"{PASSAGE}\n{ASKED}", BOTH)
+    assert (first.id, first.prompt, first.answers) == ("a", ASKED, BOTH)
     assert first.group == second.group
 
     flat = pd.DataFrame([{"context": PASSAGE, "question": ASKED, "answers": {"text": np.array(BOTH)}}])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,13 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
 from .categories import NEGATED, NOT_FACTS
 from .cells import BadRow, JsonObject, as_collection, as_label, as_list, as_truth, is_blank, truth_of
 from .marking.words import words_of
+from .messages import as_messages
 from .query import Query, alike_by
 from .readers import checked_columns, fitting_shapes, header_sureness, read_source, read_table
 from .shape import Header
@@ -26,6 +26,8 @@ from .wording import loosely
 # Each role's usual names, likeliest first.
 _USUAL_NAMES = {
     "question": "question question_text q_text utterance query prompt input problem q",
+    "messages": "messages conversation",
+    "spans": "spans",
     "context": "context passage",
     "response": "response model_response model_answer generated_answer generation prediction",
     "label": "label is_correct",
@@ -51,9 +53,10 @@ _SPLIT_WORDS = re.compile(r"train(ing)?|val(id|idation)?|dev|test|-of-|[\W\d_]")
 
 @dataclass(frozen=True)
 class Question:
-    """A passage stands in the `prompt` above its question.
+    """`context` is the passage. `messages` ends with the last user turn, whose text is `prompt`.
 
-    `response` is an answer that the user brought, and `label` is their own mark for it.
+    `response` is an answer that the user brought, and `label` is their own grade for it. `spans` are its
+    wrong parts, as offsets with the end excluded: empty if all of it is right, and None if not given.
     """
 
     id: str
@@ -65,6 +68,9 @@ class Question:
     group: str = ""
     response: str | None = None
     label: bool | None = None
+    context: str = ""
+    messages: tuple[dict[str, str], ...] = field(default=(), hash=False)
+    spans: tuple[tuple[int, int], ...] | None = None
 
 
 @dataclass
@@ -83,7 +89,11 @@ class QuestionReading:
 
 
 def read_questions(
-    source: Any = None, *, columns: Mapping[str, str] | None = None, twin: bool = False
+    source: Any = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    twin: bool = False,
+    ungraded: bool = False,
 ) -> QuestionReading:
     """Read questions, and give each a unique id, a domain and a group.
 
@@ -95,7 +105,7 @@ def read_questions(
     sources = list(dict.fromkeys(source)) if is_list else [source]
     reading = QuestionReading()
     for part, name in zip(sources, _short_names(sources), strict=True):
-        found = _read(part, columns or {}, twin)
+        found = _read(part, columns or {}, twin, ungraded)
         prefix = f"{name}:" if len(sources) > 1 else ""
         reading.warnings += found.warnings
         reading.left_out |= {prefix + place: reason for place, reason in found.left_out.items()}
@@ -121,7 +131,7 @@ def _short_names(sources: Sequence[Any]) -> list[str]:
     return names
 
 
-def _read(source: Any, columns: Mapping[str, str], twin: bool) -> QuestionReading:
+def _read(source: Any, columns: Mapping[str, str], twin: bool, ungraded: bool) -> QuestionReading:
     reading = QuestionReading()
     chosen = {_SYNONYMS.get(column_key(role), column_key(role)): name for role, name in columns.items()}
     if twin or not set(chosen) <= {*_USUAL_NAMES, "answers", "aliases"}:
@@ -143,7 +153,7 @@ def _read(source: Any, columns: Mapping[str, str], twin: bool) -> QuestionReadin
         _add_queries(read_table(part, checked_columns(columns), twin).queries, reading)
     for file, rows in by_file.items():
         if file not in of_queries:
-            _add_rows(rows, chosen, table, reading)
+            _add_rows(rows, chosen, table, reading, ungraded)
     table.refuse_if_faulty()
     if not table.rows:
         raise ForcedProbeError(f"{table.name}: no questions.")
@@ -185,7 +195,9 @@ def _within(place: Place, fields: dict[str, Any]) -> Iterator[tuple[Place, dict[
 def _sureness(chosen: Mapping[str, str], names: Iterable[str]) -> int:
     header = Header(names, chosen)
     found = _roles(header)
-    has_questions = "question" in found and ("response" in found or bool(_answer_columns(header)))
+    has_questions = "messages" in found or (
+        "question" in found and ("response" in found or bool(_answer_columns(header)))
+    )
     return max(has_questions or "paragraphs" in header.names, header_sureness(header.names.values(), chosen))
 
 
@@ -195,7 +207,7 @@ def _holds_queries(names: Iterable[str], columns: Mapping[str, str], source: str
     found, shapes = _roles(header), fitting_shapes(header)
     if (
         not shapes
-        or "response" in found
+        or {"response", "messages"} & set(found)
         or {"question", "answers", "response"} & set(map(column_key, columns))
     ):
         return False
@@ -229,19 +241,21 @@ def _add_queries(queries: Sequence[Query], reading: QuestionReading) -> None:
         reading.questions.append(question)
 
 
-def _add_rows(rows: Sequence[Row], chosen: Mapping[str, str], table: Table, reading: QuestionReading) -> None:
+def _add_rows(
+    rows: Sequence[Row], chosen: Mapping[str, str], table: Table, reading: QuestionReading, ungraded: bool
+) -> None:
     """Those of one file. In a folder, its name is their domain."""
     file = rows[0].place.file
-    roles, answers = _columns(rows, chosen, table)
+    roles, answers = _columns(rows, chosen, table, ungraded)
     domain = table.labels_by_file.get(file, {}).get("domain", "")
 
     def read(row: Row) -> tuple[Place, Question]:
-        return row.place, _question_in(replace(row, columns=roles), answers)
+        return row.place, _question_in(replace(row, columns=roles), answers, ungraded)
 
     for place, question in table.each(rows, read):
         if question.response == "":
             reading.left_out[str(place)] = "the response is empty"
-        elif not question.answers and question.label is None:
+        elif not (ungraded or question.answers) and question.label is None and question.spans is None:
             reading.left_out[str(place)] = "the question has no right answer"
         else:
             reading.questions.append(_placed_in(domain, question) if domain else question)
@@ -274,7 +288,7 @@ def _answer_columns(header: Header) -> list[str]:
 
 
 def _columns(
-    rows: Sequence[Row], chosen: Mapping[str, str], table: Table
+    rows: Sequence[Row], chosen: Mapping[str, str], table: Table, ungraded: bool
 ) -> tuple[dict[str, str], list[str]]:
     """One file's columns by their role, and those of its answers."""
     file = rows[0].place.file
@@ -283,15 +297,18 @@ def _columns(
     if absent := [repr(name) for role, name in chosen.items() if role not in header.chosen]:
         raise ForcedProbeError(f"{source}: no column named {' or '.join(absent)}. {columns_found(names)}")
     roles = _roles(header)
-    if "question" not in roles:
+    if "question" not in roles and "messages" not in roles:
         table.refuse_if_faulty()  # a broken line may be what hides the questions
         raise ForcedProbeError(
             f"{source}: no column of questions. {columns_found(names)} Name it with --column=question=YOURS."
         )
-    if "response" not in roles:
+    if "response" not in roles and "messages" not in roles:
         roles.pop("label", None)
     elif (
-        "label" not in roles and (correct := header.find("label", "correct")) and _holds_truths(rows, correct)
+        "response" in roles
+        and "label" not in roles
+        and (correct := header.find("label", "correct"))
+        and _holds_truths(rows, correct)
     ):
         if _holds_truths(rows, roles["response"]) and _answer_columns(header) == [correct]:
             raise ForcedProbeError(
@@ -300,7 +317,7 @@ def _columns(
             )
         roles["label"] = correct
         header = Header(names, {**chosen, "label": correct})
-    if not (answers := _answer_columns(header)) and "label" not in roles:
+    if not (answers := _answer_columns(header)) and not (ungraded or {"label", "spans"} & set(roles)):
         raise ForcedProbeError(
             f"{source}: no column of right answers. {columns_found(names)} Name it with "
             "--column=answers=YOURS, or give each row a response and a label."
@@ -314,27 +331,84 @@ def _holds_truths(rows: Sequence[Row], column: str) -> bool:
     return sum(truth_of(re.split(r"[\s,]", cell.strip())[0]) is not None for cell in cells) > len(cells) / 2
 
 
-def _question_in(row: Row, answer_columns: Sequence[str]) -> Question:
-    asked, context = row.text("question"), row.optional("context")
-    label_column = row.columns.get("label")
-    label = None
-    if label_column and not (answer_columns and is_blank(row.cell(label_column))):
-        label = as_truth(row.cell(label_column), label_column)
-    # An empty list says that there is no answer, as in SQuAD 2.0. An empty cell is a slip.
-    if label is None and all(is_blank(row.cell(column)) for column in answer_columns):
-        raise BadRow(f"{answer_columns[0]} is empty or missing")
-    answers = (answer for column in answer_columns for answer in _answers_in_cell(row.cell(column), column))
-    response_column = row.columns.get("response")
-    return Question(
-        id=row.optional("id"),
-        prompt=asked if context in asked else f"{context}\n{asked}",
-        answers=tuple(dict.fromkeys(answer for answer in answers if answer not in ("", _WITHHELD))),
-        domain=row.optional("domain"),
-        category=row.optional("category"),
-        group=row.optional("group"),
-        response=_answer_text(row.cell(response_column), response_column) if response_column else None,
-        label=label,
+def _question_in(row: Row, answer_columns: Sequence[str], ungraded: bool) -> Question:
+    cells = {role: _unguarded(cell) if row.is_flat else cell for role, cell in row.cells().items()}
+    turns = _conversation(cells)
+    response = cells.get("response")
+    if turns and turns[-1]["role"] == "assistant":
+        *turns, last = turns
+        response = last["content"] if is_blank(response) else response
+    if turns and turns[-1]["role"] not in ("user", "tool"):
+        raise BadRow("the messages must end with the user's turn, or with one reply to it")
+    asked = next(
+        (turn["content"] for turn in reversed(turns) if turn["role"] == "user"), cells.get("question")
     )
+    if is_blank(asked):
+        raise BadRow(f"{row.columns.get('question', 'the question')} is empty or missing")
+    spans = None if is_blank(cells.get("spans")) else _spans_in(cells["spans"], response)
+    if spans is None and (response is not None or "response" in cells):
+        response = _answer_text(response, "response")
+    label, has_key = None, not all(is_blank(row.cell(column)) for column in answer_columns)
+    needs_label = not (ungraded or answer_columns or spans is not None)
+    if "label" in cells and (needs_label or not is_blank(cells["label"])):
+        label = as_truth(cells["label"], row.columns["label"])
+    # An empty list says that there is no answer, as in SQuAD 2.0. An empty cell is a slip.
+    if not (ungraded or has_key) and label is None and spans is None:
+        raise BadRow(f"{(*answer_columns, 'spans')[0]} is empty or missing")
+    answers = (answer for column in answer_columns for answer in _answers_in_cell(row.cell(column), column))
+    labels = {
+        role: as_label(cells.get(role), role) for role in ("id", "domain", "category", "group", "context")
+    }
+    return Question(
+        prompt=asked if turns else as_label(asked, row.columns["question"]),
+        answers=tuple(dict.fromkeys(answer for answer in answers if answer not in ("", _WITHHELD))),
+        response=response,
+        label=label,
+        messages=tuple(turns),
+        spans=spans,
+        **labels,
+    )
+
+
+def _unguarded(cell: Any) -> Any:
+    """Our own CSV files put an apostrophe before text that a spreadsheet would take for a formula."""
+    is_guarded = isinstance(cell, str) and re.match(r"'\s*[=+@-]", unicodedata.normalize("NFKC", cell))
+    return cell[1:] if is_guarded else cell
+
+
+def _plain(value: Any) -> Any:
+    found = value if isinstance(value, str) else as_collection(value)
+    if isinstance(found, dict):
+        return {key: _plain(inner) for key, inner in found.items()}
+    return list(map(_plain, found)) if isinstance(found, list) else value
+
+
+def _conversation(cells: Mapping[str, Any]) -> Sequence[dict[str, str]]:
+    cell = cells.get("messages")
+    if is_blank(cell):
+        cell = cells.get("question")
+        if is_blank(cell) or not re.match(r"\s*\[\s*(\{|JsonObject)", str(cell)):
+            return ()
+    try:
+        return as_messages(_plain(as_collection(cell)))
+    except ForcedProbeError as error:
+        raise BadRow(str(error).rstrip(".")) from None
+
+
+def _spans_in(cell: Any, response: Any) -> tuple[tuple[int, int], ...]:
+    try:
+        pairs = [
+            (span["start"], span["end"]) if isinstance(span, dict) else span
+            for span in _plain(as_collection(cell))
+        ]
+        spans = tuple((int(str(start)), int(str(end))) for start, end in pairs)
+    except (KeyError, TypeError, ValueError):
+        raise BadRow('spans is not a list such as [{"start": 0, "end": 5}] or [[0, 5]]') from None
+    if not isinstance(response, str):
+        raise BadRow("spans are given, but no response")
+    if not all(0 <= start < end <= len(response) for start, end in spans):
+        raise BadRow("a span is empty, or lies outside the response")
+    return spans
 
 
 def _answers_in_cell(cell: Any, column: str) -> list[str]:
@@ -385,11 +459,13 @@ def _with_unique_ids(questions: Sequence[Question]) -> Iterator[Question]:
 
 def _grouped(questions: Sequence[Question]) -> list[Question]:
     """Questions are one group if they share their wording, their passage, or a group of the user's."""
+    from scipy.cluster.hierarchy import DisjointSet
+
     linked = DisjointSet(range(len(questions)))
     first_with: dict[tuple[str, object], int] = {}
     for index, question in enumerate(questions):
-        passage = question.prompt.rpartition("\n")[0]
-        links = {"wording": words_of(question.prompt), "passage": passage, "group": loosely(question.group)}
+        wording = not question.context and words_of(question.prompt)
+        links = {"wording": wording, "passage": question.context, "group": loosely(question.group)}
         for kind, link in links.items():
             if link:
                 linked.merge(index, first_with.setdefault((kind, link), index))

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from typing import Protocol
 
 import regex
 
-from ..questions import Question
 from .mentions import Finder, Span, wordings
+from .thoughts import answer_start
 from .words import ARTICLES, FUNCTION_WORDS, Word, split_words, words_of
 
 RIGHT, WRONG, OTHER = "right", "wrong", "other"
@@ -31,18 +32,29 @@ _LONGEST_ITEM = 4  # words, in a list of guesses
 _SHORTEST_ECHO = 3  # words
 
 
-def mark(question: Question, response: str) -> str:
+class Keyed(Protocol):
+    """What grading reads of a question."""
+
+    @property
+    def prompt(self) -> str: ...
+    @property
+    def answers(self) -> Sequence[str]: ...
+    @property
+    def wrong_answers(self) -> Sequence[str]: ...
+
+
+def mark(question: Keyed, response: str) -> str:
     """A response is "right" if it gives an accepted answer, and else "wrong", as "I don't know" is.
 
     "other" is only for a question that has no accepted answer. The question's own `label` is not read.
     """
     if not question.answers:
         return OTHER
-    response = response.rpartition("</think>")[2]
+    response = response[answer_start(response) :]
     return RIGHT if _is_right(question, response) else WRONG
 
 
-def _is_right(question: Question, response: str) -> bool:
+def _is_right(question: Keyed, response: str) -> bool:
     if words_of(response) in map(words_of, question.answers):
         return bool(response.strip())
     if words_of(response) in map(words_of, question.wrong_answers):
@@ -140,7 +152,7 @@ def _is_denied(span: Span, said: Sequence[Word]) -> bool:
     return bool(regex.match(r"(is|was|did)(n't| not| wrong| incorrect)\b", after))
 
 
-def _rival_keys(question: Question, finder: Finder) -> list[list[Word]]:
+def _rival_keys(question: Keyed, finder: Finder) -> list[list[Word]]:
     """The known wrong answers, and the other option of a question such as "Mars or Venus?"."""
     rivals = [split_words(" ".join(words_of(answer))) for answer in question.wrong_answers]
     accepted = {word.stem for answer in question.answers for key in wordings(answer) for word in key}
@@ -152,7 +164,7 @@ def _rival_keys(question: Question, finder: Finder) -> list[list[Word]]:
     return [key for key in rivals if key]
 
 
-def _lists_guesses(question: Question, asked: str, response: str) -> bool:
+def _lists_guesses(question: Keyed, asked: str, response: str) -> bool:
     """Whether it names several things where one was asked for, so that one is bound to be right."""
     sentence = regex.split(r"(?<=\w{3})[.!?]\s", response.strip())[0]
     pieces = regex.split(r"(?:[,;\n]|(?<!\d)/|\s(?:or|and)(?=\s))+", sentence)
