@@ -1,6 +1,7 @@
 import html
 import json
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,9 @@ import pytest
 from report_cases import HOSTILE
 
 from forcedprobe.report.charts import Chart, Panel
-from forcedprobe.report.page import Section, write_page
+from forcedprobe.report.page import Passages, Section, write_page
 from forcedprobe.report.tables import Table
+from forcedprobe.text.highlights import Highlight, Passage, highlighted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -53,3 +55,42 @@ def test_a_page_of_prose_figures_and_tables(tmp_path):
     assert (tmp_path / "tables/short.csv").read_text("utf-8").endswith(',"",False,"\'=a; b"\n')
     assert {file.name for file in tmp_path.glob("figures/*")} == {"heads.png", "heads.pdf"}
     assert (tmp_path / "result.json").read_bytes() == b"{}"
+
+
+def test_the_answer_comes_first_then_a_chart_and_then_the_caveats(tmp_path):
+    charts = [Chart(name, "A line.", [Panel("Line", lambda axes: axes.plot([0, 1]))]) for name in "ab"]
+    sections = [Section("Lines", charts)]
+    caveats = {"warnings": ["Use `--seed=<n>`."], "notes": ["Nothing else."]}
+    page = write_page(tmp_path, title="T", answer="Yes.", sections=sections, **caveats).read_text("utf-8")
+    order = ["Yes.", "1 warning below", 'id="a"', "<code>--seed=&lt;n&gt;</code>", "Nothing else.", 'id="b"']
+    assert sorted(order, key=page.index) == order
+
+
+def test_passages_keep_their_text_and_nest_words_in_sentences(tmp_path):
+    text = "😀 <b>Paris</b>.\nباريس في ألمانيا. The rest"
+    highlights = [
+        Highlight(25, 32, "weakest"),
+        Highlight(0, 15, "trusted", 'p = "0.9"'),
+        Highlight(16, 33, "doubtful"),
+    ]
+    shown = ElementTree.fromstring(highlighted(text, highlights))
+    assert "".join(shown.itertext()) == text
+    assert [(span.get("title"), "".join(span.itertext())) for span in shown] == [
+        ('p = "0.9"', "😀 <b>Paris</b>."),
+        ("doubtful", "باريس في ألمانيا."),
+    ]
+    assert [word.text for word in shown[1]] == ["ألمانيا"]
+    with pytest.raises(ValueError, match="3 characters"):
+        highlighted("abc", [Highlight(0, 4, "trusted")])
+
+    replies = Passages("replies", "Replies.", [Passage(HOSTILE[0], text, highlights, HOSTILE[0])] * 300)
+    page = write_page(tmp_path, title="T", answer="A", sections=[Section("S", [replies])]).read_text("utf-8")
+    assert ("<img src=x" in page, "doubtful sentence" in page, "unchecked" in page) == (False, True, False)
+    assert (page.count("<article>"), "The other 290" in page) == (300, True)
+    assert len(page) < 400_000
+
+
+def test_shares_show_as_percentages_and_are_saved_as_numbers():
+    table = Table("t", "T.", pd.DataFrame({"Domain": ["a", "b"], "Wrong": [0.35, None]}), percent=["Wrong"])
+    assert table.sections[""] == [["a", "35.0%"], ["b", "—"]]
+    assert '"a",0.35' in table.csv().decode()

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
+from ..text.highlights import Passage, legend_html, passage_html
 from ..text.paths import without_paths
 from ..text.terminal import printable
 from ..version import __version__
@@ -26,9 +28,28 @@ _MEDIA = {".png": "image/png", ".pdf": "application/pdf", ".csv": "text/csv", ".
 
 
 @dataclass(frozen=True)
+class Passages:
+    """Highlighted texts under a legend. The page shows the first ten, and folds the rest away."""
+
+    name: str
+    caption: str
+    items: Sequence[Passage]
+
+    @property
+    def legend(self) -> Markup:
+        return Markup(legend_html(self.items))
+
+    @property
+    def html(self) -> list[Markup]:
+        return [Markup(passage_html(item)) for item in self.items]
+
+
+@dataclass(frozen=True)
 class Section:
+    """Among `parts`, a string is a paragraph and a mapping is a list of terms."""
+
     heading: str
-    parts: Sequence["str | Mapping[str, str] | Chart | Table"]  # paragraphs, lists of terms, figures, tables
+    parts: Sequence["str | Mapping[str, str] | Chart | Table | Passages"]
 
 
 def write_page(
@@ -42,16 +63,19 @@ def write_page(
     sections: Sequence[Section] = (),
     files: Mapping[str, bytes | None] | None = None,
 ) -> Path:
-    """Write index.html, each figure and table as a file, and `files`: all or none. Returns the page."""
+    """Write index.html, each figure and table as a file, and `files`: all or none. Returns the page.
+
+    Warnings and notes follow the first chart, and a flag beside the answer counts the warnings. In these
+    and in paragraphs, text between backticks is shown as code.
+    """
+    from .charts import Chart
     from .exporting import export
 
     written, figures = {}, {}
-    for part in (
-        part for section in sections for part in section.parts if not isinstance(part, str | Mapping)
-    ):
+    for part in (part for section in sections for part in section.parts):
         if isinstance(part, Table):
             written[f"tables/{part.name}.csv"] = part.csv()
-        else:
+        elif isinstance(part, Chart):
             figures[part.name], exported = export(part)
             written |= exported
     content = {"title": title, "answer": answer, "detail": detail, "sections": sections}
@@ -79,6 +103,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
+        "prose": _prose,
         "data_url": _data_url,
         "number": number,
         "printable": printable,
@@ -99,6 +124,10 @@ def _inert(value: Any) -> Any:
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(value)
     return "" if value is None else value
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", str(escape(typeset(printable(text))))))
 
 
 def _data_url(content: bytes, name: str) -> Markup:

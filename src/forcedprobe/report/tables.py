@@ -48,7 +48,10 @@ Sections = Mapping[str, Sequence[Sequence[str]]]  # rows, by their heading
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`name` names its CSV file. The reader can narrow a long table by each column among `filters`."""
+    """`name` names its CSV file. The reader can narrow a long table by each column among `filters`.
+
+    A column named in `percent` holds shares: 0.35 shows as "35.0%", is found by "35", and sorts as a number.
+    """
 
     name: str
     caption: str
@@ -56,6 +59,7 @@ class Table:
     filters: Sequence[str] = ()
     exact: pd.DataFrame | None = None  # for the CSV file, where `rows` are rounded or reworded
     published: pd.DataFrame | None = None  # the paper's rows, to set beneath ours
+    percent: Sequence[str] = ()
 
     @property
     def is_long(self) -> bool:
@@ -64,7 +68,8 @@ class Table:
     @property
     def sections(self) -> dict[str, list[list[str]]]:
         """The rows as text, by their heading."""
-        parts = {"": self.rows, "Published, on the paper's own queries": self.published}
+        shares = {title: self.rows[title].map(percentage) for title in self.percent}
+        parts = {"": self.rows.assign(**shares), "Published, on the paper's own queries": self.published}
         return {
             heading: [list(map(cell_text, row)) for row in rows.itertuples(index=False)]
             for heading, rows in parts.items()
@@ -82,16 +87,21 @@ class Table:
 
     @property
     def listing(self) -> dict[str, Any]:
-        return listing_of("", self.rows, self.filters)
+        return listing_of("", self.rows, self.filters, self.percent)
 
     def csv(self) -> bytes:
         return as_csv(self.rows if self.exact is None else self.exact)
 
 
-def listing_of(label: str, rows: pd.DataFrame, filters: Sequence[str] = ()) -> dict[str, Any]:
+def listing_of(
+    label: str, rows: pd.DataFrame, filters: Sequence[str] = (), percent: Sequence[str] = ()
+) -> dict[str, Any]:
     """What page.js shows. A table on the page can hold one listing for each run."""
     shown = rows.head(MOST_ROWS_ON_PAGE)
-    columns = [_column(str(title), values) | {"filters": title in filters} for title, values in shown.items()]
+    columns = [
+        _column(str(title), values) | {"filters": title in filters, "percent": title in percent}
+        for title, values in shown.items()
+    ]
     return {"label": label, "total": len(rows), "kept": "the first ones", "columns": columns}
 
 
@@ -152,6 +162,10 @@ def number(value: Any, digits: int = 3) -> str:
     if not is_number(value):
         return MISSING
     return typeset(f"{value:.{digits}f}" if round(value, digits) or not value else wording.number(value))
+
+
+def percentage(share: Any) -> str:
+    return number(100 * float(share), 1) + "%" if is_number(share) else MISSING
 
 
 def typeset(text: str) -> str:

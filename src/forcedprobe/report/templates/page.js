@@ -40,10 +40,9 @@ class LongTable {
     const select = this.find("[name=run]");
     select.selectedIndex = Math.max(0, [...select.options].findIndex(option => option.value === this.choices.run));
     const listing = this.listing = JSON.parse(this.root.querySelectorAll("script")[select.selectedIndex].textContent);
-    const texts = listing.columns.filter(column => column.digits === undefined);
     listing.searched = listing.columns[0].values.map((_, row) => {
       const {correct = "", incorrect = ""} = listing.queries?.[row] ?? {};
-      return [...texts.map(column => column.values[row]), correct, incorrect].join("\n").toLowerCase();
+      return [...listing.columns.map(column => cellText(column, row)), correct, incorrect].join("\n").toLowerCase();
     });
     listing.curves &&= atob(listing.curves);
     listing.rankings = new Map(Object.entries(listing.rankings ?? {}));
@@ -100,7 +99,7 @@ class LongTable {
     const line = element("tr", "", "row");
     for (const column of columns) {
       const value = column.values[row], isNumber = column.digits !== undefined;
-      const cell = line.appendChild(element("td", isNumber ? format(value, column.digits) : value, cellClass(column)));
+      const cell = line.appendChild(element("td", cellText(column, row), cellClass(column)));
       cell.dataset.title = column.title;
       if (!isNumber) cell.dir = "auto";
       if (!isNumber && /\S{17}/.test(value)) cell.classList.add("breaks");  // no column could hold such a word
@@ -158,6 +157,11 @@ class LongTable {
       count > choices.limit && `The first ${choices.limit} are listed.`,
     ].filter(Boolean).join(" ");
   }
+}
+
+function cellText({values, digits, percent}, row) {
+  if (digits === undefined) return values[row];
+  return percent && values[row] !== null ? `${format(100 * values[row], 1)}%` : format(values[row], digits);
 }
 
 function cellClass({digits, isRanked}) {
