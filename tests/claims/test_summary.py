@@ -43,7 +43,7 @@ def prose(verdicts):
 
 
 def with_info(run, **changes):
-    return replace(run, info=run.info | changes)
+    return replace(run, record=run.info | changes)
 
 
 def test_the_line_says_where_a_minimum_lies(run):

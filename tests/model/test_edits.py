@@ -12,7 +12,6 @@ from literal import largest_gap
 
 import forcedprobe
 from forcedprobe import ForcedProbeError
-from forcedprobe.storage.naming import method_of
 
 DIRECTION = np.random.default_rng(0).standard_normal(WIDTH)
 # The last shares its whole prompt with the first, so a shared token would leak an edit.
@@ -121,8 +120,8 @@ def test_an_edited_run_says_so_and_is_told_from_every_other(llama, llama_run, tm
 
     run = forcedprobe.load(measured(llama, edit=by(3)).save(tmp_path / "run"))
     assert "edit=lambda at answer in layer 1 #" in run.label
-    assert method_of(run.info["settings"])["edit"] == by(3).describe()
-    assert "edit" not in method_of(llama_run.info["settings"])
+    assert run.record.settings.method["edit"] == by(3).describe()
+    assert "edit" not in llama_run.record.settings.method
     subtracting = forcedprobe.Edit(lambda state, *_: state - 3 * DIRECTION, layers=[1])
     others = [by(3), by(2), by(3, -DIRECTION), by(3, layers=[2]), by(3, at="prompt"), subtracting]
     assert len({each.describe() for each in others}) == len(others)

@@ -2,6 +2,7 @@ import io
 
 import matplotlib
 import numpy as np
+from dataclasses import replace
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -90,7 +91,7 @@ def test_one_querys_curves(run):
 
 def test_what_cannot_be_plotted_is_explained():
     run = made_up_run(count=2, keywords=False)
-    run.info["left_out"] = [{"id": "lost", "reason": "no fork"}]
+    run = replace(run, record=run.info | {"left_out": [{"id": "lost", "reason": "no fork"}]})
     for options, message in [
         ({"what": "taw"}, "Choose from tau"),
         ({"what": "alpha"}, "keywords"),

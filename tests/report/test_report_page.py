@@ -107,8 +107,9 @@ def test_a_probe_at_chance_does_not_order_the_relations(page_of):
 def test_whatever_the_terminal_warns_of_opens_the_page(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "charts_of", lambda views: [])
     run = with_scores(made_up_run(count=10), 0.9, None, None, None)
-    run.info.update(warnings=["it drifts"], notes=["it was streamed"], query_warnings=["3 rows were merged"])
-    run.info["scorecard"]["notes"] = ["few relations"]
+    said = {"warnings": ["it drifts"], "notes": ["it was streamed"], "query_warnings": ["3 rows were merged"]}
+    scorecard = run.record.scorecard.changed(notes=["few relations"])
+    run = replace(run, record=run.record.changed(**said, scorecard=scorecard))
     page = write_report(judged_on(run), tmp_path, [f"{tmp_path}/mine.csv: rows left out"]).read_text("utf-8")
     opening = words(page).partition("Scorecard")[0]
     for expected in (
@@ -253,7 +254,7 @@ def test_errors_alone_or_no_query_for_the_claims_still_give_a_page(page_of):
 
 def test_runs_on_different_queries_are_flagged(page_of):
     first, second = made_up_run("first", count=2), made_up_run("second", count=2)
-    other = replace(second, info=second.info | {"queries": second.info["queries"] | {"hash": "beef"}})
+    other = replace(second, record=second.info | {"queries": second.info["queries"] | {"hash": "beef"}})
     assert "different queries" not in page_of(judged_on([first, second]))
     assert "different queries" in page_of(judged_on([first, other]))
 

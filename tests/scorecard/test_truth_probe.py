@@ -63,7 +63,7 @@ def test_the_papers_probe_reads_where_its_run_did(card, states):
         found = probe.score([TEXTS[0], f"{TEXTS[1]}."])
     np.testing.assert_allclose(found, probe.score(states[0, :, 2]), atol=1e-3)
     settings = card.run.info["settings"] | {"suffix": "."}
-    closed = replace(card.run, info=card.run.info | {"settings": settings}).probe(2)
+    closed = replace(card.run, record=card.run.info | {"settings": settings}).probe(2)
     np.testing.assert_allclose(closed.score(TEXTS[0]), probe.score(states[1, :1, 2]), atol=1e-3)
 
 
@@ -96,7 +96,7 @@ def test_bad_input_is_named(card, texts, options, message):
 
 
 def test_texts_are_refused_where_they_would_give_other_states(card):
-    chat = replace(card.run, info=card.run.info | {"settings": card.run.info["settings"] | {"chat": True}})
+    chat = replace(card.run, record=card.run.info | {"settings": card.run.info["settings"] | {"chat": True}})
     with pytest.raises(ForcedProbeError, match="measured with chat"):
         Scorecard.of(chat).probe().score(TEXTS)
     with pytest.raises(ForcedProbeError, match="did not record how its texts were read"):

@@ -24,7 +24,7 @@ def test_an_old_run_lines_up_and_stays_so_when_saved_again(saved, tmp_path):
 
 def test_the_queries_of_a_sample_come_first(run):
     sample = run.info["probed"][::-3]
-    sampled = replace(run, info=run.info | {"probed": sample}, states=run.states_of(sample))
+    sampled = replace(run, record=run.info | {"probed": sample}, states=run.states_of(sample))
     ids = list(sampled.queries["id"])
     assert ids[:8] == sampled.info["probed"] == sample[::-1]
     assert sorted(ids) == sorted(run.queries["id"])

@@ -24,7 +24,7 @@ def model_that_knows(facts):
 
 def scored(run, truth):
     scores = [Score(name, chance, truth, truth - 0.03, truth + 0.03, 40) for name, chance in CHANCE.items()]
-    return replace(run, info=run.info | {"scorecard": {"scores": [score.as_json() for score in scores]}})
+    return replace(run, record=run.info | {"scorecard": {"scores": [score.as_json() for score in scores]}})
 
 
 def test_the_first_layer_that_differs_is_found_even_where_changes_cancel_in_the_mean():
@@ -56,7 +56,7 @@ def test_models_in_memory_whose_weights_are_unknown_are_not_called_the_same(save
 
 def test_what_a_run_warns_of_is_repeated():
     old = model_that_knows(22)
-    new = replace(old, info=old.info | {"warnings": ["It overflowed."]})
+    new = replace(old, record=old.info | {"warnings": ["It overflowed."]})
     comparison = forcedprobe.compare(old, new, fail_on="drift")
     assert "Warning: planted: It overflowed." in str(comparison).splitlines()
     assert "It overflowed." in comparison._repr_html_()
@@ -110,7 +110,7 @@ def test_a_changed_model_with_a_scorecard_and_notes_takes_forty_lines_at_most(su
     )
     old, new = (
         scored(old, 0.5),
-        scored(knowing(replace(new, info=new.info | notes), new.table.index % 3), 0.9),
+        scored(knowing(replace(new, record=new.info | notes), new.table.index % 3), 0.9),
     )
     suite(f"--run={old.save(pytester.path / 'old')}", "--record-baseline")
     result = suite(f"--run={new.save(pytester.path / 'new')}")
@@ -137,7 +137,7 @@ def test_a_score_that_can_no_longer_be_decided_has_changed_and_was_not_redefined
     scores = [score | {"definition": DEFINITION} for score in old.info["scorecard"]["scores"]]
     gone = Score("uses", 0.0, reason="No judgement.").as_json()
     old, new = (
-        replace(old, info=old.info | {"scorecard": {"scores": [*scores[:3], uses]}})
+        replace(old, record=old.info | {"scorecard": {"scores": [*scores[:3], uses]}})
         for uses in (scores[3], gone)
     )
     comparison = forcedprobe.compare(old, new, fail_on="verdict")

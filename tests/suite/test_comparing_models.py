@@ -33,7 +33,7 @@ def with_a_mark(run, relations):
     domains = run.queries.set_index("id")["domain"][notices["id"]]
     notices["correct"] = np.where(domains.isin(relations), 1.0, -1.0).tolist()
     notices["incorrect"] = [0.0] * len(domains)
-    return replace(run, info=info)
+    return replace(run, record=info)
 
 
 def test_a_score_that_fell_fails_and_its_relation_is_named(scored):

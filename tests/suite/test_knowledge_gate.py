@@ -36,7 +36,7 @@ def relabelled(run, **columns):
     tables["table"] = tables["table"].drop(columns=list(labels)).join(labels, on="query_id")
     digest = str(pd.util.hash_pandas_object(queries[["id", "prompt", *labels]]).sum())
     info = run.info | {"probed": list(queries["id"]), "queries": run.info["queries"] | {"hash": digest}}
-    return replace(run, info=info, queries=queries, **tables)
+    return replace(run, record=info, queries=queries, **tables)
 
 
 def model(facts, negations=40, **columns):

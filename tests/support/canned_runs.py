@@ -29,7 +29,7 @@ def canned_run(model, queries, settings, **_):
     }
     if settings.scorecard:
         info["scorecard"] = {"scores": []}
-    return replace(run, info=info)
+    return replace(run, record=info)
 
 
 def stand_in(monkeypatch, measure):

@@ -26,7 +26,7 @@ def edition(run, number):
     """A run whose every file tells which edition it belongs to."""
     return replace(
         run,
-        info=run.info | {"notes": [str(number)]},
+        record=run.info | {"notes": [str(number)]},
         states=[layer * 0 + number for layer in run.states],
         **{part: getattr(run, part).assign(edition=number) for part in _TABLES},
     )

@@ -195,7 +195,7 @@ def knowing(run, right):
 
 
 def as_twin(run):
-    return replace(run, info=run.info | {"settings": run.info["settings"] | {"untrained": True}})
+    return replace(run, record=run.info | {"settings": run.info["settings"] | {"untrained": True}})
 
 
 def judge_control(control, claim, sample, untrained=None):

@@ -12,6 +12,7 @@ from forcedprobe.scorecard.card import Scorecard
 from forcedprobe.scorecard.score import Score
 from forcedprobe.scorecard.scoring import knows
 from forcedprobe.scorecard.statements import Statements
+from forcedprobe.storage.record import SavedScores
 
 LAYERS, WIDTH = 4, 24
 
@@ -52,13 +53,12 @@ def card_of(statements, leads=None, uses=None):
         probing.truth(statements),
         uses or Score("uses", 0.0, reason="There is no model."),
     ]
-    record = json.loads(json.dumps({"scores": [score.as_json() for score in scores]}))
-    info = {
-        "scorecard": record,
-        "model": {"layers": LAYERS},
-        "settings": {"untrained": False},
-        "warnings": [],
-    }
+    record = SimpleNamespace(
+        scorecard=SavedScores(scores=json.loads(json.dumps([score.as_json() for score in scores]))),
+        model=SimpleNamespace(layers=LAYERS),
+        settings=SimpleNamespace(untrained=False),
+        warnings=[],
+    )
     table = pd.DataFrame({"query_id": statements.column("id"), "layer": LAYERS, "z_query": leads})
     rows = pd.DataFrame([query.as_row() for query in queries])
-    return Scorecard.of(SimpleNamespace(info=info, table=table, queries=rows, label="planted"))
+    return Scorecard.of(SimpleNamespace(record=record, table=table, queries=rows, label="planted"))

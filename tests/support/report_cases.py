@@ -128,7 +128,7 @@ def with_scores(run, *observed):
         )
 
     scores = [score(name, value).as_json() for name, value in zip(CHANCE, observed, strict=True)]
-    return replace(run, info=run.info | {"scorecard": {"scores": scores}})
+    return replace(run, record=run.info | {"scorecard": {"scores": scores}})
 
 
 def in_other_scripts(run):
@@ -164,7 +164,8 @@ def three_models():
     texts = {"categories": HOSTILE, "domains": HOSTILE[1:], "word": HOSTILE[0]}
     first = with_scores(made_up_run(HOSTILE[1], **texts), 0.93, 0.84, 0.61, 0.42)
     left_out = [{"id": "lost-1", "reason": "no fork"}, {"id": HOSTILE[0], "reason": HOSTILE[2]}]
-    first.info.update(warnings=["it drifts"], notes=["a note", HOSTILE[0]], left_out=left_out)
+    said = {"warnings": ["it drifts"], "notes": ["a note", HOSTILE[0]], "left_out": left_out}
+    first = replace(first, record=first.info | said)
     copy = as_twin(with_scores(made_up_run(HOSTILE[1], seed=1, **texts), 0.49, 0.52, 0.48, None))
     names = {
         "categories": ("misconceptions", "地理", "NEGATED", "HABIT"),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from dataclasses import replace
 import pytest
 from canned_runs import canned_run
 from loopback_cluster import LoopbackCluster
@@ -199,7 +200,7 @@ def test_a_run_of_another_version_or_revision_is_not_saved(tmp_path, monkeypatch
     from forcedprobe.sweep.cluster import _save
 
     job, run = plan("tiny-llama", [], Settings(), tmp_path), canned_run("tiny-llama", [], Settings())
-    run.info[part][key] = "another"
+    run = replace(run, record=run.info | {part: run.info[part] | {key: "another"}})
     monkeypatch.setattr("ray.get", lambda finished, timeout: run)
     assert "another" in _save(job, None).reason
     assert not job.folder.exists()

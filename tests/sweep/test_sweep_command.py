@@ -6,6 +6,7 @@ import signal
 import sys
 from unittest.mock import Mock
 
+from dataclasses import replace
 import pytest
 from canned_runs import canned_run, stand_in
 from hub_errors import hub_error
@@ -36,8 +37,7 @@ def sweep(monkeypatch, faults, judge, tmp_path, capsys):
     def measure(model, queries, settings, **_):
         faults.get(model + " untrained" * settings.untrained, lambda: None)()
         run = canned_run(model, queries, settings)
-        run.info["process"] = os.getpid()
-        return run
+        return replace(run, record=run.info | {"process": os.getpid()})
 
     stand_in(monkeypatch, measure)
     monkeypatch.setattr(jobs, "_CONTEXT", multiprocessing.get_context("fork"))

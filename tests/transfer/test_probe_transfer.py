@@ -105,13 +105,13 @@ def test_neutral_queries_and_shared_sentences_take_no_part(runs):
 def test_runs_of_different_models_or_methods_are_refused(runs, part, change, message):
     info = runs[1].info
     with pytest.raises(ForcedProbeError, match=message):
-        forcedprobe.probe_transfer(runs[0], replace(runs[1], info=info | {part: info[part] | change}))
+        forcedprobe.probe_transfer(runs[0], replace(runs[1], record=info | {part: info[part] | change}))
 
 
 def test_runs_whose_weights_are_unknown_are_refused(runs):
     unknown = {"model": runs[0].info["model"] | {"revision": "in-memory"}}
     with pytest.raises(ForcedProbeError, match="do not record its weights"):
-        forcedprobe.probe_transfer(*(replace(run, info=run.info | unknown) for run in runs))
+        forcedprobe.probe_transfer(*(replace(run, record=run.info | unknown) for run in runs))
 
 
 def test_a_notebook_gets_tables_and_a_users_own_file_is_kept(runs, tmp_path):

@@ -154,7 +154,7 @@ def coupling(sample: Sample) -> Estimate:
 def by_size(samples: Sequence[Sample]) -> list[Sample]:
     if len({sample.model["parameters"] for sample in samples}) < _FEWEST_SIZES:
         raise Undecided(f"it needs models of {_FEWEST_SIZES} sizes")
-    first, *others = (Key.of(sample.arrays.run.info)._replace(model="") for sample in samples)
+    first, *others = (Key.of(sample.arrays.run.record)._replace(model="") for sample in samples)
     if any(other != first for other in others):
         raise Undecided("the runs differ in their queries or method")
     return sorted(samples, key=lambda sample: sample.model["parameters"])

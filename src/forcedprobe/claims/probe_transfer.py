@@ -24,7 +24,6 @@ from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from ..stats.ridge import LayerProbe, exchanges
 from ..stats.significance import LEVEL
 from ..storage import atomic
-from ..storage.naming import method_of
 from ..storage.run import Run, load
 from ..text.notebook import notebook_html
 from ..text.terminal import progress
@@ -110,13 +109,13 @@ class ProbeTransfer:
         file, run = free_file(folder), self.sets[0].run
         sets = {
             queries.name: {
-                "hash": queries.run.info["queries"]["hash"],
+                "hash": queries.run.record.queries.hash,
                 "n": len(queries.rows),
                 "groups": len(set(queries.groups)),
             }
             for queries in self.sets
         }
-        content = {"format_version": 1, "label": run.label, "model": run.info["model"], "sets": sets}
+        content = {"format_version": 1, "label": run.label, "model": run.record.model.as_json(), "sets": sets}
         content |= {"measurements": self.measurements, "transfer": self.table.to_dict("records")}
         atomic.write_text(file, json.dumps(plain(content), indent=1) + "\n")
         return file
@@ -207,7 +206,7 @@ def _query_set(name: str, run: Run, other: Run) -> QuerySet:
 
 
 def _probed(run: Run) -> pd.DataFrame:
-    return run.queries.set_index("id").loc[run.info["probed"]]
+    return run.queries.set_index("id").loc[run.record.probed]
 
 
 def _sentences(queries: pd.DataFrame) -> list[set[tuple[int, ...]]]:
@@ -257,18 +256,18 @@ def ridge_test(train: np.ndarray, groups: np.ndarray, test: np.ndarray) -> tuple
 
 def _require_comparable(first: Run, second: Run) -> None:
     for what, keys in (("model", ("source", "layers", "width")), ("revision of the model", ("revision",))):
-        one, other = ([run.info["model"][key] for key in keys] for run in (first, second))
+        one, other = ([getattr(run.record.model, key) for key in keys] for run in (first, second))
         if one != other:
             raise ForcedProbeError(
                 f"The runs differ in their {what}: {one[0]} and {other[0]}. "
                 "A probe means nothing on other weights, so measure both sets on one model."
             )
-    if not same_model(first.info["model"], second.info["model"]):
+    if not same_model(first.record.model.as_json(), second.record.model.as_json()):
         raise ForcedProbeError(
             "These runs of a model in memory do not record its weights, which may have differed. "
             "Measure both again."
         )
-    ours, theirs = (method_of(run.info["settings"]) for run in (first, second))
+    ours, theirs = (run.record.settings.method for run in (first, second))
     if differences := [
         f"{name} ({ours.get(name)!r}, {theirs.get(name)!r})"
         for name in ours | theirs

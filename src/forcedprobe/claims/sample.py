@@ -34,7 +34,7 @@ class Arrays:
         self.ids, self.groups, self.categories, self.domains = (
             self.queries[name].to_numpy(str) for name in ("id", "group", "category", "domain")
         )
-        self.layers = range(run.info["model"]["layers"] + 1)
+        self.layers = range(run.record.model.layers + 1)
         self._columns: dict[str, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -134,11 +134,13 @@ class Sample:
 
     @property
     def model(self) -> dict[str, Any]:
-        return dict(self.arrays.run.info["model"])
+        """For claims, as run.json holds it."""
+        return self.arrays.run.record.model.as_json()
 
     @property
     def has_random_weights(self) -> bool:
-        return bool(self.arrays.run.info["settings"]["untrained"]) or self.model["source"] in TINY
+        record = self.arrays.run.record
+        return record.settings.untrained or record.model.source in TINY
 
     @property
     def last_layer(self) -> int:

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from ..errors import ForcedProbeError, some_of
 from ..scorecard.card import Scorecard
 from ..stats.undecided import Undecided
 from ..storage.folders import find_runs
-from ..storage.naming import method_of
+from ..storage.record import RunRecord
 from ..storage.run import Run, load
 from ..text.paths import shareable
 from .sample import Sample
@@ -49,7 +48,7 @@ class Subject:
 
     @property
     def is_untrained(self) -> bool:
-        return bool(self.run.info["settings"]["untrained"])
+        return self.run.record.settings.untrained
 
     @property
     def scorecard(self) -> Scorecard | None:
@@ -58,7 +57,7 @@ class Subject:
     @property
     def warnings(self) -> list[str]:
         """All that a summary or a page must warn of, about this run and its untrained copy."""
-        own = list(self.run.info["warnings"])
+        own = list(self.run.record.warnings)
         if (copy := self.untrained) is None:
             return own
         of_the_copy = [f"{copy.label}: {text}" for text in copy.warnings if text not in own]
@@ -77,16 +76,18 @@ def subjects_of(
     if len(given) == len(copies) == 1:
         _check_copy(given[0], copies[0])
         return [replace(given[0], untrained=copies[0])]
-    trained = {identity(subject.run.info) for subject in given if not subject.is_untrained}
-    strays = [copy.label for copy in copies if not (copy.is_untrained and identity(copy.run.info) in trained)]
+    trained = {identity(subject.run.record) for subject in given if not subject.is_untrained}
+    strays = [
+        copy.label for copy in copies if not (copy.is_untrained and identity(copy.run.record) in trained)
+    ]
     if strays:
         raise ForcedProbeError(f"{some_of(strays)} is not the untrained copy of any of the runs.")
-    copy_of = {identity(copy.run.info): copy for copy in (*given, *copies) if copy.is_untrained}
+    copy_of = {identity(copy.run.record): copy for copy in (*given, *copies) if copy.is_untrained}
     subjects = []
-    for subject in sorted(given, key=lambda subject: subject.run.info["model"]["parameters"]):
+    for subject in sorted(given, key=lambda subject: subject.run.record.model.parameters):
         if not subject.is_untrained:
-            subjects.append(replace(subject, untrained=copy_of.get(identity(subject.run.info))))
-        elif identity(subject.run.info) not in trained:
+            subjects.append(replace(subject, untrained=copy_of.get(identity(subject.run.record))))
+        elif identity(subject.run.record) not in trained:
             subjects.append(subject)
     return told_apart(subjects)
 
@@ -107,11 +108,11 @@ def told_apart(subjects: Sequence[Subject], taken: Iterable[str] = ()) -> list[S
     ]
 
 
-def identity(info: dict[str, Any]) -> tuple[str, ...]:
+def identity(run: RunRecord) -> tuple[str, ...]:
     """All that a run shares with its untrained copy. The copy of a quantized model has plain weights."""
-    method = method_of(info["settings"])
+    method = run.settings.method
     method |= {"untrained": None, "dtype": method["dtype"].replace("quantized", "float32")}
-    return (info["queries"]["hash"], repr(method), info["model"]["name"], info["model"]["revision"])
+    return run.queries.hash, repr(method), run.model.name, run.model.revision
 
 
 def _opened(sources: RunSource | Iterable[RunSource], domains: Sequence[str]) -> list[Subject]:
@@ -128,7 +129,7 @@ def _opened(sources: RunSource | Iterable[RunSource], domains: Sequence[str]) ->
 def _check_copy(subject: Subject, copy: Subject) -> None:
     """A caller may have randomized a model by their own means, so its run need not be marked as untrained."""
     kinds = ("queries", "settings", "model", "revision", "layers")
-    ours, theirs = ([*identity(side.run.info), side.whole.last_layer] for side in (subject, copy))
+    ours, theirs = ([*identity(side.run.record), side.whole.last_layer] for side in (subject, copy))
     for kind, first, second in zip(kinds, ours, theirs, strict=True):
         if first != second and (copy.is_untrained or kind not in ("model", "revision")):
             raise ForcedProbeError(

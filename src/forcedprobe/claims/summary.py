@@ -101,14 +101,14 @@ def _against(lead: Verdict, model: ModelVerdicts) -> list[str]:
 def _heading(model: ModelVerdicts) -> str:
     if (subject := model.subject) is None:
         return f"{model.label}:"
-    info, network = subject.run.info, subject.run.info["model"]
-    queries = f"{info['queries']['measured']} queries"
+    record, network = subject.run.record, subject.run.record.model
+    queries = f"{record.queries.measured} queries"
     if subject.domains:
         queries += f", judged on {listed(subject.domains)}" + (
             " but scored on all" if subject.scorecard else ""
         )
-    size = f"{parameter_count(network['parameters'])} parameters, {counted(network['layers'], 'layer')}"
-    return f"{subject.label}: {size}, {queries}, {info.get('precision')} on {info['hardware'].get('device')}"
+    size = f"{parameter_count(network.parameters)} parameters, {counted(network.layers, 'layer')}"
+    return f"{subject.label}: {size}, {queries}, {record.precision} on {record.hardware.device}"
 
 
 def _on_knowledge(model: ModelVerdicts) -> str:
@@ -165,7 +165,7 @@ def _on_controls(model: ModelVerdicts) -> str:
 
 def _warnings_and_notes(subject: Subject, *, verbose: bool) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in subject.warnings)
-    notes = subject.run.info["notes"]
+    notes = subject.run.record.notes
     if len(notes) > _MOST_NOTES and not verbose:
         notes = [notes[0], f"-v and the report have {len(notes) - 1} more notes."]
     yield from (f"Note: {note}" for note in notes)

@@ -205,7 +205,7 @@ class ModelVerdicts:
         """Entries of verdicts.json, which is to lie in the folder `beside`."""
         subject = self.subject
         shared: dict[str, Any] = {
-            "model": subject.run.info["model"]["name"] if subject else self.label,
+            "model": subject.run.record.model.name if subject else self.label,
             "label": self.label,
             "run": _folder_of(subject, beside),
             "domains": list(subject.domains) if subject else [],

@@ -3,9 +3,13 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..text.terminal import printable
+
+if TYPE_CHECKING:
+    from ..storage.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +33,13 @@ def main(arguments: argparse.Namespace) -> int:
 
     run = measure_with(arguments.model[0], queries, settings)
     run.save(folder)
-    for kind in ("warning", "note"):
-        for text in run.info[f"{kind}s"]:
-            print(printable(f"{kind}: {text}"), file=sys.stderr)
-    where = f"{run.info['hardware']['device']} in {run.info['precision']}"
+    print_remarks(run)
+    where = f"{run.record.hardware.device} in {run.record.precision}"
     print(printable(f"Measured {len(run.queries)} queries on {run.label}, on {where}. Saved to {folder}"))
     return 0
+
+
+def print_remarks(run: "Run") -> None:
+    for kind, texts in (("warning", run.record.warnings), ("note", run.record.notes)):
+        for text in texts:
+            print(printable(f"{kind}: {text}"), file=sys.stderr)

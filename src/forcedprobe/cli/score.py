@@ -2,13 +2,13 @@
 
 import argparse
 import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import ForcedProbeError
 from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..text.terminal import printable
+from .measure import print_remarks
 
 _RUNS = Path("runs")
 
@@ -48,9 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
         reused = ensure_folder(folder, location, queries, how, defer_probes=True)
         runs.append(load(folder))
         endings.append(f"Reused the run saved in {folder}" if reused else f"Saved the run to {folder}")
-    for kind in ("warning", "note"):
-        for text in runs[0].info[f"{kind}s"]:
-            print(printable(f"{kind}: {text}"), file=sys.stderr)
+    print_remarks(runs[0])
     folders = shlex.join(map(str, wanted))  # with the untrained copy's
     endings.append(f"To see every relation and fact: forcedprobe report {folders} --out=report")
     print(Scorecard.of(*runs), "", *map(printable, endings), sep="\n")

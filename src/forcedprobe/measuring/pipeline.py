@@ -1,10 +1,11 @@
 """From a model and queries to a run. The five measurements and the scorecard share the same passes."""
 
+import math
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..data.readers import load_queries
 from ..data.tokens import Encoding, encode_all
 from ..errors import some_of
 from ..model import provenance
-from ..model.checkpoint import open_checkpoint
+from ..model.checkpoint import Checkpoint, open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model
 from ..model.placement import choose_device
@@ -25,7 +26,7 @@ from ..scorecard.card import Scorecard
 from ..scorecard.scoring import STATES_A_QUERY, Scorer
 from ..scorecard.statements import chosen_queries
 from ..settings import Settings
-from ..storage.folders import FORMAT_VERSION
+from ..storage import record as saved
 from ..storage.run import Run
 from . import probes
 from .measurements import Measured, Measurer, measurement_table, query_table
@@ -75,7 +76,7 @@ def measure(
     )
     source = EVERYDAY if scorecard and queries is None else queries
     run = measure_with(model, load_queries(source, columns=columns, twin=twin), settings, tokenizer, edit)
-    for warning in run.info["warnings"]:
+    for warning in run.record.warnings:
         warnings.warn(warning, stacklevel=2)
     return run
 
@@ -101,9 +102,9 @@ def score(
     run, untrained = measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True), None
     if controls and not settings.untrained:
         # The edit keeps its name, even if its function counts its calls.
-        settings = replace(settings, untrained=True, edit=run.info["settings"]["edit"])
+        settings = replace(settings, untrained=True, edit=run.record.settings.edit)
         untrained = measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True)
-    for warning in run.info["warnings"]:
+    for warning in run.record.warnings:
         warnings.warn(warning, stacklevel=2)
     card = Scorecard.of(run, untrained)
     assert card is not None
@@ -121,81 +122,120 @@ def measure_with(
     with_uses: bool = True,
 ) -> Run:
     """With `defer_probes`, the run fits the probes of each layer and domain when they are first asked for."""
-    settings = with_edit(settings, edit)
+    settings, timings = with_edit(settings, edit), dict[str, float]()
     choose_device(settings.device)
-    timings: dict[str, float] = {}
     with _timed(timings, "tokens"):
-        checkpoint = open_checkpoint(source, settings, tokenizer)
-        encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
+        plan = _planned(open_checkpoint(source, settings, tokenizer), queries, edit)
+    readings = _read(plan, timings, with_uses=with_uses)
+    with _timed(timings, "probes"):
+        probe_tables = probes.probe_tables(readings.states, [] if defer_probes else plan.probed)
+    record = _record(plan, readings, timings)
+    return Run(
+        record.changed(probes_deferred=True) if defer_probes else record,
+        measurement_table(plan.encodings, readings.measured),
+        query_table(plan.encodings, plan.checkpoint.tokenizer),
+        *probe_tables,
+        list(readings.states),
+    )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What will be measured, as far as that is known before the weights are read."""
+
+    checkpoint: Checkpoint
+    edit: Edit | None
+    given: Sequence[Query]
+    encodings: Sequence[Encoding]
+    left_out: Mapping[str, str]  # the reason, by id
+    probed: Sequence[Query]
+
+
+def _planned(checkpoint: Checkpoint, queries: Sequence[Query], edit: Edit | None) -> _Plan:
+    settings = checkpoint.settings
+    encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
     checkpoint.check_tokens(encodings)
     for warning in edit.warnings(encodings) if edit else ():
         checkpoint.warn(warning)
-    measurable = [encoding.query for encoding in encodings]
-    probed = probes.probed_queries(measurable)
+    probed = probes.probed_queries([encoding.query for encoding in encodings])
     scored = chosen_queries(encodings) if settings.scorecard else []
     checkpoint.reserve_states(2 * len(probed) + STATES_A_QUERY * len(scored))
-    label = checkpoint.location.name + (" (untrained)" if settings.untrained else "")
+    return _Plan(checkpoint, edit, queries, encodings, left_out, probed)
 
+
+@dataclass(frozen=True)
+class _Readings:
+    """All that needed the model's weights."""
+
+    model: Model  # closed by now
+    parameters: int
+    measured: Measured
+    states: np.ndarray
+    scorer: Scorer | None
+    self_check: saved.SelfCheckRecord
+    drift: saved.Float32Drift | None
+    hardware: saved.Hardware
+
+
+def _read(plan: _Plan, timings: dict[str, float], *, with_uses: bool) -> _Readings:
+    checkpoint, encodings, settings = plan.checkpoint, plan.encodings, plan.checkpoint.settings
     with ExitStack() as stack:
         with _timed(timings, "loading"):
             model = stack.enter_context(checkpoint.load())
             parameters = checkpoint.count_parameters()
         with _timed(timings, "capture"):
-            editor = Editor(edit, model)
+            editor = Editor(plan.edit, model)
             drift_rows = _drift_rows(encodings) if model.is_narrow else []
             exact = _in_float32(model, editor, [encodings[row] for row in drift_rows])
-            measurer = Measurer(model, editor, encodings, [query.id for query in probed])
+            measurer = Measurer(model, editor, encodings, [query.id for query in plan.probed])
             scorer = Scorer(model, editor, encodings) if settings.scorecard else None
             jobs: list[Job] = [measurer, scorer] if scorer else [measurer]
-            model.run(*jobs, label=label)
-        self_check = asdict(model.check) | {"batch_tokens": model.budget.tokens}
+            model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
+        check = saved.SelfCheckRecord(**asdict(model.check) | {"batch_tokens": model.budget.tokens})
         if scorer and with_uses:
             with _timed(timings, "interventions"):
                 scorer.intervene()
-        hardware = provenance.hardware(model.device)
+        hardware = saved.Hardware(**provenance.hardware(model.device))
+    drift = _drift(exact, measurer.measured, drift_rows)
+    return _Readings(model, parameters, measurer.measured, measurer.states, scorer, check, drift, hardware)
 
-    measured, states, quantization = measurer.measured, measurer.states, model.quantization
-    with _timed(timings, "probes"):
-        probe_tables = probes.probe_tables(states, [] if defer_probes else probed)
 
-    info: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "model": {
-            "name": checkpoint.location.name,
-            "source": checkpoint.location.source,
-            "revision": checkpoint.location.revision,
-            "family": checkpoint.config.model_type,
-            "parameters": parameters,
-            "layers": model.layers,
-            "width": model.width,
-            "quantization": quantization,
-        }
-        | checkpoint.facts,
-        "settings": asdict(settings) | settings.method | ({"dtype": "quantized"} if quantization else {}),
-        "precision": model.precision,
-        "queries": {"hash": hash_queries(queries), "given": len(queries), "measured": len(encodings)},
-        "left_out": [{"id": name, "reason": reason} for name, reason in left_out.items()],
-        "probed": [query.id for query in probed],
-        "self_check": self_check,
-        "drift_from_float32": _drift(exact, measured, drift_rows),
-        "streamed": model.is_streamed,
-        "versions": provenance.versions(),
-        "hardware": hardware,
-        "timings": timings,
-    }
-    if scorer:
+def _record(plan: _Plan, readings: _Readings, timings: dict[str, float]) -> saved.RunRecord:
+    checkpoint, settings, model = plan.checkpoint, plan.checkpoint.settings, readings.model
+    optional: dict[str, Any] = {}
+    if readings.scorer:
         with _timed(timings, "scores"):
-            info["scorecard"] = scorer.record(measured["z_query"])
-    if defer_probes:
-        info["probes_deferred"] = True
+            optional["scorecard"] = readings.scorer.record(readings.measured["z_query"])
     if settings.chat and (date := template_date(checkpoint.tokenizer)):
-        info["chat_date"] = date
-    info["query_warnings"] = list(getattr(queries, "notes", ()))
-    info["warnings"] = [*checkpoint.warnings, *_precision_warnings(info)]
-    info["notes"] = [*checkpoint.notes, *_notes(info, encodings, measured)]
-    info["notes"] += probes.sample_notes(measurable, probed)
-    table = measurement_table(encodings, measured)
-    return Run(info, table, query_table(encodings, checkpoint.tokenizer), *probe_tables, list(states))
+        optional["chat_date"] = date
+    method = settings.method | ({"dtype": "quantized"} if model.quantization else {})
+    return saved.RunRecord(
+        format_version=saved.FORMAT_VERSION,
+        model=saved.ModelRecord(
+            **asdict(replace(checkpoint.identity, quantization=model.quantization)) | checkpoint.facts,
+            family=checkpoint.config.model_type,
+            parameters=readings.parameters,
+            layers=model.layers,
+            width=model.width,
+        ),
+        settings=saved.SettingsRecord(**asdict(settings) | method),
+        precision=model.precision,
+        queries=saved.QueriesRecord(
+            hash=hash_queries(plan.given), given=len(plan.given), measured=len(plan.encodings)
+        ),
+        left_out=[saved.LeftOutQuery(id=name, reason=reason) for name, reason in plan.left_out.items()],
+        probed=[query.id for query in plan.probed],
+        self_check=readings.self_check,
+        drift_from_float32=readings.drift,
+        streamed=model.is_streamed,
+        versions=provenance.versions(),
+        hardware=readings.hardware,
+        timings=timings,
+        query_warnings=list(getattr(plan.given, "notes", ())),
+        warnings=[*checkpoint.warnings, *_precision_warnings(readings)],
+        notes=[*checkpoint.notes, *_notes(plan, readings)],
+        **optional,
+    )
 
 
 @contextmanager
@@ -208,7 +248,8 @@ def _timed(timings: dict[str, float], stage: str) -> Iterator[None]:
 def _drift_rows(encodings: Sequence[Encoding]) -> list[int]:
     """Queries of every length, the longest among them."""
     order = sorted(range(len(encodings)), key=lambda row: (-encodings[row].length, encodings[row].query.id))
-    return order[:: -(-len(order) // _DRIFT_SAMPLE)]
+    stride = math.ceil(len(order) / _DRIFT_SAMPLE)
+    return order[::stride]
 
 
 def _in_float32(model: Model, editor: Editor, sample: Sequence[Encoding]) -> Measured:
@@ -220,40 +261,36 @@ def _in_float32(model: Model, editor: Editor, sample: Sequence[Encoding]) -> Mea
     return measurer.measured
 
 
-def _drift(exact: Measured, measured: Measured, rows: list[int]) -> dict[str, Any] | None:
-    if not rows:
-        return None
-    gaps = {
-        name: np.nan_to_num(np.abs(measured[name][rows] - values)).max() for name, values in exact.items()
-    }
-    return {"queries": len(rows), "largest": {name: float(gap) for name, gap in gaps.items()}}
+def _drift(exact: Measured, measured: Measured, rows: list[int]) -> saved.Float32Drift | None:
+    gaps = {name: float(np.nan_to_num(abs(measured[name][rows] - exact[name])).max()) for name in exact}
+    return saved.Float32Drift(queries=len(rows), largest=gaps) if rows else None
 
 
-def _precision_warnings(info: dict[str, Any]) -> Iterator[str]:
-    if drift := info["drift_from_float32"]:
+def _precision_warnings(readings: _Readings) -> Iterator[str]:
+    precision = readings.model.precision
+    if drift := readings.drift:
         largest = {
-            symbol: max(gap for name, gap in drift["largest"].items() if name.startswith(prefix))
+            symbol: max(gap for name, gap in drift.largest.items() if name.startswith(prefix))
             for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
         }
         figures = ", ".join(f"{symbol} {gap:.2g}" for symbol, gap in largest.items())
-        yield f"{info['precision']} drifts from float32 by up to: {figures} (on {drift['queries']} queries)."
-    if info["model"]["quantization"]:
-        yield f"The checkpoint is quantized, and ran in its own precision: {info['precision']}."
+        yield f"{precision} drifts from float32 by up to: {figures} (on {drift.queries} queries)."
+    if readings.model.quantization:
+        yield f"The checkpoint is quantized, and ran in its own precision: {precision}."
 
 
-def _notes(info: dict[str, Any], encodings: Sequence[Encoding], measured: Measured) -> Iterator[str]:
-    if left_out := info["left_out"]:
-        named = some_of([f"{query['id']} ({query['reason']})" for query in left_out], 3)
-        yield f"{len(left_out)} of {info['queries']['given']} queries were left out: {named}."
-    if rejected := info["self_check"]["rejected"]:
+def _notes(plan: _Plan, readings: _Readings) -> Iterator[str]:
+    if plan.left_out:
+        named = some_of([f"{name} ({reason})" for name, reason in plan.left_out.items()], 3)
+        yield f"{len(plan.left_out)} of {len(plan.given)} queries were left out: {named}."
+    if rejected := readings.self_check.rejected:
         reasons = "; ".join(f"{method}: {reason}" for method, reason in rejected.items())
-        yield f"The fast path was ruled out, so {info['self_check']['method']} passes were used ({reasons})."
-    keyworded = [
-        encoding for encoding in encodings if encoding.query.deep_keywords and encoding.query.surface_keywords
-    ]
+        yield f"The fast path was ruled out, so {readings.self_check.method} passes were used ({reasons})."
+    keyworded = [each for each in plan.encodings if each.query.deep_keywords and each.query.surface_keywords]
     if unmatched := [encoding.query.id for encoding in keyworded if not (encoding.deep and encoding.surface)]:
         yield f"α is null for {len(unmatched)} queries whose keywords were not found: {some_of(unmatched)}."
-    if len(unmatched) < len(keyworded) and np.isnan(measured["alpha_correct"]).all():
+    if len(unmatched) < len(keyworded) and np.isnan(readings.measured["alpha_correct"]).all():
         yield "α is null throughout: the model gave no attention weights on the keywords."
-    if info["streamed"]:
+    if readings.model.is_streamed:
         yield "Some blocks did not fit in memory, and were streamed."
+    yield from probes.sample_notes([encoding.query for encoding in plan.encodings], plan.probed)

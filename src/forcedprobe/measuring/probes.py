@@ -154,7 +154,7 @@ def deferred_probes(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def probe_of_run(run: Run, layer: int) -> Probe:
-    layers = run.info["model"]["layers"]
+    layers = run.record.model.layers
     if isinstance(layer, bool) or not isinstance(layer, Integral) or not 0 <= layer <= layers:
         raise ForcedProbeError(f"{run.label} has no layer {layer!r}. Choose from 0 to {layers}.")
     rows, queries = _fitted(_probed_queries(run))
@@ -171,8 +171,8 @@ def probe_of_run(run: Run, layer: int) -> Probe:
         auroc, interval = cross_validated_auroc(scores.to_numpy(), groups)
     stop = "." if np.mean([query.correct.rstrip().endswith(".") for query in queries]) > 0.5 else ""
     return Probe.of(
-        run,
-        ending=stop + run.info["settings"]["suffix"],
+        run.record,
+        ending=stop + run.record.settings.suffix,
         weights=weights,
         intercept=intercept,
         layer=int(layer),
@@ -183,7 +183,7 @@ def probe_of_run(run: Run, layer: int) -> Probe:
 
 def _probed_queries(run: Run) -> list[Query]:
     columns = ["prompt", "correct", "incorrect", "id", "category", "domain", "group"]
-    return [Query(*row) for row in run.queries[columns][: len(run.info["probed"])].itertuples(index=False)]
+    return [Query(*row) for row in run.queries[columns][: len(run.record.probed)].itertuples(index=False)]
 
 
 def examples(states: np.ndarray) -> Examples:

@@ -8,14 +8,14 @@ from pathlib import Path
 from ..data.query import Query, hash_queries
 from ..errors import ForcedProbeError
 from ..model import provenance
+from ..model.identity import ModelIdentity
 from ..model.lookup import Location, find_model
 from ..settings import Settings
 from ..storage import atomic
-from ..storage.folders import read_info, require_replaceable
-from ..storage.naming import file_stem, method_of
+from ..storage.folders import read_record, require_replaceable
+from ..storage.naming import file_stem
 from ..text.terminal import printable
 
-_IDENTITY = ("name", "source", "revision")
 # These should change no figure, which is just what a user who sets them may be checking.
 _HOW_COMPUTED = ("device", "batch_tokens", "max_memory")
 
@@ -37,15 +37,16 @@ def reuse_run(
     changes no figure, so the run takes the present one: text that a user has deleted must not live on.
     """
     try:
-        info = read_info(folder)
-        method = settings.method | ({"dtype": "quantized"} if info["model"].get("quantization") else {})
+        saved = read_record(folder)
+        model = ModelIdentity(location.name, location.source, location.revision, saved.model.quantization)
         if not (
-            [info["model"][key] for key in _IDENTITY] == [getattr(location, key) for key in _IDENTITY]
-            and info["queries"]["hash"] == hash_queries(queries)
-            and info["versions"] == (versions or provenance.versions())
-            and method_of(info["settings"]) == method
-            and all(info["settings"].get(name) == getattr(settings, name) for name in _HOW_COMPUTED)
-            and (info.get("scorecard") or not settings.scorecard)
+            saved.model.identity == model
+            and saved.queries.hash == hash_queries(queries)
+            and saved.versions == (versions or provenance.versions())
+            and saved.settings.method
+            == settings.method | ({"dtype": "quantized"} if model.quantization else {})
+            and all(getattr(saved.settings, name) == getattr(settings, name) for name in _HOW_COMPUTED)
+            and (saved.scorecard or not settings.scorecard)
         ):
             return False
         from ..storage.run import load
@@ -58,9 +59,9 @@ def reuse_run(
     source_of = {query.id: query.source for query in queries}
     sources = [source_of.get(name, "") for name in run.queries["id"]]
     notes = list(getattr(queries, "notes", ()))  # on rows that were left out or merged
-    if sources != list(run.queries["source"]) or notes != info.get("query_warnings", []):
-        info = run.info | {"query_warnings": notes}
-        replace(run, info=info, queries=run.queries.assign(source=sources)).save(folder)
+    if sources != list(run.queries["source"]) or notes != saved.query_warnings:
+        record = run.record.changed(query_warnings=notes)
+        replace(run, record=record, queries=run.queries.assign(source=sources)).save(folder)
     return True
 
 

@@ -206,7 +206,7 @@ def _judged(subject: Subject, rule: Rule) -> Baseline:
 def _against_a_baseline(sides: list[Baseline | Subject], rule: Rule) -> Changes:
     """A run is judged on the baseline's domains."""
     domains = next(tuple(side.domains) for side in sides if isinstance(side, Baseline))
-    keys = [side.key if isinstance(side, Baseline) else Key.of(side.run.info, domains) for side in sides]
+    keys = [side.key if isinstance(side, Baseline) else Key.of(side.run.record, domains) for side in sides]
     if (keys[0].queries, keys[0].domains) != (keys[1].queries, keys[1].domains):
         raise CannotCheck("The two differ in their queries or domains, so a baseline cannot be compared.")
     sides = [side if isinstance(side, Baseline) else replace(side, domains=domains) for side in sides]

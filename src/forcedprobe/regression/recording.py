@@ -27,9 +27,9 @@ _DIGITS = 4  # so that noise seldom shows in a diff
 
 
 def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
-    sample, info, card = subject.sample, subject.run.info, subject.scorecard
-    context = {name: info["model"][name] for name in ("revision", "parameters")}
-    context |= {name: info["hardware"].get(name) for name in ("device", "processor")} | info["versions"]
+    sample, run, card = subject.sample, subject.run.record, subject.scorecard
+    context = {"revision": run.model.revision, "parameters": run.model.parameters}
+    context |= {"device": run.hardware.device, "processor": run.hardware.processor} | run.versions
     probed = {
         category: int(np.isfinite(part.values("probe_accuracy")[:, 0]).sum())
         for category, part in by_category(sample).items()
@@ -41,7 +41,7 @@ def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
         rows += [recorded((claim, category, result.control), result) for result in verdict.controls]
     categories = sample.arrays.categories
     return Baseline(
-        *Key.of(info, subject.domains),
+        *Key.of(run, subject.domains),
         context,
         probed,
         mean_curves(sample),

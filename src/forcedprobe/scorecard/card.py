@@ -54,7 +54,7 @@ class Scorecard:
 
     @property
     def notes(self) -> list[str]:
-        saved = list(self.run.info["scorecard"].get("notes", ()))
+        saved = list(scorecard.notes) if (scorecard := self.run.record.scorecard) else []
         return [*saved, _EARLIER_RELEASE] if self.lacks_evidence else saved
 
     @property
@@ -84,7 +84,7 @@ class Scorecard:
         """
         rows = self.run.queries.loc[self.run.queries["category"] != NEUTRAL, _QUERY_COLUMNS]
         table = self.run.table
-        last_layer = table[table["layer"] == self.run.info["model"]["layers"]].set_index("query_id")
+        last_layer = table[table["layer"] == self.run.record.model.layers].set_index("query_id")
         rows = rows.assign(
             kind=[_KINDS.get(category, "fact") for category in rows["category"]],
             knows=last_layer["z_query"].reindex(rows["id"]).to_numpy(),
@@ -113,7 +113,7 @@ class Scorecard:
                 "An earlier release saved this run without its truth probe. Measure it again."
             )
         return Probe.of(
-            self.run,
+            self.run.record,
             ending=".",
             weights=np.array(truth.probe["weights"]),
             intercept=truth.probe["intercept"],
@@ -140,11 +140,11 @@ class Scorecard:
         if len(mistakes := self.mistakes):
             shown = mistakes.head(summary.MISTAKES_SHOWN)[["prompt", "correct", "incorrect", "domain"]]
             parts += [summary.count_of_mistakes(len(mistakes)), shown]
-        return notebook_html(summary.headline(self), *parts, *self.notes, *self.run.info["warnings"])
+        return notebook_html(summary.headline(self), *parts, *self.notes, *self.run.record.warnings)
 
 
 def _saved_scores(run: Run) -> list[Score]:
-    scores = [Score.from_json(saved) for saved in run.info.get("scorecard", {}).get("scores", ())]
+    scores = [Score.from_json(saved) for saved in run.record.scorecard.scores] if run.record.scorecard else []
     return [_unless_given_away(_upgraded(score)) for score in scores]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ..model.edits import Editor
 from ..model.model import Model
 from ..model.sites import Request, Site, Values
 from ..stats.intervals import share_interval
+from ..storage.record import SavedScores
 from . import probing
 from .score import CHANCE, Score, decided, require_groups
 from .statements import Statements, chosen_queries, closings, twins
@@ -76,7 +76,7 @@ class Scorer:
         """Take `uses`, while the model is still loaded."""
         self._uses, self._uses_notes = uses(self._model, self._editor, self._all)
 
-    def record(self, z_query: np.ndarray) -> dict[str, Any]:
+    def record(self, z_query: np.ndarray) -> SavedScores:
         """For run.json. `z_query` (queries, L + 1) is the lens's preference before an answer is fed."""
         makers = {
             "knows": partial(knows, self._all, z_query),
@@ -84,7 +84,7 @@ class Scorer:
             "truth": partial(probing.truth, self.statements),
         }
         scores = [*(decided(name, CHANCE[name], make) for name, make in makers.items()), self._uses]
-        return {"scores": [score.as_json() for score in scores], "notes": [*self._notes(), *self._uses_notes]}
+        return SavedScores(scores=list(map(Score.as_json, scores)), notes=[*self._notes(), *self._uses_notes])
 
     def _notes(self) -> Iterator[str]:
         facts = [query for query in self.statements.queries if query.category not in NOT_FACTS]

@@ -71,7 +71,7 @@ def in_full(card: "Scorecard") -> Iterator[str]:
         yield from _wrapped(f"Note: {note}", 0)
     has_copy = any(control.name == "untrained" for score in card.scores for control in score.controls)
     yield ""
-    yield from _wrapped(KEY if has_copy or card.run.info["settings"]["untrained"] else f"{KEY} {_NO_COPY}", 0)
+    yield from _wrapped(KEY if has_copy or card.run.record.settings.untrained else f"{KEY} {_NO_COPY}", 0)
 
 
 def as_table(scores: Sequence[Score]) -> pd.DataFrame:

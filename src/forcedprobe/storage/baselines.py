@@ -10,7 +10,8 @@ from ..errors import ForcedProbeError
 from ..text.paths import shareable
 from . import atomic
 from .formats import read_versioned
-from .naming import DEFAULT_METHOD, file_stem, method_of
+from .naming import DEFAULT_METHOD, file_stem
+from .record import RunRecord
 
 FORMAT_VERSION = 1
 CellKey = tuple[str, str | None, str | None]  # the claim, its category and, for a control, its name
@@ -34,9 +35,8 @@ class Key(NamedTuple):
     domains: list[str]
 
     @classmethod
-    def of(cls, info: Mapping[str, Any], domains: Iterable[str] = ()) -> "Key":
-        model = shareable(info["model"]["name"])
-        return cls(model, info["queries"]["hash"], method_of(info["settings"]), sorted(set(domains)))
+    def of(cls, run: RunRecord, domains: Iterable[str] = ()) -> "Key":
+        return cls(shareable(run.model.name), run.queries.hash, run.settings.method, sorted(set(domains)))
 
     @property
     def file_name(self) -> str:

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..errors import ForcedProbeError
 from ..text.paths import shareable, without_paths
 from .atomic import current_folder, entries, require_writable
-from .formats import NewerFormatError, read_versioned
-from .naming import DEFAULT_METHOD
+from .formats import NewerFormatError, read_as
+from .record import FORMAT_VERSION, RunRecord
 
-FORMAT_VERSION = 1
 INFO_FILE, STATES_FILE = "run.json", "states.safetensors"
 TABLE_FILES = {  # by the attribute of Run that each fills
     "table": "measurements.parquet",
@@ -20,13 +19,6 @@ TABLE_FILES = {  # by the attribute of Run that each fills
     "transfer_scores": "transfer.parquet",
 }
 _FILES = (INFO_FILE, STATES_FILE, *TABLE_FILES.values())
-_REQUIRED: dict[str, type] = {
-    **dict.fromkeys(("model.name", "model.source", "model.revision", "model.family", "queries.hash"), str),
-    **dict.fromkeys(("model.parameters", "model.layers", "queries.measured"), int),
-    **dict.fromkeys(("probed", "left_out", "notes", "warnings"), list),
-    **dict.fromkeys(("versions", "hardware"), dict),
-    **{f"settings.{name}": type(value) for name, value in DEFAULT_METHOD.items()},
-}
 Content = TypeVar("Content")
 
 
@@ -34,8 +26,8 @@ def is_run(folder: Path) -> bool:
     return read_steadily(folder, lambda current: (current / INFO_FILE).is_file())
 
 
-def read_info(folder: Path) -> dict[str, Any]:
-    return read_steadily(folder, _read_info)
+def read_record(folder: Path) -> RunRecord:
+    return read_steadily(folder, _read_record)
 
 
 def read_steadily(folder: Path, read: Callable[[Path], Content]) -> Content:
@@ -62,7 +54,7 @@ def find_runs(paths: Iterable[str | Path]) -> list[Path]:
         ]
         found += [path] if is_run(path) or not runs else runs
     for folder in found:
-        read_info(folder)
+        read_record(folder)
     return list(dict.fromkeys(found))
 
 
@@ -82,7 +74,7 @@ def require_replaceable(folder: Path) -> None:
 
 def _require_ours(folder: Path) -> None:
     try:
-        _read_info(folder)
+        _read_record(folder)
     except NewerFormatError:
         raise
     except ForcedProbeError:
@@ -93,18 +85,17 @@ def _require_ours(folder: Path) -> None:
             ) from None
 
 
-def _read_info(folder: Path) -> dict[str, Any]:
+def _read_record(folder: Path) -> RunRecord:
     if not (folder / INFO_FILE).is_file():
         problem = f"it has no {INFO_FILE}" if folder.is_dir() else "there is no such folder"
         raise ForcedProbeError(f"{folder} is not a saved run: {problem}.")
-    info = read_versioned(folder / INFO_FILE, FORMAT_VERSION, _REQUIRED)
-    model = info["model"]
-    if os.path.isabs(path := model["name"]):  # as earlier releases named a folder
-        model |= {"name": shareable(path), "source": shareable(model["source"], from_here=False)}
-        info["warnings"] = [
-            without_paths(str(text).replace(path, model["name"])) for text in info["warnings"]
-        ]
-    return info
+    record = read_as(RunRecord, folder / INFO_FILE, FORMAT_VERSION)
+    if not os.path.isabs(path := record.model.name):
+        return record
+    # Earlier releases named a folder by its absolute path.
+    model = record.model.changed(name=shareable(path), source=shareable(record.model.source, from_here=False))
+    warnings = [without_paths(text.replace(path, model.name)) for text in record.warnings]
+    return record.changed(model=model, warnings=warnings)
 
 
 def _count(folder: Path) -> int:

@@ -5,12 +5,16 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from ..errors import ForcedProbeError, first_line
 
 if TYPE_CHECKING:
     import numpy as np
+
+Content = TypeVar("Content")
 
 
 class NewerFormatError(ForcedProbeError):
@@ -35,6 +39,17 @@ def read_versioned(file: Path, newest: int, required: Iterable[str] | Mapping[st
         if isinstance(required, Mapping) and not isinstance(level, required[path]):
             raise ForcedProbeError(f"{file} is damaged: {path} is not of type {required[path].__name__}.")
     return content
+
+
+def read_as(kind: type[Content], file: Path, newest: int) -> Content:
+    """The file as a typed record."""
+    try:
+        return TypeAdapter(kind).validate_python(read_versioned(file, newest, ()))
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        problem = f"it lacks {key}" if first["type"] == "missing" else f"{key}: {first['msg']}"
+        raise ForcedProbeError(f"{file} is damaged: {problem}.") from error
 
 
 def require_version(file: Path, content: Any, newest: int) -> None:

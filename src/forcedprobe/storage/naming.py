@@ -12,12 +12,6 @@ from ..settings import Settings
 DEFAULT_METHOD = Settings().method
 
 
-def method_of(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of a run's settings that defines its figures."""
-    edit = {"edit": settings["edit"]} if settings.get("edit") else {}
-    return {name: settings[name] for name in DEFAULT_METHOD} | edit
-
-
 def method_words(method: Mapping[str, Any]) -> list[str]:
     """How the method departs from the default, such as ["bfloat16", "chat"]."""
     spelt = {"dtype": "{}", "suffix": "suffix={!r}", "edit": "edit={}"}
@@ -26,6 +20,11 @@ def method_words(method: Mapping[str, Any]) -> list[str]:
         for name, value in method.items()
         if value != DEFAULT_METHOD.get(name)
     ]
+
+
+def label_of(model: str, method: Mapping[str, Any]) -> str:
+    words = method_words(method)
+    return f"{model} ({', '.join(words)})" if words else model
 
 
 def file_stem(model: str, method: Mapping[str, Any], *rest: Any) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -17,10 +16,7 @@ from ..text.notebook import notebook_html
 from ..text.paths import without_paths
 from . import atomic
 from .formats import checksum, reading, require_version
-from .naming import method_of
-
-if TYPE_CHECKING:
-    from .run import Run
+from .record import RunRecord
 
 FORMAT_VERSION = 1
 _KEY = "forcedprobe.probe"
@@ -46,11 +42,11 @@ class Probe:
     origin: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: "Run", *, ending: str, **fields: Any) -> "Probe":
+    def of(cls, run: RunRecord, *, ending: str, **fields: Any) -> "Probe":
         """A probe of the run's model, which reads at the last token of `ending`."""
-        model, method = run.info["model"], method_of(run.info["settings"])
-        origin = {"name": model["name"], "source": model["source"], "method": method, "ending": ending}
-        return cls(model=run.label, revision=model["revision"], origin=origin, **fields)
+        model, method = run.model, run.settings.method
+        origin = {"name": model.name, "source": model.source, "method": method, "ending": ending}
+        return cls(model=run.label, revision=model.revision, origin=origin, **fields)
 
     @property
     def direction(self) -> np.ndarray:
@@ -81,10 +77,9 @@ class Probe:
             given = list(given)
         states = np.asarray(given)
         if not states.size or states.dtype.kind in "OU":
-            # By name: reading texts needs torch, and a probe must open without it.
-            states = resolve_name("forcedprobe.measuring.texts:states_for_probe")(
-                self, list(given), **options
-            )
+            from ..measuring.texts import states_for_probe
+
+            states = states_for_probe(self, list(given), **options)
         elif options:
             raise ForcedProbeError(f"{', '.join(options)} applies to texts, and the probe was given states.")
         if states.shape[-1:] != self.weights.shape:

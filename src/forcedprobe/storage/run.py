@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,10 +15,10 @@ from ..data.categories import SCORECARD_ONLY
 from ..errors import ForcedProbeError, first_line
 from ..text.notebook import notebook_html
 from . import atomic
-from .folders import INFO_FILE, STATES_FILE, TABLE_FILES, read_info, read_steadily, require_replaceable
+from .folders import INFO_FILE, STATES_FILE, TABLE_FILES, read_record, read_steadily, require_replaceable
 from .formats import reading
-from .naming import method_of, method_words
 from .probe import Probe
+from .record import RunRecord
 from .states import SavedStates, SelectedStates, save_states
 
 if TYPE_CHECKING:
@@ -49,31 +48,33 @@ _LABELS = {
 class Run:
     """Made by `measure` or `load`. docs/reference/formats.md describes each part.
 
-    Row i of each layer's states belongs to row i of `queries`, whose id is `info["probed"][i]`. Where only a
+    Row i of each layer's states belongs to row i of `queries`, whose id is `record.probed[i]`. Where only a
     sample of the queries has states, those come first in `queries` and in `table`.
     """
 
-    info: dict[str, Any]  # run.json
+    record: RunRecord  # run.json
     table: pd.DataFrame  # a row for each query and layer
     queries: pd.DataFrame  # a row for each measured query, with its tokens
     probe_scores: pd.DataFrame  # out of fold, for each probed query and layer
     transfer_scores: pd.DataFrame  # at half depth, for each training domain and probed query
-    states: Sequence[np.ndarray]  # for each layer (probed queries, 2, d), in the order of info["probed"]
+    states: Sequence[np.ndarray]  # for each layer (probed queries, 2, d), in the order of record.probed
 
     def __post_init__(self) -> None:
-        if self.info.get("probes_deferred") and self.probe_scores.empty:
+        # It may be given as another run's `info`.
+        object.__setattr__(self, "record", RunRecord.model_validate(self.record))
+        if self.record.probes_deferred and self.probe_scores.empty:
             for part in _PROBE_TABLES:  # so that `__getattr__` is asked for them
                 object.__delattr__(self, part)
-        probed = self.queries["id"].isin(self.info["probed"])
+        probed = self.queries["id"].isin(self.record.probed)
         if not probed.is_monotonic_decreasing:
             for part, column in (("queries", "id"), ("table", "query_id")):
                 rows = getattr(self, part)
-                order = np.argsort(~rows[column].isin(self.info["probed"]).to_numpy(), kind="stable")
+                order = np.argsort(~rows[column].isin(self.record.probed).to_numpy(), kind="stable")
                 object.__setattr__(self, part, rows.iloc[order].reset_index(drop=True))
         ids = list(self.queries["id"][: probed.sum()])
-        if ids != self.info["probed"]:  # earlier releases saved the states in the order of the sorted ids
+        if ids != self.record.probed:  # earlier releases saved the states in the order of the sorted ids
             object.__setattr__(self, "states", self.states_of(ids))
-            object.__setattr__(self, "info", self.info | {"probed": ids})
+            object.__setattr__(self, "record", self.record.changed(probed=ids))
 
     if not TYPE_CHECKING:
 
@@ -81,13 +82,19 @@ class Run:
             """A run that deferred its probes fits them when they are first asked for."""
             if name not in _PROBE_TABLES:
                 raise AttributeError(f"'Run' object has no attribute {name!r}")
-            tables = resolve_name("forcedprobe.measuring.probes:deferred_probes")(self)
-            vars(self).update(zip(_PROBE_TABLES, tables, strict=True))
+            from ..measuring.probes import deferred_probes
+
+            vars(self).update(zip(_PROBE_TABLES, deferred_probes(self), strict=True))
             return vars(self)[name]
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """A copy of `record`, as the plain values of run.json."""
+        return self.record.as_json()
 
     def states_of(self, ids: Iterable[str]) -> Sequence[np.ndarray]:
         """For each layer, the states (ids, 2, d) of these queries, with the right answer's first."""
-        row_of = {name: row for row, name in enumerate(self.info["probed"])}
+        row_of = {name: row for row, name in enumerate(self.record.probed)}
         try:
             return SelectedStates(self.states, [row_of[name] for name in ids])
         except KeyError as error:
@@ -96,13 +103,10 @@ class Run:
     @property
     def label(self) -> str:
         """The model's name, and any setting that departs from the default."""
-        words = method_words(method_of(self.info["settings"]))
-        return str(self.info["model"]["name"]) + (f" ({', '.join(words)})" if words else "")
+        return self.record.label
 
     def __repr__(self) -> str:
-        return (
-            f"<Run of {self.label}: {len(self.queries)} queries, layers 0 to {self.info['model']['layers']}>"
-        )
+        return f"<Run of {self.label}: {len(self.queries)} queries, layers 0 to {self.record.model.layers}>"
 
     def _repr_html_(self) -> str:
         measures = ["tau", "displacement_cosine", "eta", "kappa_correct", "kappa_incorrect"]
@@ -113,7 +117,7 @@ class Run:
             "the two moves. kappa is the right answer's share in the logit lens, after each answer."
         )
         means = claimed.groupby("layer")[measures].mean()
-        return notebook_html(repr(self)[1:-1], *self.info["warnings"], *self.info["notes"], key, means)
+        return notebook_html(repr(self)[1:-1], *self.record.warnings, *self.record.notes, key, means)
 
     def save(self, folder: str | PathLike[str], *, defer_probes: bool = False) -> Path:
         """Write the run as a whole, or not at all. An earlier run in `folder` is replaced.
@@ -139,8 +143,9 @@ class Run:
 
     def probe(self, layer: int) -> Probe:
         """The paper's probe at one layer, fitted on all the probed queries except NEGATED and HABIT."""
-        probe: Probe = resolve_name("forcedprobe.measuring.probes:probe_of_run")(self, layer)
-        return probe
+        from ..measuring.probes import probe_of_run
+
+        return probe_of_run(self, layer)
 
     def plot(
         self, what: str = "tau", *, query: str | None = None, ax: "Axes | Sequence[Axes] | None" = None
@@ -149,8 +154,9 @@ class Run:
 
         With `ax` it draws there, and returns that figure.
         """
-        # By name: the report depends on runs, and a run must open without it.
-        return resolve_name("forcedprobe.report.figures:plot_run")(self, what, query=query, ax=ax)
+        from ..report.figures import plot_run
+
+        return plot_run(self, what, query=query, ax=ax)
 
 
 def load(folder: str | PathLike[str]) -> Run:
@@ -159,18 +165,18 @@ def load(folder: str | PathLike[str]) -> Run:
 
 
 def _read(folder: Path) -> Run:
-    info, tables = read_info(folder), {}
+    record, tables = read_record(folder), {}
     for part, name in TABLE_FILES.items():
         with reading(folder / name):
             tables[part] = pd.read_parquet(folder / name, page_checksum_verification=True)
     states = SavedStates(folder / STATES_FILE)
-    if problem := next(_inconsistencies(info, tables, states), None):
+    if problem := next(_inconsistencies(record, tables, states), None):
         raise ForcedProbeError(f"The run in {folder} is damaged: {problem}. Measure it again.")
-    return Run(info, states=states, **tables)
+    return Run(record, states=states, **tables)
 
 
 def _inconsistencies(
-    info: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], states: SavedStates
+    record: RunRecord, tables: Mapping[str, pd.DataFrame], states: SavedStates
 ) -> Iterator[str]:
     """How the parts are incomplete, or do not belong together. Take only the first.
 
@@ -185,15 +191,15 @@ def _inconsistencies(
                 yield f"{name} in {file} is not a column of numbers"
 
     table, queries, probe_scores, transfer_scores = (tables[part] for part in TABLE_FILES)
-    layers, probed = range(info["model"]["layers"] + 1), info["probed"]
+    layers, probed = range(record.model.layers + 1), record.probed
     ids = list(queries.get("id", []))
-    if not len(set(ids)) == len(ids) == info["queries"]["measured"]:
+    if not len(set(ids)) == len(ids) == record.queries.measured:
         yield f"queries.parquet does not hold the queries that {INFO_FILE} counts"
     if not _covers(table, ids, layers):
         yield "measurements.parquet does not have one row for each query and layer"
     if not np.isfinite(table[_ALWAYS_FINITE].to_numpy(float)).all():
         yield "measurements.parquet holds a κ or z that is not finite"
-    if not all(isinstance(name, str) for name in probed) or len(set(probed) & set(ids)) < len(probed):
+    if len(set(probed) & set(ids)) < len(probed):
         yield f"{INFO_FILE} lists probed queries twice, or that queries.parquet lacks"
     # Earlier releases fitted probes on every category.
     apart = set(queries.loc[queries["category"].isin(SCORECARD_ONLY), "id"])

@@ -1,0 +1,114 @@
+"""The facts of a run, as run.json holds them. docs/reference/formats.md describes each."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from ..model.identity import ModelIdentity
+from .naming import DEFAULT_METHOD, label_of
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    """Keys that a later release has added are kept, and those that an earlier one lacked stay absent."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="allow", defer_build=True)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class ModelRecord(Record):
+    name: str
+    source: str
+    revision: str
+    family: str
+    parameters: int  # tied weights count once
+    layers: int
+    width: int | None = None
+    quantization: str | None = None
+
+    @property
+    def identity(self) -> ModelIdentity:
+        return ModelIdentity(self.name, self.source, self.revision, self.quantization)
+
+
+class SettingsRecord(Record):
+    device: str = "auto"
+    dtype: str  # or "quantized"
+    max_memory: str | int | None = None
+    batch_tokens: int | None = None
+    suffix: str
+    chat: bool
+    single_token: bool
+    paper_literal: bool
+    untrained: bool
+    edit: str | None = None
+
+    @property
+    def method(self) -> dict[str, Any]:
+        """The settings that define the figures, as `Settings.method` gives them."""
+        edit = {"edit": self.edit} if self.edit else {}
+        return {name: getattr(self, name) for name in DEFAULT_METHOD} | edit
+
+
+class QueriesRecord(Record):
+    hash: str
+    given: int
+    measured: int
+
+
+class LeftOutQuery(Record):
+    id: str
+    reason: str
+
+
+class SelfCheckRecord(Record):
+    method: str = ""
+    rejected: dict[str, str] = {}  # why each faster method was not used
+
+
+class Float32Drift(Record):
+    queries: int
+    largest: dict[str, float]  # by column
+
+
+class Hardware(Record):
+    device: str
+    gpu: str | None = None
+    processor: str | None = None
+
+
+class SavedScores(Record):
+    scores: list[dict[str, Any]]  # each as `Score.as_json` gives it
+    notes: list[str] = []
+
+
+class RunRecord(Record):
+    format_version: int
+    model: ModelRecord
+    settings: SettingsRecord
+    precision: str = ""
+    queries: QueriesRecord
+    left_out: list[LeftOutQuery]
+    probed: list[str]  # the ids of the queries that have states
+    self_check: SelfCheckRecord = SelfCheckRecord()
+    drift_from_float32: Float32Drift | None = None
+    streamed: bool = False
+    versions: dict[str, str]
+    hardware: Hardware
+    timings: dict[str, float] = {}
+    scorecard: SavedScores | None = None
+    probes_deferred: bool = False
+    chat_date: str | None = None
+    query_warnings: list[str] = []  # on rows of the query file that were left out or merged
+    warnings: list[str]
+    notes: list[str]
+
+    @property
+    def label(self) -> str:
+        return label_of(self.model.name, self.settings.method)
