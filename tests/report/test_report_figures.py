@@ -1,8 +1,8 @@
 import io
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
-from dataclasses import replace
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text

@@ -103,16 +103,15 @@ def test_texts_are_refused_where_they_would_give_other_states(card):
         Probe.load(RELEASED / "probe.safetensors").score(TEXTS)
 
 
-def test_a_released_run_has_wider_intervals_and_says_what_it_lacks():
+def test_a_released_run_shows_its_stored_intervals_and_says_what_it_lacks():
     run = forcedprobe.load(RELEASED / "runs" / "scored")
-    saved_truth = run.info["scorecard"]["scores"][2]
-    for score in (saved_truth, *saved_truth["parts"]):  # three strong relations, and their narrow interval
-        for figures in (score, *score["relations"]):
-            figures |= {"observed": 0.97, "low": 0.94, "high": 0.99}
     card = Scorecard.of(run)
-    assert (card["truth"].observed, card["truth"].high) == (0.97, 0.99)
-    assert 0.5 < card["truth"].low < 0.7
-    assert "Measure it again" in " ".join(str(card).split())
+    for saved in run.info["scorecard"]["scores"][:3]:
+        score = card[saved["name"]]
+        assert (score.low, score.high) == (saved["low"], saved["high"])
+        for control in (control for control in saved.get("controls", ()) if not control["reason"]):
+            assert score[control["name"]].low == control["low"]
+    assert "a new run widens them" in " ".join(str(card).split())
     assert len(card.mistakes) == round((1 - card["knows"].observed) * card["knows"].n) > 0
     with pytest.raises(ForcedProbeError, match=r"without its truth probe. Measure it again"):
         card.probe()

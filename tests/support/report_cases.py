@@ -89,7 +89,7 @@ def made_up_run(
     info = {
         "format_version": 1,
         "model": {"name": name, "source": name, "revision": "abc123", "family": "llama"}
-        | {"parameters": parameters, "layers": layers, "width": 2},
+        | {"parameters": int(parameters), "layers": layers, "width": 2},
         "settings": asdict(Settings()) | Settings().method,
         "queries": {"hash": "feed", "given": count, "measured": count},
         "probed": list(queries["id"]),

@@ -5,11 +5,11 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from dataclasses import replace
 import pytest
 from canned_runs import canned_run
 from loopback_cluster import LoopbackCluster

@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import signal
 import sys
+from dataclasses import replace
 from unittest.mock import Mock
 
-from dataclasses import replace
 import pytest
 from canned_runs import canned_run, stand_in
 from hub_errors import hub_error

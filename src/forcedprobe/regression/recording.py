@@ -77,7 +77,7 @@ def recorded(cell: CellKey, result: CellResult) -> Recorded:
 
 def recorded_score(score: Score) -> Recorded:
     # An undecided score does not carry its definition, and becoming undecided must count as a change.
-    definition = score.definition if score.name == "knows" else DEFINITION
+    definition = DEFINITION if score.reason and score.name != "knows" else score.definition
     row = Recorded(score.name, None, None, score.holds, definition=definition)
     if score.reason:
         return replace(row, why=score.reason)

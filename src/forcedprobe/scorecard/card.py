@@ -9,12 +9,11 @@ import pandas as pd
 
 from ..data.categories import HABIT, NEGATED, NEUTRAL
 from ..errors import ForcedProbeError
-from ..stats.intervals import widest, with_a_weak_relation
 from ..storage.probe import Probe
 from ..storage.run import Run
 from ..text.notebook import notebook_html
 from . import summary
-from .score import DEFINITION, Score, lowest_of
+from .score import Score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,9 +22,9 @@ if TYPE_CHECKING:
 _QUERY_COLUMNS = ["id", "prompt", "correct", "incorrect", "category", "domain", "group"]
 _KINDS = {NEGATED: "negation", HABIT: "habit"}
 _EARLIER_RELEASE = (
-    "An earlier release saved this run. Its intervals were widened to allow for a weak relation, those of "
-    "the controls and of `uses` only roughly. Measure it again for the truth probe, each query's probe "
-    "figures and paired comparisons."
+    "An earlier release saved this run, and its intervals are shown as they were stored. They do not allow "
+    "for a weak relation, so a new run widens them, and a yes may become no evidence. Measure it again for "
+    "those, the truth probe, each query's probe figures and paired comparisons."
 )
 
 
@@ -144,34 +143,8 @@ class Scorecard:
 
 
 def _saved_scores(run: Run) -> list[Score]:
-    scores = [Score.from_json(saved) for saved in run.record.scorecard.scores] if run.record.scorecard else []
-    return [_unless_given_away(_upgraded(score)) for score in scores]
-
-
-def _upgraded(score: Score) -> Score:
-    """Release d5bf631 saved intervals that did not allow for a weak relation."""
-    if score.definition >= DEFINITION or score.name == "knows" or score.reason or not score.relations:
-        return score
-
-    def widened(old: Score, figures: list[float]) -> Score:
-        if old.reason:
-            return old
-        low, high = widest(old.observed, [(old.low, old.high), with_a_weak_relation(figures, old.chance)])
-        return replace(old, low=low, high=high)
-
-    def exactly(old: Score) -> Score:
-        return widened(old, [relation.observed for relation in old.relations])
-
-    def roughly(old: Score) -> Score:
-        """Its relations' figures were not saved. Equal ones are the case that the old interval missed."""
-        return widened(old, [old.observed] * len(score.relations))
-
-    if score.name == "truth":
-        parts = tuple(map(exactly, score.parts))
-        new = replace(score, parts=parts, low=lowest_of(parts).low, high=lowest_of(parts).high)
-    else:
-        new = exactly(score) if score.name == "notices" else roughly(score)
-    return replace(new, controls=tuple(map(roughly, score.controls)), definition=DEFINITION)
+    saved = run.record.scorecard.scores if run.record.scorecard else []
+    return [_unless_given_away(Score.from_json(score)) for score in saved]
 
 
 def _unless_given_away(score: Score) -> Score:
