@@ -1,14 +1,15 @@
-"""A command's work and exit status do not depend on what its output is sent to."""
+"""What is printed, wherever it is sent."""
 
 import io
+import itertools
 import os
-import subprocess
 import sys
 
 import pytest
 
 from forcedprobe import cli
 from forcedprobe.cli import transfer
+from forcedprobe.text import terminal
 from forcedprobe.text.terminal import parameter_count
 
 
@@ -21,13 +22,29 @@ def run_command(monkeypatch):
     return run_command
 
 
-@pytest.mark.parametrize("name", ["stdout", "stderr"])
-def test_the_work_goes_on_after_the_reader_has_gone(run_command, monkeypatch, name):
+def test_a_reader_that_has_gone_ends_the_command_quietly_and_never_as_a_success(run_command, capsys):
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "w") as stream:
-        monkeypatch.setattr(sys, name, stream)
-        assert run_command(lambda: print("row\n" * 10**5, file=stream, flush=True) or 7) == 7
+    assert run_command(lambda: os.write(writer, b"row")) == 141
+    os.close(writer)
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("total", "on_terminal", "is_command", "shown"),
+    [(100, True, False, True), (3, True, False, False), (100, False, False, False), (100, False, True, True)],
+)
+def test_only_long_work_on_a_terminal_or_in_a_command_has_a_bar(
+    monkeypatch, total, on_terminal, is_command, shown
+):
+    monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+    monkeypatch.setattr(stream, "isatty", lambda: on_terminal)
+    monkeypatch.setattr(terminal, "_logs_progress", is_command)
+    clock = itertools.count(step=60)
+    monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+    with terminal.progress("work", total, "query") as bar:
+        bar.update(2)
+    assert bool(stream.getvalue()) == shown
 
 
 def test_a_character_that_the_stream_lacks_is_spelt_out(run_command, monkeypatch):
@@ -42,21 +59,6 @@ def test_ctrl_c_is_one_line(run_command, capsys):
 
     assert run_command(interrupted) == 130
     assert capsys.readouterr().err == "forcedprobe: stopped.\n"
-
-
-@pytest.mark.slow
-def test_a_failing_pytest_keeps_its_status_behind_a_closed_pipe(tmp_path):
-    conftest = "from forcedprobe.text.terminal import guard_streams\nguard_streams()"
-    (tmp_path / "conftest.py").write_text(conftest)
-    (tmp_path / "test_it.py").write_text("def test_fails(): assert 0\ndef test_last(): open('done', 'w')")
-    reader, writer = os.pipe()
-    os.close(reader)
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    ended = subprocess.run(
-        [sys.executable, "-m", "pytest"], cwd=tmp_path, env=environment, stdout=writer, stderr=subprocess.PIPE
-    )
-    os.close(writer)
-    assert (ended.returncode, ended.stderr, (tmp_path / "done").exists()) == (1, b"", True)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 The names in `__all__` are the public interface. Submodules are internal.
 """
 
+import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -73,12 +74,14 @@ _HOMES = {
     "read_states": ".measuring.texts",
     "score": ".measuring.pipeline",
 }
+_IMPORTING = threading.RLock()  # transformers' first import fails in two threads at once
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    with _IMPORTING:
+        return getattr(import_module(_HOMES[name], __name__), name)
 
 
 def __dir__() -> list[str]:

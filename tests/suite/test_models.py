@@ -164,7 +164,7 @@ def test_xdist_loads_each_model_once_and_gives_the_same_results(suite, few, pyte
 
 
 @pytest.mark.slow
-def test_a_reused_run_needs_no_torch_and_a_closed_pipe_keeps_the_status(suite, few, pytester):
+def test_a_reused_run_needs_no_torch(suite, few, pytester):
     arguments = ["--model=tiny-qwen2", FEW, "-k", "test_rotation", "--require-baseline"]
     suite(*arguments)
     for library in ("torch", "transformers"):
@@ -176,9 +176,7 @@ def test_a_reused_run_needs_no_torch_and_a_closed_pipe_keeps_the_status(suite, f
         *suite_arguments([*arguments, "-o", "forcedprobe_report=false"]),
     ]
     Path("forcedprobe-reports/verdicts.json").unlink()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.close()
-    assert process.returncode == 1
+    assert subprocess.run(command, capture_output=True).returncode == 1
     assert json.loads(Path("forcedprobe-reports/verdicts.json").read_text())[0]["holds"] is not None
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from ..data.categories import NOT_FACTS
 from ..errors import ForcedProbeError
@@ -23,6 +22,7 @@ from ..stats.estimates import Estimate
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from ..stats.ridge import LayerProbe, exchanges
 from ..stats.significance import LEVEL
+from ..stats.threads import one_blas_thread
 from ..storage import atomic
 from ..storage.run import Run, load
 from ..text.notebook import notebook_html
@@ -217,7 +217,7 @@ def _sentences(queries: pd.DataFrame) -> list[set[tuple[int, ...]]]:
 def _transfer_table(sets: tuple[QuerySet, QuerySet]) -> pd.DataFrame:
     """A row for each layer, training set and tested set. The permutation test is made at half depth."""
     layers, rows = len(sets[0].run.states), []
-    with threadpool_limits(1), progress("transfer", layers, "layer") as bar:
+    with one_blas_thread(), progress("transfer", layers, "layer") as bar:
         for layer in range(layers):
             for test, other in (sets, sets[::-1]):
                 tested, trained = test.states(layer), other.states(layer)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import ForcedProbeError
-from ..text.terminal import guard_streams, printable
+from ..text.terminal import guard_streams, log_progress, printable
 from ..version import __version__
 
 COMMANDS = {
@@ -31,11 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     guard_streams()
     if argv is None:  # the process is ours
         _skip_full_collections()
+        log_progress()
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         print("forcedprobe: stopped.", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # the reader, such as `head`, has gone
+        return 141
     except (ForcedProbeError, OSError) as error:
         print(f"forcedprobe: {printable(str(error))}", file=sys.stderr)
         return 2

@@ -5,7 +5,6 @@ from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from ..data.categories import NOT_FACTS, SCORECARD_ONLY
 from ..data.query import Query
@@ -13,7 +12,7 @@ from ..errors import ForcedProbeError
 from ..stats.auroc import cross_validated_auroc
 from ..stats.depth import layer_at
 from ..stats.logistic import Examples, fit_and_score, fit_pairs
-from ..stats.threads import each_layer
+from ..stats.threads import each_layer, one_blas_thread
 from ..stats.undecided import FEWEST_GROUPS
 from ..storage.probe import Probe
 from ..storage.run import Run
@@ -134,7 +133,7 @@ def domain_probes(states: np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
         return pd.DataFrame(columns=TRANSFER_COLUMNS)
     states, tables = states[rows].astype(np.float64), []
     ids, tested = pd.Series([query.id for query in queries]), np.isin(domains, list(usable))
-    with threadpool_limits(1):
+    with one_blas_thread():
         for domain, split in usable.items():
             own = domains == domain
             weights, intercept = fit_pairs(states[own])

@@ -2,7 +2,6 @@
 
 import platform
 import re
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -13,8 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from transformers.integrations import hub_kernels
 
 from .architecture import attention_modules, swapped
+from .isolation import LOCK, in_this_thread
 
 # These fail under the lens, as a router's loss does, or keep every layer's output.
 _EXTRA_OUTPUTS = ("output_router_logits", "_output_attentions", "output_hidden_states")
@@ -41,9 +42,11 @@ _LEAD = 1.15
 
 @contextmanager
 def exact_arithmetic() -> Iterator[None]:
-    """No TF32, narrow sums, autocast or compiled code. The caller's settings return afterwards."""
+    """No TF32, narrow sums, autocast, fused or compiled code. The caller's settings return afterwards."""
     # Compiled code would miss our hooks.
     with (
+        LOCK,
+        without_fused_kernels(),
         _without_tf32(),
         _without_narrow_sums(),
         _without_autocast(),
@@ -94,18 +97,17 @@ def _without_narrow_sums() -> Iterator[None]:
 def _without_autocast() -> Iterator[None]:
     """Trainer and accelerate wrap a model's own `forward` in autocast, so it must also stay off."""
     switch: Any = torch.set_autocast_enabled
-    our_thread = threading.get_ident()
-
-    def in_other_threads_only(*arguments: Any) -> None:
-        *device, enabled = arguments
-        switch(*device, enabled and threading.get_ident() != our_thread)
-
     with ExitStack() as restore:
         for device in ("cpu", "cuda", "mps", "xpu"):
             restore.callback(switch, device, torch.is_autocast_enabled(device))
             switch(device, False)
-        restore.enter_context(swapped(vars(torch), "set_autocast_enabled", in_other_threads_only))
+        restore.enter_context(in_this_thread(torch, "set_autocast_enabled", lambda *_: None))
         yield
+
+
+def without_fused_kernels() -> AbstractContextManager[None]:
+    """Hybrid models use fla or mamba-ssm if installed, which may refuse float32, but never while exported."""
+    return in_this_thread(hub_kernels, "is_torchdynamo_exporting", lambda: True)
 
 
 @contextmanager

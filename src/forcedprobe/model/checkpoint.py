@@ -1,138 +1,67 @@
 """Opening a model: its configuration, tokenizer and identity, all checked before any weight is read."""
 
+import copy
 import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 import transformers
 
-from ..data.tokens import Encoding, misspelt, spells
-from ..errors import ForcedProbeError, some_of
+from ..errors import ForcedProbeError
 from ..settings import Settings
-from ..text.paths import without_paths
-from ..text.terminal import printable
 from . import loading
+from .adapters import vocabulary_with_adapter
 from .aliases import TINY
 from .architecture import working_device
-from .identity import ModelIdentity
 from .in_memory import identify, require_whole, unwrapped
-from .loading import vocabulary_with_adapter
+from .isolation import LOCK
 from .lookup import Location, find_file, find_model
 from .model import Model
+from .opened import OpenedModel
 from .placement import naming_lack_of_memory
-from .pretrained import auto_class, build_skeleton, explained, hub_options
+from .pretrained import auto_class, build_skeleton, explained, hub_options, quiet
 from .random_weights import tiny_config, tiny_tokenizer
+from .selfcheck import require_measurable
 
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json")
+# If mistral-common is installed, transformers gives tekken.json to a tokenizer that has no offsets.
+_OWN_BACKEND = {"mistral_format": False}
 _MOST_ROWS_FOR_A_TOKEN = 1.2  # embeddings are padded to a round number, by a few percent
 _LEAST_REAL_VOCABULARY = 10_000  # a smaller one, such as one of bytes, may leave most rows unused
 
 
-@dataclass
-class Checkpoint:
-    """Enough to tokenize, and to tell whether a saved result is this model's. `load` reads the weights."""
-
-    location: Location
-    config: Any
-    tokenizer: Any
-    settings: Settings
-    model: Any = None  # set when the caller has loaded it already
-    reserved_bytes: int = 0  # of the host's memory, which the weights must leave free
-    # What loading and checking find out, for the run's record.
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
+class Checkpoint(OpenedModel):
+    """A model that is open, and can be loaded."""
 
     @contextmanager
     def load(self) -> Iterator[Model]:
-        """Place the weights. On the way out they are freed, or left as found if they are the caller's."""
-        with naming_lack_of_memory(), loading.loaded(self) as network, closing(Model(network, self)) as model:
-            yield model
+        """Place the weights. On the way out they are freed, or left as found if they are the caller's.
 
-    def reserve_states(self, tokens: int) -> None:
-        """Before `load`, leave room on the host for the states of so many tokens at every layer."""
-        text = self.config.get_text_config()
-        floats = tokens * (text.num_hidden_layers + 1) * text.hidden_size
-        self.reserved_bytes += floats * torch.float32.itemsize
-
-    def warn(self, warning: str) -> None:
-        """For the run's record, and at once on standard error, since the work ahead may take hours."""
-        if (warning := without_paths(warning)) not in self.warnings:
-            self.warnings.append(warning)
-            print(f"forcedprobe: warning: {printable(warning)}", file=sys.stderr)
-
-    def check_tokens(self, encodings: Sequence[Encoding]) -> None:
-        size = self.config.get_text_config().vocab_size
-        unknown = [
-            encoding.query.id for encoding in encodings if max(*encoding.correct, *encoding.incorrect) >= size
-        ]
-        if unknown:
-            raise ForcedProbeError(
-                f"The tokenizer gives ids beyond the model's {size} embeddings, in {some_of(unknown)}. "
-                "Is it this model's tokenizer?"
-            )
-        if changed := misspelt(encodings, self.tokenizer, self.settings):
-            name, fed = next(iter(changed.items()))
-            raise ForcedProbeError(
-                f"The tokens do not spell the text of {len(changed)} of {len(encodings)} queries: for {name} "
-                f"the model would be fed {fed[:200]!r}. Use the model's own tokenizer, loaded by its own "
-                f"class, or leave out the queries that it cannot spell: {some_of(list(changed))}."
-            )
-
-    def check_text(self, text: str, ids: Sequence[int]) -> None:
-        if not spells(fed := self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False), text):
-            raise ForcedProbeError(
-                f"The tokens do not spell {text[:200]!r}: the model would be fed {fed[:200]!r}. "
-                "Use the model's own tokenizer, loaded by its own class."
-            )
-
-    def count_parameters(self) -> int:
-        """Tied weights count once, and quantized ones as the originals."""
-        # A caller's model may be of a class that cannot be built again from its config.
-        as_built = self.model is not None and not self.quantization
-        model = self.model if as_built else build_skeleton(self.config, self.settings)
-        return sum(weight.numel() for weight in model.parameters())
-
-    @property
-    def identity(self) -> ModelIdentity:
-        location = self.location
-        return ModelIdentity(location.name, location.source, location.revision, self.quantization)
-
-    @property
-    def context_length(self) -> int | None:
-        text = self.config.get_text_config()
-        length = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
-        return length if length and length > 0 else None
-
-    def fits(self, ids: Sequence[int]) -> bool:
-        """Whether the model's context holds the sequence."""
-        return len(ids) <= (self.context_length or len(ids))
-
-    @property
-    def quantization(self) -> str | None:
-        """The name of the method, such as "bitsandbytes"."""
-        config = getattr(self.config, "quantization_config", None)
-        if not config:
-            return None
-        method = (config if isinstance(config, dict) else config.to_dict()).get("quant_method", "unknown")
-        return str(getattr(method, "value", method))
+        Until then, any other thread that opens, loads or measures a model waits.
+        """
+        with LOCK, naming_lack_of_memory(), loading.loaded(self) as network:
+            with quiet():
+                require_measurable(network, self.location.name, len(self.tokenizer))
+            with closing(Model(network, self)) as model:
+                yield model
 
 
 def open_checkpoint(model: Any, settings: Settings, tokenizer: Any = None) -> Checkpoint:
-    """`model` is a name, as --model takes it, or a loaded model."""
+    """`model` is a name, as --model takes it, or a loaded model, which is only read, as is its tokenizer."""
     if tokenizer is not None and not hasattr(tokenizer, "convert_ids_to_tokens"):
         raise ForcedProbeError(
             f"tokenizer= takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
             "Load one with AutoTokenizer.from_pretrained."
         )
-    if isinstance(model, str | os.PathLike):
-        checkpoint = _open_named(find_model(str(model)), settings, tokenizer)
-    else:
-        checkpoint = _open_loaded(unwrapped(model), settings, tokenizer)
+    with LOCK:  # a model that is being measured has other weights in it
+        # Each call sets a tokenizer's padding and truncation, which would undo another thread's.
+        tokenizer = copy.deepcopy(tokenizer)
+        if isinstance(model, str | os.PathLike):
+            checkpoint = _open_named(find_model(str(model)), settings, tokenizer)
+        else:
+            checkpoint = _open_loaded(unwrapped(model), settings, tokenizer)
+    checkpoint.tokenizer("a")  # so they are set before threads can share it
     _require_fitting(checkpoint.tokenizer, checkpoint.config, checkpoint.location.name)
     return checkpoint
 
@@ -212,7 +141,7 @@ def _load_tokenizer(location: Location, settings: Settings) -> Any:
         # An adapter brings a tokenizer only when it has changed it.
         if location.base and not find_file(location, "tokenizer_config.json"):
             return _load_tokenizer(location.base, settings)
-        options = hub_options(location, settings)
+        options = hub_options(location, settings) | _OWN_BACKEND
         try:
             found = transformers.AutoTokenizer.from_pretrained(location.pretrained, **options)
         except Exception as error:
@@ -229,7 +158,7 @@ def original_tokenizer(config: Any) -> Any:
         options = {"local_files_only": True, "trust_remote_code": False}
         saved = transformers.AutoConfig.from_pretrained(config.name_or_path, **options)
         if saved.get_text_config().vocab_size == config.get_text_config().vocab_size:
-            return transformers.AutoTokenizer.from_pretrained(config.name_or_path, **options)
+            return transformers.AutoTokenizer.from_pretrained(config.name_or_path, **options | _OWN_BACKEND)
     return None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import align_module_device
+from accelerate.utils import has_offloaded_params
 from torch import Tensor, nn
 
 from ..errors import ForcedProbeError
@@ -21,7 +21,7 @@ _BOOKKEEPING = {"architectures", "dtype", "torch_dtype", "transformers_version",
 # These decide what the same weights compute, in a layer that has PEFT adapters.
 _ADAPTER_SWITCHES = ("_disable_adapters", "_active_adapter", "merged_adapters", "scaling")
 # Their hooks come and go with training or offloading, and change no state in evaluation.
-_LIBRARIES = ("accelerate", "deepspeed", "peft", "torch", "transformers", "wandb")
+_LIBRARIES = ("accelerate", "deepspeed", "forcedprobe", "peft", "torch", "transformers", "wandb")
 
 
 def unwrapped(model: Any) -> Any:
@@ -56,11 +56,12 @@ def _inside_peft(model: Any) -> Any:
 
 
 def require_whole(model: nn.Module) -> None:
-    """Each process of a sharded model holds a part of every weight, and cannot run it alone."""
+    """Each process of a sharded model holds only a part of it, and cannot run it alone."""
     marks = ("device_mesh", "ds_id", "_is_flat_param", "_fsdp_flattened")  # DTensor, ZeRO-3, and FSDP 1
-    if any(hasattr(weight, mark) for weight in model.parameters() for mark in marks):
+    is_one_stage = hasattr(model, "_pp_stage")  # of transformers' pipeline parallelism
+    if is_one_stage or any(hasattr(weight, mark) for weight in model.parameters() for mark in marks):
         raise ForcedProbeError(
-            "The model's weights are sharded among processes, as by FSDP or DeepSpeed ZeRO-3. "
+            "The model's weights are sharded among processes, as by FSDP, ZeRO-3 or pipeline parallelism. "
             "Save a checkpoint, and name its folder."
         )
 
@@ -114,13 +115,11 @@ def _hook_contents(hook: Any) -> Iterator[bytes]:
             yield np.asarray(value).tobytes()
 
 
-def _contents(module: nn.Module, key: str) -> Iterator[memoryview]:
+def _contents(module: Any, key: str) -> Iterator[memoryview]:
     tensor = getattr(module, key)
-    if tensor is not None and tensor.is_meta:  # offloaded
-        with align_module_device(module):
-            yield from _bytes(getattr(module, key))
-    elif tensor is not None:
-        yield from _bytes(tensor)
+    if tensor is not None and has_offloaded_params(module) and (tensor.is_meta or key in module._parameters):
+        tensor = module._hf_hook.weights_map[key].to(tensor.dtype)  # without putting it into the model
+    return iter(()) if tensor is None else _bytes(tensor)
 
 
 def _bytes(tensor: Tensor) -> Iterator[memoryview]:

@@ -1,24 +1,22 @@
 """Loading a checkpoint's weights as they are stored, with none filled in or dropped, and any adapter."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
-from transformers.integrations import peft as peft_integration
-from transformers.models.auto import auto_factory
 
 from ..errors import ForcedProbeError, some_of
+from .adapters import with_adapter
 from .aliases import TINY
-from .architecture import find_blocks, find_head, is_streamed, swapped
-from .in_memory import unwrapped
-from .lookup import Location, find_file
+from .isolation import LOCK
+from .lookup import Location
+from .opened import OpenedModel
 from .placement import (
     choose_device,
     device_map_of,
@@ -32,46 +30,36 @@ from .placement import (
 from .pretrained import (
     auto_class,
     build_skeleton,
+    building,
     explained,
     hub_options,
-    no_kernels,
-    quiet,
     stored_tensors,
     weight_files,
 )
 from .random_weights import tiny_model, write_untrained
-from .selfcheck import require_measurable
-
-if TYPE_CHECKING:
-    from .checkpoint import Checkpoint
-
 
 # Older versions saved these constants, which a model now computes for itself.
 _COMPUTED = re.compile(r"(inv_freq|(cos|sin)_cached|masked_bias|causal_mask|position_ids)$")
 # The names of heads that read the last state for another purpose than the next token, such as a value.
 _OTHER_HEAD = re.compile(r"\w*(head|heads|score|classifier|pooler)|qa_outputs|mtp")
-# What peft puts into the name of a base model's weight when it saves that weight whole.
-_PEFTS_PARTS = re.compile(r"^base_model\.model\.|\b(base_layer|modules_to_save|token_adapter)\.")
 
 
 @contextmanager
-def loaded(checkpoint: "Checkpoint") -> Iterator[Any]:
-    """The model, which is freed on the way out. A model of the caller's stays where it is."""
+def loaded(checkpoint: OpenedModel) -> Iterator[Any]:
+    """The model, which is freed on the way out, unless it is the caller's. It is not run or locked."""
     require_room(checkpoint.reserved_bytes)
     with ExitStack() as cleanup:
         model = checkpoint.model
         if model is None or checkpoint.settings.untrained:
             cleanup.callback(free_memory)
-            with quiet(), explained(checkpoint.location):
+            with LOCK, explained(checkpoint.location):
                 model = _load(checkpoint, cleanup)
         checkpoint.facts["device_map"] = device_map_of(model)
         require_sound_copies(checkpoint.facts["device_map"])
-        with quiet():
-            require_measurable(model, checkpoint.location.name, len(checkpoint.tokenizer))
         yield model
 
 
-def _load(checkpoint: "Checkpoint", cleanup: ExitStack) -> Any:
+def _load(checkpoint: OpenedModel, cleanup: ExitStack) -> Any:
     location, settings = checkpoint.location.base or checkpoint.location, checkpoint.settings
     if settings.untrained:
         folder = cleanup.enter_context(scratch_folder())
@@ -81,11 +69,11 @@ def _load(checkpoint: "Checkpoint", cleanup: ExitStack) -> Any:
         return tiny_model(location.name).to(choose_device(settings.device))
     model = _from_files(location, checkpoint, cleanup)
     if checkpoint.location.base:
-        return _with_adapter(model, checkpoint.location, checkpoint.config.get_text_config().vocab_size)
+        return with_adapter(model, checkpoint.location, checkpoint.config.get_text_config().vocab_size)
     return model
 
 
-def _from_files(location: Location, checkpoint: "Checkpoint", cleanup: ExitStack) -> Any:
+def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack) -> Any:
     settings = checkpoint.settings
     skeleton, files = build_skeleton(checkpoint.config, settings), weight_files(location)
     quantized = checkpoint.quantization and not settings.untrained
@@ -98,12 +86,7 @@ def _from_files(location: Location, checkpoint: "Checkpoint", cleanup: ExitStack
         placement = place(skeleton, dtype.itemsize, settings, checkpoint.reserved_bytes)
     if placement.warning:
         checkpoint.warn(placement.warning)
-    with ExitStack() as conditions:
-        if not quantized:  # some quantized formats have no code but their kernel
-            conditions.enter_context(no_kernels())
-        # transformers would apply any adapter that it finds beside the weights, and has no option against it.
-        for module in (auto_factory, peft_integration, transformers.modeling_utils):
-            conditions.enter_context(swapped(vars(module), "find_adapter_config_file", lambda *_, **__: None))
+    with building(with_kernels=bool(quantized)):  # some quantized formats have no code but their kernel
         model, report = auto_class(checkpoint.config).from_pretrained(
             location.pretrained,
             dtype="auto" if quantized else dtype,
@@ -194,59 +177,3 @@ def _drop_weights(model: Any) -> None:
     for module in model.modules():
         module._parameters.clear()
         vars(module).pop("_hf_hook", None)  # it holds the offloaded ones
-
-
-def vocabulary_with_adapter(model: Any, location: Location) -> int:
-    """An adapter that was trained with added tokens saves the embedding and the head at their new size."""
-    whole = _saved_whole(model, location)
-    tables: set[Any] = {model.get_input_embeddings().weight, find_head(model).weight}
-    sizes = [len(whole[table]) for table in tables if table in whole and len(whole[table]) != len(table)]
-    if 0 < len(sizes) < len(tables):
-        raise ForcedProbeError(
-            f"{location.name} changes the vocabulary's size, but holds only one of the embedding and the "
-            "head. Save it with save_embedding_layers=True."
-        )
-    return int(sizes[0] if sizes else model.config.get_text_config().vocab_size)
-
-
-def _with_adapter(model: Any, location: Location, vocabulary: int) -> Any:
-    try:
-        import peft
-    except ImportError as error:
-        raise ForcedProbeError(
-            f"{location.name} is a PEFT adapter. Install forcedprobe's `peft` extra."
-        ) from error
-    if is_streamed(find_blocks(model)):
-        raise ForcedProbeError(
-            f"{location.name} is an adapter, and its base model does not fit in memory. An adapter cannot be "
-            "streamed: allow more memory, or measure a copy saved after merge_and_unload()."
-        )
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        if vocabulary != model.config.get_text_config().vocab_size:
-            model.resize_token_embeddings(vocabulary, mean_resizing=False)
-        for weight, saved in _saved_whole(model, location).items():
-            is_another_dtype = weight.is_floating_point() and weight.dtype != saved.dtype
-            if is_another_dtype and not hasattr(model, "hf_quantizer"):
-                weight.data = weight.data.float()  # or loading would round it to the base model's dtype
-        # Left unmerged, since merging would round the update to the stored precision.
-        options = {"revision": location.commit, "torch_device": "cpu"}
-        adapted = peft.PeftModel.from_pretrained(model, location.pretrained, **options)
-        report = adapted.load_adapter(location.pretrained, "default", **options)  # only this call reports
-    # With a resized vocabulary, peft saves a second copy of the layers that were trained whole.
-    unused = [key for key in report.unexpected_keys if not re.search("modules_to_save|original_module", key)]
-    if unmatched := sorted([*unused, *report.missing_keys]):
-        raise ForcedProbeError(
-            f"The weights of {location.name} do not match its layers (unused or missing adapter keys: "
-            f"{some_of(unmatched, 2)}). Was it trained on this base model?"
-        )
-    return unwrapped(adapted)
-
-
-def _saved_whole(model: Any, location: Location) -> dict[Tensor, Tensor]:
-    """The base model's weights that the adapter replaces, each with the shape and dtype of the new one."""
-    file = find_file(location, "adapter_model.safetensors", "adapter_model.bin")
-    if file is None:
-        raise ForcedProbeError(f"{location.name} is an adapter, but has no adapter_model.safetensors.")
-    saved = {_PEFTS_PARTS.sub("", name): tensor for name, tensor in stored_tensors([file]).items()}
-    weights = model.named_parameters(remove_duplicate=False)
-    return {weight: saved[name] for name, weight in weights if name in saved}

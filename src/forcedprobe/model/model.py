@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -26,14 +26,11 @@ from .batching import (
 )
 from .generation import Continuation, Generator, Prompt
 from .lens import Lens
+from .opened import OpenedModel
 from .passes import read_layouts
 from .prefix_tree import Tree
 from .runner import Runner
 from .sites import Job, Patch, Request, Site, Values, joined
-
-if TYPE_CHECKING:
-    from .checkpoint import Checkpoint
-
 
 _METHODS = ("packed", "padded", "separate")  # the fastest first
 # A CPU wants activations that fit in its cache, and a GPU or a streamed model wants few passes.
@@ -53,7 +50,7 @@ class _KeepAll:
 class Model:
     """A loaded model. Get one from `Checkpoint.load`. Torch's global switches last for one call."""
 
-    def __init__(self, network: Any, checkpoint: "Checkpoint", dtype: str | None = None) -> None:
+    def __init__(self, network: Any, checkpoint: OpenedModel, dtype: str | None = None) -> None:
         self.network, self.checkpoint, self.tokenizer = network, checkpoint, checkpoint.tokenizer
         self.settings = settings = checkpoint.settings
         self.quantization = None if settings.untrained else checkpoint.quantization

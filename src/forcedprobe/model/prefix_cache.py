@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,14 +15,11 @@ from ..data.tokens import shared_length
 from . import selfcheck
 from .arithmetic import fast_products
 from .batching import Bundle, distinct_prefixes, into_batches, into_rows, padded_tokens, paths_of
+from .model import Model
 from .passes import Pass, read_layouts
 from .prefix_tree import Layout, Paths, Tree
 from .runner import as_array
 from .sites import Patch, Request, Site, Target, Values, joined
-
-if TYPE_CHECKING:
-    from .model import Model
-
 
 _ROW_WIDTHS = range(24, 49, 4)  # narrow, since a row also attends to the beginnings of all its sequences
 _MOST_KEPT_TOKENS = 4096  # their keys and values take 1.6 MB each in a model of 13B parameters
@@ -38,7 +35,7 @@ class PrefixCache:
 
     def __init__(
         self,
-        model: "Model",
+        model: Model,
         requests: Sequence[Request],
         starts: Sequence[int],
         resume_at: Sequence[int] = (),

@@ -11,16 +11,20 @@ from typing import Any
 
 import torch
 import transformers
-from accelerate import init_empty_weights
 from huggingface_hub import constants, errors
-from torch import Tensor
+from torch import Tensor, nn
 from transformers.integrations import hub_kernels
+from transformers.integrations import peft as peft_integration
+from transformers.models.auto import auto_factory
 
 from ..errors import ForcedProbeError, first_line
 from ..settings import Settings
-from .architecture import swapped
+from ..text.terminal import bar_options
+from .isolation import LOCK, OwnRandomness, in_this_thread, own_default_dtype
 from .lookup import WEIGHTS, Location, explain_hub_error, find_file
 from .placement import is_out_of_memory
+
+_REGISTER_PARAMETER = nn.Module.register_parameter
 
 
 def hub_options(location: Location, settings: Settings) -> dict[str, Any]:
@@ -89,34 +93,44 @@ def build_skeleton(config: Any, settings: Settings) -> Any:
     """The architecture in float32, with real buffers and no weights."""
     config = copy.deepcopy(config)
     vars(config).pop("quantization_config", None)
-    with init_empty_weights(include_buffers=False), torch.random.fork_rng(devices=[]), quiet(), no_kernels():
+
+    def register_on_meta(module: nn.Module, name: str, weight: nn.Parameter | None) -> None:
+        empty = None if weight is None else nn.Parameter(weight.to("meta"), weight.requires_grad)
+        _REGISTER_PARAMETER(module, name, empty)
+
+    with building(), in_this_thread(nn.Module, "register_parameter", register_on_meta):
         skeleton = auto_class(config).from_config(
             config,
             dtype=torch.float32,
             attn_implementation="eager",
             trust_remote_code=settings.trust_remote_code,
         )
-    skeleton.tie_weights()
+        skeleton.tie_weights()
     return skeleton
 
 
 @contextmanager
-def no_kernels() -> Iterator[None]:
-    """Some families, such as RWKV, fetch a kernel as they are built, whatever `use_kernels` says."""
+def building(with_kernels: bool = False) -> Iterator[None]:
+    """For the calls that build a model. Other threads keep their random numbers and default dtype."""
 
     def absent(name: str, **_: Any) -> None:
         raise FileNotFoundError(f"forcedprobe runs no kernel from the Hub, such as {name}")
 
-    with swapped(vars(hub_kernels), "get_kernel_hub", absent):
+    with quiet(), OwnRandomness(), own_default_dtype(), ExitStack() as changes:
+        if not with_kernels:  # some families, such as RWKV, fetch one whatever `use_kernels` says
+            changes.enter_context(in_this_thread(hub_kernels, "get_kernel_hub", absent))
+        # transformers would apply any adapter that it finds beside the weights, and has no option against it.
+        for module in (auto_factory, peft_integration, transformers.modeling_utils):
+            changes.enter_context(in_this_thread(module, "find_adapter_config_file", lambda *_, **__: None))
         yield
 
 
 @contextmanager
 def quiet() -> Iterator[None]:
     """What matters in these libraries' reports is raised as an error here, or noted in the run."""
-    with ExitStack() as restore:
+    with LOCK, ExitStack() as restore:
         if set_bars := getattr(transformers.utils.logging, "set_tqdm_hook", None):  # not in transformers 4
-            earlier = set_bars(lambda bar, args, kwargs: bar(*args, **kwargs | {"delay": 2, "leave": False}))
+            earlier = set_bars(lambda bar, args, kwargs: bar(*args, **kwargs | bar_options()))
             restore.callback(set_bars, earlier)
         for logger in map(logging.getLogger, ("transformers", "accelerate", "bitsandbytes")):
             restore.callback(logger.setLevel, logger.level)

@@ -12,12 +12,13 @@ import torch
 import transformers
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..data.readers import load_queries
 from ..errors import ForcedProbeError
 from ..text.terminal import progress
 from .architecture import find_blocks
+from .isolation import OwnRandomness
+from .pretrained import building
 
 _CHAT_TEMPLATE = (
     "{{ bos_token or '' }}{% for turn in messages %}{{ turn.role }}:\n{{ turn.content }}\n{% endfor %}"
@@ -25,16 +26,16 @@ _CHAT_TEMPLATE = (
 )
 
 
-class _NumPyRandomness(TorchDispatchMode):
+class _NumPyRandomness(OwnRandomness):
     """Keeps each family's own initialization, but with numbers that are the same on every processor."""
 
     def __init__(self, seed: int) -> None:
-        super().__init__()
+        super().__init__(seed)
         self.generator = np.random.default_rng(seed)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func not in (torch.ops.aten.normal_.default, torch.ops.aten.uniform_.default) or args[0].is_meta:
-            return func(*args, **(kwargs or {}))
+            return super().__torch_dispatch__(func, types, args, kwargs)  # such as Mamba's torch.rand
         target = args[0]
         first = args[1] if len(args) > 1 else 0.0  # defaults are left out of `args`
         second = args[2] if len(args) > 2 else 1.0
@@ -86,9 +87,7 @@ def _initialize(part: Any, owner: Any, prefix: str) -> None:
     part.to_empty(device="cpu")
     for weight in part.parameters():
         weight.fill_(torch.nan)
-    seed = zlib.crc32(prefix.encode())
-    with torch.random.fork_rng(devices=[]), _NumPyRandomness(seed):
-        torch.default_generator.manual_seed(seed)  # for other draws, such as Mamba's torch.rand
+    with _NumPyRandomness(zlib.crc32(prefix.encode())):
         part.apply(owner._init_weights)
     for name, weight in part.named_parameters():
         if weight.isnan().any():
@@ -144,7 +143,7 @@ def tiny_config(name: str) -> Any:
 
 
 def tiny_model(name: str) -> Any:
-    with torch.random.fork_rng(devices=[]):
+    with building():
         built = transformers.AutoModelForCausalLM.from_config(tiny_config(name), attn_implementation="eager")
     return randomize(built, seed=zlib.crc32(name.encode()))
 

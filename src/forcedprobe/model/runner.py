@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
 from ..errors import ForcedProbeError
 from .architecture import BlockParts, attention_modules, find_parts, swapped, working_device
-from .arithmetic import exact_arithmetic, plain_behaviour
+from .arithmetic import exact_arithmetic, plain_behaviour, without_fused_kernels
 from .precision import Precision
 from .prefix_tree import Layout
 from .sites import Site
@@ -48,8 +48,8 @@ class Runner:
             yield
             return
         with (
-            plain_behaviour(self.network, attention),
             exact_arithmetic(),
+            plain_behaviour(self.network, attention),
             torch.no_grad(),  # what a model caches under inference_mode could not be trained afterwards
             swapped(vars(self), "_attention", attention),
         ):
@@ -217,7 +217,8 @@ class Runner:
         """Record gradients, but hold no block's weights or activations: the backward pass runs it again."""
 
         def in_precision(block: nn.Module, forward: Any, kwargs: Any, *args: Any) -> Any:
-            with self.precision.whole(block.modules()):
+            # A GPU's backward pass has a thread of its own.
+            with self.precision.whole(block.modules()), without_fused_kernels():
                 return forward(*args, **kwargs)
 
         def checkpointed(block: nn.Module, forward: Any, *args: Any, **kwargs: Any) -> Any:

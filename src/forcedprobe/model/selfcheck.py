@@ -220,12 +220,12 @@ def _block_outputs(runner: Runner, attention: str, name: str, known_tokens: int)
     outputs: list[tuple[int, Tensor]] = []
 
     def keep(layer: int, states: Tensor) -> None:
-        if layer:
-            outputs.append((layer - 1, states.float().cpu().clone()))
+        outputs.append((layer - 1, states.float().cpu().clone()))
 
-    with runner.plain_calls(keep, attention):
-        try:
-            runner.forward((step * torch.tensor(_TEXTS)).to(runner.device))
+    taps, first = {("state", layer): [keep] for layer in range(1, len(runner.blocks) + 1)}, np.zeros(1, int)
+    with runner.exact(attention):
+        try:  # as far as the head, in case the last block runs again
+            runner.run(step * np.array(_TEXTS), taps, logits_at=(first, first))
         except Exception as error:
             raise ForcedProbeError(f"{name} fails on a batch of plain text: {refusal(error)}") from error
     return outputs

@@ -17,7 +17,7 @@ from ..measuring.reuse import ensure_folder, reuse_run, run_folder
 from ..model.lookup import Location, find_model
 from ..settings import Settings
 from ..storage.folders import require_replaceable
-from ..text.terminal import guard_streams
+from ..text.terminal import guard_streams, log_progress
 
 _CONTEXT = multiprocessing.get_context("spawn")
 _SECONDS_TO_CLEAR_UP = 10
@@ -99,6 +99,7 @@ def measure_here(jobs: Sequence[Job], queries: Sequence[Query]) -> Iterator[Outc
 
 def _measure(job: Job, queries: Sequence[Query], sender: Any) -> None:
     guard_streams()
+    log_progress()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):

@@ -1,30 +1,25 @@
-"""What we print: users' text made inert, streams that cannot stop the work, and progress."""
+"""What we print: users' text made inert, and progress."""
 
 import io
 import sys
 import unicodedata
-from functools import partial
 from typing import Any
+
+_FEWEST_STEPS = 5  # that get a bar
+_logs_progress = False
 
 
 def guard_streams() -> None:
-    """From here on, printing outlives a reader such as `head`, and an encoding that lacks a character.
-
-    So a command finishes its work, and ends with its own status, whatever its output is sent to.
-    """
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+    """From here on, a character that a stream's encoding lacks is spelt out."""
+    for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            # The file beneath is changed in place, since pytest and logging already hold the streams.
-            if isinstance(file := getattr(stream.buffer, "raw", stream.buffer), io.FileIO):
-                file.write = partial(_write_or_discard, file)  # type: ignore[method-assign]
             stream.reconfigure(errors="backslashreplace")
 
 
-def _write_or_discard(file: io.FileIO, content: bytes) -> int:
-    try:
-        return io.FileIO.write(file, content)
-    except BrokenPipeError:
-        return len(content)
+def log_progress() -> None:
+    """For a command: long work shows its progress in a log file too, and not only on a terminal."""
+    global _logs_progress
+    _logs_progress = True
 
 
 def parameter_count(count: float) -> str:
@@ -52,16 +47,13 @@ def _is_control(character: str) -> bool:
 
 
 def progress(label: str, total: int, unit: str) -> Any:
-    """A bar that appears once work has taken two seconds, and updates rarely in a log file."""
     from tqdm import tqdm
 
-    interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(
-        desc=printable(label),
-        total=total,
-        unit=unit,
-        delay=2,
-        mininterval=interval,
-        maxinterval=30,
-        leave=False,
-    )
+    return tqdm(desc=printable(label), total=total, unit=unit, **bar_options(total))
+
+
+def bar_options(total: int = _FEWEST_STEPS) -> dict[str, Any]:
+    """For a bar that appears once work has taken two seconds, and updates rarely in a log file."""
+    on_terminal = sys.stderr.isatty()
+    hidden = total < _FEWEST_STEPS or not (on_terminal or _logs_progress)
+    return {"disable": hidden, "delay": 2, "mininterval": 0.2 if on_terminal else 15, "leave": False}
