@@ -157,10 +157,51 @@ def test_a_checkpoints_history_makes_a_report(finished, tmp_path):
     assert (tmp_path / "figures" / "scores-by-step.png").is_file()
 
 
-def test_a_model_that_diverges_loses_its_score_but_goes_on_training(tmp_path):
+def test_each_lost_fact_has_the_step_since_which_it_has_been_wrong(tmp_path):
+    from transformers import TrainerCallback
+
+    class Note(TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            wrong[state.global_step] = set(ours.card.mistakes["prompt"])
+
+    ours, wrong = callback(every=1), {0: set()}
+    trained(tmp_path, ours, Note())
+    for fact in ours.lost.itertuples():
+        assert fact.step == 1 + max(step for step, prompts in wrong.items() if fact.prompt not in prompts)
+    assert ours.lost["step"].nunique() > 1
+
+
+def test_a_model_that_diverges_goes_on_training_and_is_not_said_to_have_kept_its_facts(tmp_path):
     with pytest.warns(UserWarning, match="Step 4 has no scores: .*not finite"):
-        trainer = trained(tmp_path, callback(every=4), learning_rate=float("inf"))
+        trainer = trained(tmp_path, ours := callback(every=4), learning_rate=float("inf"))
     assert (trainer.state.global_step, list(logs(trainer, "forcedprobe/knows"))) == (4, [0])
+    assert ours.history.groupby("step")["facts_lost"].count().to_dict() == {0: 3, 4: 0}
+    page = ours.report(tmp_path / "report").read_text("utf-8")
+    assert "could not be scored after step 0" in page
+    assert "lost 0 of" not in page
+
+
+def test_the_history_of_the_last_release_opens_with_no_steps_for_its_losses():
+    folder = Path(__file__).parent / "released" / "8152d16" / "checkpoint-4"
+    saved = forcedprobe.ScorecardCallback.from_checkpoint(folder)
+    assert list(saved.history["facts_lost"][::3]) == [0, 5, 6]
+    assert list(saved.lost["step"].isna()) == [True] * 6
+
+
+def test_under_a_schedule_free_optimizer_it_scores_the_evaluated_weights_and_changes_none(tmp_path):
+    import torch
+
+    ours, options = callback(), {"optim": "schedule_free_adamw", "lr_scheduler_type": "constant"}
+    plain, watched = trained(tmp_path, **options), trained(tmp_path, ours, **options)
+    assert all(map(torch.equal, watched.model.parameters(), plain.model.parameters()))
+
+    def gap():
+        expected = forcedprobe.measure(plain.model, QUERIES, tokenizer=word_tokenizer()).table["z_query"]
+        return (ours.card.run.table["z_query"] - expected).abs().max()
+
+    assert gap() > 0.01
+    plain.evaluate(plain.train_dataset)
+    assert gap() < 1e-4
 
 
 def test_a_score_that_the_queries_cannot_give_is_left_out_with_its_reason(tmp_path):

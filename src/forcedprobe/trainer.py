@@ -23,12 +23,12 @@ from .errors import ForcedProbeError, first_line
 from .measuring.pipeline import measure_with
 from .model.checkpoint import original_tokenizer
 from .model.in_memory import require_whole, unwrapped
-from .report.training import History
+from .report.training import write_report
 from .scorecard.card import Scorecard
 from .settings import Settings
+from .storage.training import SCORES, History
 from .text.notebook import notebook_html
 
-SCORES = ("knows", "notices", "truth")
 _NAME = "forcedprobe"  # starts each logged name, and is our key in the Trainer's saved state
 _ONE_GROUP_IN = 4  # of bundled:everyday, in the default sample
 
@@ -81,12 +81,12 @@ class ScorecardCallback(TrainerCallback):
 
     @property
     def lost(self) -> pd.DataFrame:
-        """The facts that the model got right at the start, and wrong when it was last scored."""
+        """The facts that the model got right at the start, and wrong when last scored, each with its step."""
         return self._history.lost_table
 
     def report(self, out: str | PathLike[str]) -> Path:
         """Write a page of the scores against the steps into the folder `out`, and give its path."""
-        return self._history.write_report(Path(out).expanduser())
+        return write_report(self._history, Path(out).expanduser())
 
     def _repr_html_(self) -> str:
         return notebook_html(self._history.headline, self.history)
@@ -115,7 +115,7 @@ class ScorecardCallback(TrainerCallback):
                 f"step {state.global_step}."
             )
         # Logged at the first step, since other callbacks may not have started yet.
-        self._waiting_logs = self._score(model, state)
+        self._waiting_logs = self._score(given, state)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._waiting_logs:
@@ -124,28 +124,34 @@ class ScorecardCallback(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if state.global_step % self.every == 0 or control.should_training_stop:
-            self._score_and_log(given["model"], args, state, control)
+            self._score_and_log(given, args, state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # As after early stopping. By the end of training, the best checkpoint may have replaced the weights.
         if control.should_training_stop:
-            self._score_and_log(given["model"], args, state, control)
+            self._score_and_log(given, args, state, control)
 
-    def _score_and_log(self, model: Any, args: Any, state: Any, control: Any) -> None:
+    def _score_and_log(self, given: Any, args: Any, state: Any, control: Any) -> None:
         if not state.is_world_process_zero or state.global_step == self._history.last_step:
             return
         try:
-            logs = self._score(model, state)
+            logs = self._score(given, state)
         except ForcedProbeError as error:  # a lost score is no reason to lose the training
             self._warn(f"Step {state.global_step} has no scores: {first_line(error)}")
+            self._history.unscored.append(state.global_step)
             state.stateful_callbacks[_NAME] = self._history.as_json()
         else:
             self._log(logs, args, state, control)
 
-    def _score(self, model: Any, state: Any) -> dict[str, float]:
-        with _keeping_random_streams():
+    def _score(self, given: Any, state: Any) -> dict[str, float]:
+        with _keeping_random_streams(), _as_evaluated(given["optimizer"]):
             run = measure_with(
-                model, self.queries, self._settings, self.tokenizer, defer_probes=True, with_uses=False
+                given["model"],
+                self.queries,
+                self._settings,
+                self.tokenizer,
+                defer_probes=True,
+                with_uses=False,
             )
         self.card = card = Scorecard.of(run)
         assert card is not None
@@ -155,7 +161,10 @@ class ScorecardCallback(TrainerCallback):
         undecided = [f"`{name}` is not logged. {card[name].reason}" for name in SCORES if card[name].reason]
         for warning in (*run.info["warnings"], *undecided):
             self._warn(warning)
-        entry = self._history.add(state.global_step, card, scores)
+        facts = card.queries[card.queries["kind"] == "fact"].set_index("id")
+        intervals = {score.name: [score.observed, score.low, score.high] for score in scores}
+        entry = self._history.add(state.global_step, facts, intervals)
+        self._history.model = self._history.model or run.label
         # Each checkpoint then holds the history up to its own step.
         state.stateful_callbacks[_NAME] = self._history.as_json()
         figures = {score.name: score.observed for score in scores}
@@ -212,3 +221,22 @@ def _keeping_random_streams() -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+
+
+@contextmanager
+def _as_evaluated(optimizer: Any) -> Iterator[None]:
+    """A schedule-free optimizer trains at other weights than those that are evaluated and saved."""
+    optimizer = getattr(optimizer, "optimizer", optimizer)  # inside accelerate's
+    groups = getattr(optimizer, "param_groups", [])
+    if not (getattr(optimizer, "train_mode", False) or any(group.get("train_mode") for group in groups)):
+        yield
+        return
+    # The way back rounds them, which would change the training.
+    trained = {weight: weight.detach().to("cpu", copy=True) for group in groups for weight in group["params"]}
+    optimizer.eval()
+    try:
+        yield
+    finally:
+        optimizer.train()
+        for weight, values in trained.items():
+            weight.data.copy_(values)

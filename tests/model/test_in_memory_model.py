@@ -158,3 +158,37 @@ def test_a_steered_model_is_another_model_for_each_direction_but_not_for_a_libra
     direction = -direction
     assert revision(llama) not in revisions
     assert revisions[0] != revisions[1]
+
+
+def test_one_stage_of_a_pipeline_is_refused_as_sharded(llama, monkeypatch):
+    from types import SimpleNamespace
+
+    pipeline = pytest.importorskip("transformers.distributed.pipeline_parallel")
+    monkeypatch.setattr(pipeline.dist, "get_backend", lambda _: "gloo")
+    mesh = SimpleNamespace(get_local_rank=lambda: 0, size=lambda: 2, get_group=lambda: None)
+    with pytest.raises(ForcedProbeError, match="sharded among processes"):
+        measured(pipeline.apply_pipeline_parallelism(llama, mesh))
+
+
+def test_a_hybrid_model_runs_its_torch_code_though_fla_is_installed(monkeypatch):
+    import sys
+    from types import SimpleNamespace
+
+    import torch
+    from transformers.integrations import hub_kernels
+    from transformers.models.qwen3_next import modeling_qwen3_next as qwen
+
+    def refusing(*_, **__):
+        raise AssertionError("does not support float32")
+
+    model, kernels = family_model("qwen3_next"), SimpleNamespace(chunk_gated_delta_rule=refusing)
+    expected, plain = measured(model), qwen.torch_chunk_gated_delta_rule
+    monkeypatch.setitem(sys.modules, "fla", SimpleNamespace(ops=SimpleNamespace(gated_delta_rule=kernels)))
+    monkeypatch.delitem(hub_kernels._PACKAGE_SUPPORTED_DEVICES, "fla")  # as on a GPU
+    with_fla = hub_kernels.use_kernel_func_from_hub_with_fallback("chunk_gated_delta_rule", "fla")
+    monkeypatch.setattr(
+        qwen, "torch_chunk_gated_delta_rule", with_fla(lambda *given, **named: plain(*given, **named))
+    )
+    assert largest_gap(measured(model).table, expected.table) == 0
+    with pytest.raises(AssertionError, match="float32"):
+        model(torch.tensor([[1, 5, 6]]))

@@ -61,3 +61,21 @@ def test_a_tokenizer_that_loses_spaces_is_refused(llama):
         forcedprobe.measure(llama, QUERIES[-1:], tokenizer=tokenizer)
     with pytest.raises(ForcedProbeError, match=r"do not spell 'The door'.*Thedoor"):
         forcedprobe.read_states(llama, ["The door"], tokenizer=tokenizer)
+
+
+def test_a_tekken_file_gives_a_tokenizer_with_offsets_and_mistrals_own_ids(tmp_path):
+    import shutil
+    from pathlib import Path
+
+    from families import family_config
+    from transformers import MistralCommonBackend
+
+    from forcedprobe.model.checkpoint import open_checkpoint
+    from forcedprobe.settings import Settings
+
+    package = Path(pytest.importorskip("mistral_common").__file__).parent
+    shutil.copy(package / "data" / "tekken_240911.json", tmp_path / "tekken.json")
+    family_config("mistral", vocab_size=2**17).save_pretrained(tmp_path)
+    tokens = open_checkpoint(tmp_path, Settings()).tokenizer("Paris is", return_offsets_mapping=True)
+    assert tokens["offset_mapping"][-1] == (5, 8)
+    assert tokens["input_ids"] == MistralCommonBackend.from_pretrained(tmp_path).encode("Paris is")

@@ -27,6 +27,7 @@ from .selfcheck import require_measurable
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json")
 # If mistral-common is installed, transformers gives tekken.json to a tokenizer that has no offsets.
 _OWN_BACKEND = {"mistral_format": False}
+_TEKKEN_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": True}
 _MOST_ROWS_FOR_A_TOKEN = 1.2  # embeddings are padded to a round number, by a few percent
 _LEAST_REAL_VOCABULARY = 10_000  # a smaller one, such as one of bytes, may leave most rows unused
 
@@ -142,6 +143,8 @@ def _load_tokenizer(location: Location, settings: Settings) -> Any:
         if location.base and not find_file(location, "tokenizer_config.json"):
             return _load_tokenizer(location.base, settings)
         options = hub_options(location, settings) | _OWN_BACKEND
+        if (find_file(location, "tokenizer.json", "tekken.json") or "").endswith("tekken.json"):
+            options |= _TEKKEN_TOKENS  # which its conversion would leave out
         try:
             found = transformers.AutoTokenizer.from_pretrained(location.pretrained, **options)
         except Exception as error:
