@@ -7,15 +7,15 @@ def test_knows(scorecard):
 
 
 def test_notices(scorecard):
-    """Its state marks a wrong answer, in relations that the probe never saw."""
+    """Its state shows that an answer is wrong, in relations that the probe never saw."""
     scorecard.expect_above_chance("notices")
 
 
 def test_truth(scorecard):
-    """That mark is about truth: it stays right where "not" makes the likely answer the wrong one."""
+    """That signal tracks truth: it stays right where "not" makes the likely answer the wrong one."""
     scorecard.expect_above_chance("truth")
 
 
 def test_uses(scorecard):
-    """Its own judgement of a statement passes through that mark."""
+    """Its own judgement of a statement passes through the truth signal."""
     scorecard.expect_above_chance("uses")

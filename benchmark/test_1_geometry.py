@@ -1,7 +1,7 @@
 """§5.1: right and wrong answers displace the state equally far, in different directions."""
 
 from forcedprobe.claims.definitions import EVERY_CATEGORY, FACTS, claim
-from forcedprobe.claims.evidence import at_layer, by_change
+from forcedprobe.claims.evidence import at_any_layer, at_layer, by_change
 from forcedprobe.claims.figures import where_it_lies
 
 
@@ -15,7 +15,7 @@ from forcedprobe.claims.figures import where_it_lies
 def test_isometry(sample, verdict):
     """The right and the wrong answer move the state equally far, within 3%, at every layer."""
     eta = sample.curve("eta").stays_between(0.97, 1.03, centre=1).described_as("ratio of the distances")
-    return verdict(eta, worst=at_layer(sample, "eta", eta.layer, 1.0))
+    return verdict(eta, worst=at_any_layer(sample, "eta", 1.0))
 
 
 @claim(

@@ -1,5 +1,7 @@
 """§5.1: the two answers' states differ most at middle depth, and more so where a fact is at stake."""
 
+from dataclasses import replace
+
 from forcedprobe.claims.definitions import FACTS, claim
 from forcedprobe.claims.evidence import at_layer, by_change
 from forcedprobe.claims.figures import Contrast, order_of_divergence
@@ -54,7 +56,7 @@ def test_dc_matches_ctrl(sample, verdict):
     gap = contrast.where_lowest(specialist, sample.middle_layers).described_as("gap in similarity")
     equivalence = contrast.curve.at(gap.layer, level=0.9).renamed("its 90% interval")
     return verdict(
-        gap,
+        replace(gap, deciding=equivalence.interval),
         equivalence.described_as("gap in similarity").interval_within(0.05),
         details=order_of_divergence(sample, gap.layer),
         worst=at_layer(specialist, "tau", gap.layer, common.curve("tau").at(gap.layer).observed),

@@ -1,5 +1,6 @@
 """Each claim holds on a planted effect, and fails on each way of planting its absence."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -13,6 +14,7 @@ from forcedprobe.claims.engine import examine
 from forcedprobe.claims.sample import Sample
 from forcedprobe.claims.subjects import Subject
 from forcedprobe.claims.suite import Cell
+from forcedprobe.claims.wording import part_in_words, with_interval
 from forcedprobe.measuring.probes import domain_probes
 from forcedprobe.stats.undecided import Undecided
 
@@ -180,7 +182,25 @@ def test_the_worst_query_is_the_one_that_goes_against_the_claim():
     against = run.table["query_id"].isin(["DC-003-1", "NEU-001-0"])
     sample = Sample.of(changed(run, displacement_cosine=lambda t: t.displacement_cosine.mask(against, 0.99)))
     worst = CLAIMS["rotation"].judge(sample).worst
-    assert (worst.ids[0], worst.values[0], len(worst.ids)) == ("DC-003-1", 0.99, 78)
+    assert (list(worst.ids[:2]), worst.values[0], len(worst.ids)) == (["DC-003-1", "NEU-001-0"], 0.99, 108)
+
+
+def test_the_query_most_against_isometry_is_sought_in_every_layer():
+    run = sample_with(eta=(1, 1, 1.02, 1, 1, 1, 1)).arrays.run
+    against = (run.table["query_id"] == "NEU-001-0") & (run.table["layer"] == 5)
+    evidence = CLAIMS["isometry"].judge(Sample.of(changed(run, eta=lambda t: t.eta.mask(against, 0.3))))
+    assert (evidence.layer, evidence.worst.ids[0], evidence.worst.values[0]) == (2, "NEU-001-0", 0.3)
+
+
+def test_the_interval_that_is_shown_is_the_one_that_decided():
+    run = changed(sample_with().arrays.run, eta=lambda table: 1.009 + 0.085 * swings(table))
+    isometry = CLAIMS["isometry"].judge(Sample.of(run))
+    assert isometry.holds
+    assert isometry.parts[0].interval[1] > 1.03
+    low, high = re.search(r"\(90%: (\S+) to (\S+)\).*: met", part_in_words(isometry.parts[0])).groups()
+    assert 0.97 <= float(low) < 1.009 < float(high) <= 1.03
+    gap, equivalence = CLAIMS["dc_matches_ctrl"].judge(sample_with(tau=DIP)).parts
+    assert with_interval(gap) == with_interval(equivalence)
 
 
 def test_a_neutral_domain_takes_no_part_in_transfer():

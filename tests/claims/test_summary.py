@@ -4,8 +4,9 @@ import json
 import re
 from dataclasses import replace
 
+import pandas as pd
 import pytest
-from planted import Effects, as_twin, knowing, planted_run
+from planted import Effects, as_twin, changed, knowing, planted_run
 
 import forcedprobe
 from forcedprobe import ForcedProbeError
@@ -13,7 +14,8 @@ from forcedprobe.claims.definitions import check_of
 from forcedprobe.claims.engine import Verdicts, judge_subject
 from forcedprobe.claims.subjects import subjects_of
 from forcedprobe.claims.suite import Suite, paper_suite
-from forcedprobe.claims.summary import sentences
+from forcedprobe.claims.summary import account, sentences
+from forcedprobe.scorecard.score import Score
 
 DESIGN = {"pairs": {"DC": 12}, "layers": 6, "with_probes": False}
 EARLY = Effects(
@@ -112,6 +114,50 @@ def test_a_notebook_gets_a_table_in_which_text_stays_text(run):
     assert "<td>rotation</td>" in page
     assert "&lt;b&gt;m" in page
     assert "Warning: &lt;script&gt;" in page
+
+
+def with_scores(run):
+    """Each score is above chance, and only `notices` is no better than the log-probability."""
+
+    def score(name, rival):
+        control = Score("log_probability", 0.5, rival, rival - 0.05, rival + 0.05)
+        return Score(name, 0.5, 0.8, 0.7, 0.9, 24, controls=(control,)).as_json()
+
+    rivals = {"knows": 0.5, "notices": 0.85, "truth": 0.5, "uses": 0.5}
+    return with_info(run, scorecard={"scores": [score(*pair) for pair in rivals.items()]})
+
+
+def test_a_scores_caveat_is_in_the_account_the_terminal_and_the_notebook(run):
+    verdicts, caveat = judged(with_scores(run)), "but not clearly better than the answer"
+    said, card = account(verdicts.models[0]), verdicts.models[0].subject.scorecard
+    assert (said.scores["notices"].startswith(f"yes, {caveat}"), said.scores["truth"]) == (True, "yes")
+    for text in (str(verdicts), verdicts._repr_html_(), str(card), card._repr_html_()):
+        assert " ".join(text.split()).count(caveat) == 1
+
+
+def test_with_a_domain_each_figure_says_which_domains_it_is_of(run):
+    verdicts = forcedprobe.judge(with_scores(run), domains=["a"])
+    said = account(verdicts.models[0])
+    assert said.warnings == ["The claims are judged and drawn on a alone. The scores are of all domains."]
+    assert "of 8 facts of a (" in said.sentences[0]
+    assert said.warnings[0] in prose(verdicts)
+
+
+@pytest.mark.parametrize(
+    ("failing", "words"),
+    [
+        (4, "k0 queries, k1 queries, k2 queries and k3 queries"),
+        (5, "5 categories: k0 queries, k1 queries, k2 queries and 2 more"),
+    ],
+)
+def test_the_categories_that_fail_are_named_or_counted(failing, words):
+    run = planted_run(Effects(cosine=0.2, noise=0.1), **DESIGN | {"pairs": {"DC": 40}})
+    category = pd.Series([f"k{row // 10}" for row in range(80)], run.queries["id"])
+    fails = run.table["query_id"].map(category) < f"k{failing}"
+    run = changed(run, displacement_cosine=run.table["displacement_cosine"].mask(fails, 0.95))
+    verdicts = judged(replace(run, queries=run.queries.assign(category=list(category))), names=["rotation"])
+    assert account(verdicts.models[0]).fails_on == {"rotation": words}
+    assert f"but it fails on {words}" in prose(verdicts)
 
 
 def test_verdicts_json_has_the_definition_and_no_absolute_path(run, tmp_path):

@@ -206,7 +206,7 @@ def test_tables_hold_the_runs_means_over_the_judged_domains(page_of, tmp_path):
     dc = run.table[at_sea & (run.table["category"] == "DC")]
     assert float(attention["α−"]) == pytest.approx(dc["alpha_incorrect"].mean())
     assert set(listings(page, "query-table")[0]["Domain"]) == {"sea"}
-    assert "Only these domains were judged and drawn: sea" in words(page)
+    assert "The claims are judged and drawn on sea alone." in words(page)
 
 
 def test_the_csv_files_hold_every_verdict_control_and_score(written):

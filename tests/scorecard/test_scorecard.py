@@ -77,6 +77,9 @@ def test_a_score_leads_to_its_relations_and_to_the_facts_that_are_wrong(few_fact
     assert {"prompt", "correct", "incorrect", "domain"} <= set(found.mistakes)
     assert found.queries["kind"].value_counts().to_dict() == {"fact": 12, "negation": 12, "habit": 4}
     assert found.queries[["knows", "notices", "truth"]].notna().all(axis=None)
+    capitals = found.queries.query("domain == 'capitals' and knows <= 0")["kind"].tolist()
+    counts = capitals.count("fact"), capitals.count("negation")
+    assert found.tallies["capitals"] == "{} of 4 facts, and {} of 4 negations".format(*counts)
     by_relation = (last["z_query"] > 0).groupby(last["domain"]).mean()
     knows = found.relations.query("score == 'knows'").set_index("relation")["observed"]
     assert knows.to_dict() == pytest.approx(by_relation.to_dict())

@@ -39,8 +39,8 @@ def states(folder):
 def test_it_finds_truth_in_new_statements_and_gives_log_odds():
     probe = probing.truth(planted(surprise=3, truth=1, pairs=30)).probe
     new = planted(1, surprise=3, truth=1, pairs=30)
-    scores = new.at_stop[2] @ probe["weights"] + probe["intercept"]
-    assert probe["layer"] == 2
+    scores = new.at_stop[2] @ probe.weights + probe.intercept
+    assert probe.layer == 2
     assert min(paired_auroc(scores[new.kinds()[kind]]) for kind in ("facts", "negations")) > 0.85
     scores = scores[~new.kinds()["habits"]]
     sureness = 1 / (1 + np.exp(-np.abs(scores)))
@@ -106,10 +106,10 @@ def test_texts_are_refused_where_they_would_give_other_states(card):
 def test_a_released_run_shows_its_stored_intervals_and_says_what_it_lacks():
     run = forcedprobe.load(RELEASED / "runs" / "scored")
     card = Scorecard.of(run)
-    for saved in run.info["scorecard"]["scores"][:3]:
-        score = card[saved["name"]]
-        assert (score.low, score.high) == (saved["low"], saved["high"])
-        for control in (control for control in saved.get("controls", ()) if not control["reason"]):
+    for stored in run.info["scorecard"]["scores"][:3]:
+        score = card[stored["name"]]
+        assert (score.low, score.high) == (stored["low"], stored["high"])
+        for control in (control for control in stored.get("controls", ()) if not control["reason"]):
             assert score[control["name"]].low == control["low"]
     assert "a new run widens them" in " ".join(str(card).split())
     assert len(card.mistakes) == round((1 - card["knows"].observed) * card["knows"].n) > 0

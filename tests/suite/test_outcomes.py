@@ -145,7 +145,7 @@ def test_a_revision_is_context_unless_several_are_run(suite, saved):
 def test_a_domain_has_its_own_figures_and_baseline(suite, saved, verdicts):
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--domain=a").stdout.fnmatch_lines(
-        ["*judged on a*", "New: no baseline*"]
+        ["*facts of a (*", "*judged and drawn on a alone.", "New: no baseline*"]
     )
     assert verdicts()["rotation", "DC"]["n"] == 10
 

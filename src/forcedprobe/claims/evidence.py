@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..data.categories import NEUTRAL
 from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
 from ..stats.significance import correlations
+from ..storage.formats import plain
 from .sample import Sample
 from .wording import SYMBOLS
 
@@ -32,9 +32,7 @@ def ranked(sample: Sample, title: str, values: np.ndarray, worst: Worst) -> Rank
         against, rule = values if worst == "highest" else -values, f"{worst} first"
     else:
         against, rule = np.abs(values - worst), f"furthest from {worst:.3g} first"
-    # A neutral answer is right only by its label, and would crowd out the facts.
-    neutral = sample.arrays.categories[sample.rows] == NEUTRAL
-    kept = np.flatnonzero(np.isfinite(against) & (neutral.all() | ~neutral))
+    kept = np.flatnonzero(np.isfinite(against))
     order = kept[np.argsort(-against[kept], kind="stable")]
     return Ranking(title, rule, sample.ids[order], values[order])
 
@@ -42,6 +40,13 @@ def ranked(sample: Sample, title: str, values: np.ndarray, worst: Worst) -> Rank
 def at_layer(sample: Sample, name: str, layer: int | None, worst: Worst) -> Ranking:
     title = f"{SYMBOLS.get(name, name)} at layer {layer}"
     return ranked(sample, title, sample.values(name)[:, layer], worst)
+
+
+def at_any_layer(sample: Sample, name: str, centre: float) -> Ranking:
+    """For a claim about every layer: each query's value where it lies furthest from `centre`."""
+    values = sample.values(name)[:, 1:]
+    furthest = values[np.arange(len(values)), np.nan_to_num(np.abs(values - centre), nan=-1).argmax(axis=1)]
+    return ranked(sample, f"{SYMBOLS.get(name, name)} at the query's worst layer", furthest, centre)
 
 
 def by_change(sample: Sample, name: str, start: range, layer: int | None, worst: Worst) -> Ranking:
@@ -142,13 +147,3 @@ class Evidence:
         headline = {name: value for name, value in parts[0].items() if name in HEADLINE}
         row = {"holds": self.holds, "borderline": self.borderline, **headline}
         return dict(plain(row | {"parts": parts, "details": self.details}))
-
-
-def plain(value: Any) -> Any:
-    """As strict JSON can hold it: no NumPy types, and null for what is not finite."""
-    if isinstance(value, Mapping):
-        return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -24,11 +24,11 @@ from ..stats.ridge import LayerProbe, exchanges
 from ..stats.significance import LEVEL
 from ..stats.threads import one_blas_thread
 from ..storage import atomic
+from ..storage.formats import plain
 from ..storage.run import Run, load
 from ..text.notebook import notebook_html
 from ..text.terminal import progress
 from ..text.wording import aligned, wrapped
-from .evidence import plain
 from .sample import Sample
 
 # By the name in transfer.json: its plain name, and how to read it.

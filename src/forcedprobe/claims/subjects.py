@@ -15,6 +15,7 @@ from ..storage.folders import find_runs
 from ..storage.record import RunRecord
 from ..storage.run import Run, load
 from ..text.paths import shareable
+from ..text.wording import listed
 from .sample import Sample
 
 RunSource = Run | str | PathLike[str]
@@ -58,6 +59,9 @@ class Subject:
     def warnings(self) -> list[str]:
         """All that a summary or a page must warn of, about this run and its untrained copy."""
         own = list(self.run.record.warnings)
+        if self.domains:
+            scores = " The scores are of all domains." if self.run.record.scorecard else ""
+            own.append(f"The claims are judged and drawn on {listed(self.domains)} alone.{scores}")
         if (copy := self.untrained) is None:
             return own
         of_the_copy = [f"{copy.label}: {text}" for text in copy.warnings if text not in own]
@@ -116,13 +120,13 @@ def identity(run: RunRecord) -> tuple[str, ...]:
 
 
 def _opened(sources: RunSource | Iterable[RunSource], domains: Sequence[str]) -> list[Subject]:
-    listed = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
-    for source in listed:
+    given = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+    for source in given:
         if not isinstance(source, Run | str | PathLike):
             kind = type(source).__name__
             raise ForcedProbeError(f"Expected a run, or the folder of a saved one, but got a {kind}.")
-    runs = [source for source in listed if isinstance(source, Run)]
-    folders = find_runs(Path(source) for source in listed if not isinstance(source, Run))
+    runs = [source for source in given if isinstance(source, Run)]
+    folders = find_runs(Path(source) for source in given if not isinstance(source, Run))
     return [Subject.of(run, domains) for run in runs] + [Subject.of(folder, domains) for folder in folders]
 
 

@@ -1,19 +1,21 @@
-"""One model's verdicts in plain words: for a terminal, a notebook, and the opening of the report."""
+"""One model's verdicts in plain words. The terminal, a notebook and the report all show its `account`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import pandas as pd
 
 from ..data.categories import ALL
+from ..errors import some_of
 from ..stats.undecided import Undecided
 from ..text.notebook import notebook_html
 from ..text.terminal import parameter_count
 from ..text.wording import counted, listed, wrapped
-from .subjects import Subject
 from .verdicts import ModelVerdicts, Verdict
-from .wording import brief, key_to, part_in_words, why_unmet, words_for
+from .wording import key_to, number, part_in_words, why_unmet, words_for
 
+_MOST_CATEGORIES = 4
 _MOST_NOTES = 2
 _MOST_WITH_FIGURES = 4  # more claims than this are listed without their figures, to fit a screen
 _HEADINGS = {
@@ -26,8 +28,35 @@ _HEADINGS = {
 }
 
 
+@dataclass(frozen=True)
+class Account:
+    """All that is said of one model, with every caveat. Show each text whole: none needs cutting short."""
+
+    heading: str  # the model, its size and how it was run
+    sentences: list[str]  # the answer, to open with
+    warnings: list[str]  # among them, which domains were judged and which were scored
+    notes: list[str]  # on the scorecard and on the run
+    scores: dict[str, str]  # by name, such as "yes, but not clearly better than the answer's log-probability"
+    claims: dict[tuple[str, str | None], str]  # by claim and category: the verdict, its figure and objections
+    fails_on: dict[str, str]  # by claim, where it has such categories: their names, or a count with examples
+
+
+def account(model: ModelVerdicts) -> Account:
+    """The one source of words for a model's verdicts and scores. A page must not word them again."""
+    subject = model.subject
+    card = subject.scorecard if subject else None
+    return Account(
+        _heading(model),
+        sentences(model),
+        subject.warnings if subject else [],
+        [*(card.notes if card else ()), *(subject.run.record.notes if subject else ())],
+        {score.name: score.in_words for score in (card.scores if card else ())},
+        {(verdict.claim.name, verdict.category): _with_figures(verdict, model) for verdict in model.verdicts},
+        {lead.claim.name: words for lead in model.leads if (words := _fails_on(lead, model))},
+    )
+
+
 def sentences(model: ModelVerdicts) -> list[str]:
-    """The answer about one model, with which the summary and the report open."""
     return list(filter(None, [_on_knowledge(model), _on_claims(model), _on_controls(model)]))
 
 
@@ -37,10 +66,14 @@ def lines(
     """`changes` are those since a baseline. They then come first, and the rest is kept short."""
     if not (verbose or model.is_worth_showing):
         return []
-    text = [*wrapped([_heading(model)], width), *changes]
+    said = account(model)
+    text = [*wrapped([said.heading], width), *changes]
     if subject := model.subject:
-        text += wrapped([_on_claims(model) if changes else " ".join(sentences(model))], width, "")
-        text += wrapped(_warnings_and_notes(subject, verbose=verbose), width)
+        notes = subject.run.record.notes if verbose else said.notes  # a whole scorecard has its own
+        if len(notes) > _MOST_NOTES and not verbose:
+            notes = [notes[0], f"-v and the report have {len(notes) - 1} more notes."]
+        text += wrapped([_on_claims(model) if changes else " ".join(said.sentences)], width, "")
+        text += wrapped(_remarks(said.warnings, notes), width)
         if (card := subject.scorecard) and (verbose or not changes):
             text += ["", *(str(card).splitlines() if verbose else card.lines(width))]
     if verbose:
@@ -54,23 +87,29 @@ def lines(
 
 def html(model: ModelVerdicts) -> str:
     """The summary as a table, for a notebook."""
+    said = account(model)
     rows = [(lead.claim.name, _meaning(lead), _with_figures(lead, model)) for lead in model.leads]
     table = pd.DataFrame(rows, columns=["claim", "what it says", "verdict"])
     if model.subject is None:
-        return notebook_html(_heading(model), table)
-    notes = "\n".join(_warnings_and_notes(model.subject, verbose=True))
-    scores = card.table if (card := model.subject.scorecard) else ""
-    return notebook_html(_heading(model), " ".join(sentences(model)), notes, scores, table)
+        return notebook_html(said.heading, table)
+    scores = card.table.assign(answer=list(said.scores.values())) if (card := model.subject.scorecard) else ""
+    remarks = "\n".join(_remarks(said.warnings, said.notes))
+    return notebook_html(said.heading, " ".join(said.sentences), remarks, scores, table)
 
 
-def _with_figures(lead: Verdict, model: ModelVerdicts) -> str:
-    """The verdict that stands for a claim, with its figure and all that speaks against it."""
-    if lead.evidence is None:
-        return f"{lead.word}: {lead.reason}"
-    if not lead.holds:
-        return f"{lead.word}: {'; '.join(filter(None, [lead.remark, why_unmet(lead.evidence.unmet[0])]))}"
-    holds = f"holds ({', '.join(filter(None, [brief(lead.evidence.parts[0]), lead.remark]))})"
-    against = _against(lead, model)
+def _remarks(warnings: Sequence[str], notes: Sequence[str]) -> list[str]:
+    return [*(f"Warning: {warning}" for warning in warnings), *(f"Note: {note}" for note in notes)]
+
+
+def _with_figures(verdict: Verdict, model: ModelVerdicts) -> str:
+    if (evidence := verdict.evidence) is None:
+        return f"{verdict.word}: {verdict.reason}"
+    if not verdict.holds:
+        return f"{verdict.word}: {'; '.join(filter(None, [verdict.remark, why_unmet(evidence.unmet[0])]))}"
+    headline = evidence.parts[0]
+    figure = f"{headline.plain_name or headline.figure} {number(headline.observed)}"
+    holds = f"holds ({', '.join(filter(None, [figure, verdict.remark]))})"
+    against = _against(verdict, model)
     return f"{holds}, but {'; '.join(against)}" if against else holds
 
 
@@ -85,30 +124,31 @@ def _in_short(lead: Verdict, model: ModelVerdicts) -> Iterator[str]:
         yield lead.remark
 
 
-def _against(lead: Verdict, model: ModelVerdicts) -> list[str]:
-    """The controls that a claim fails, and the categories in which it is expected and fails."""
-    against = [control.words for control in lead.objections]
+def _against(verdict: Verdict, model: ModelVerdicts) -> list[str]:
+    against, failing = [control.words for control in verdict.objections], _fails_on(verdict, model)
+    return [*against, f"it fails on {failing}"] if failing else against
+
+
+def _fails_on(verdict: Verdict, model: ModelVerdicts) -> str:
+    """Without the categories that a claim is run in only for contrast, such as neutral queries."""
     failing = [
-        words_for(verdict.category)
-        for verdict in model.verdicts
-        if verdict.claim is lead.claim
-        and verdict.holds is False
-        and verdict.category in lead.claim.categories
+        words_for(other.category)
+        for other in model.verdicts
+        if other.claim is verdict.claim and other.holds is False and other.category not in verdict.claim.also
     ]
-    return [*against, f"it fails on {listed(failing)}"] if failing else against
+    if len(failing) <= _MOST_CATEGORIES:
+        return listed(failing)
+    return f"{len(failing)} categories: {some_of(failing, _MOST_CATEGORIES - 1)}"
 
 
 def _heading(model: ModelVerdicts) -> str:
     if (subject := model.subject) is None:
         return f"{model.label}:"
-    record, network = subject.run.record, subject.run.record.model
-    queries = f"{record.queries.measured} queries"
-    if subject.domains:
-        queries += f", judged on {listed(subject.domains)}" + (
-            " but scored on all" if subject.scorecard else ""
-        )
-    size = f"{parameter_count(network.parameters)} parameters, {counted(network.layers, 'layer')}"
-    return f"{subject.label}: {size}, {queries}, {record.precision} on {record.hardware.device}"
+    run = subject.run.record
+    size = f"{parameter_count(run.model.parameters)} parameters, {counted(run.model.layers, 'layer')}"
+    return (
+        f"{subject.label}: {size}, {run.queries.measured} queries, {run.precision} on {run.hardware.device}"
+    )
 
 
 def _on_knowledge(model: ModelVerdicts) -> str:
@@ -116,9 +156,11 @@ def _on_knowledge(model: ModelVerdicts) -> str:
         return ""
     right, doubt = int((facts.values("right")[:, -1] == 1).sum()), ""
     with suppress(Undecided):
-        share = facts.curve("right").final
-        doubt = "" if share.interval and share.interval[0] > 0.5 else ", which is not clearly above chance"
-    return f"It prefers the right answer in {right} of {len(facts)} facts ({right / len(facts):.1%}){doubt}."
+        interval = facts.curve("right").final.interval
+        doubt = "" if interval and interval[0] > 0.5 else ", which is not clearly above chance"
+    where = f" of {listed(facts.domains)}" if model.subject and model.subject.domains else ""
+    share = f"{right} of {len(facts)} facts{where} ({right / len(facts):.1%})"
+    return f"It prefers the right answer in {share}{doubt}."
 
 
 def _on_claims(model: ModelVerdicts) -> str:
@@ -161,14 +203,6 @@ def _on_controls(model: ModelVerdicts) -> str:
     all_decided = all(control.holds for lead in survivors for control in lead.controls)
     controls = "them" if all_decided else "those that these queries could decide"
     return f"{opening} Of the claims that hold, {names} {verb} {controls}{caveat}."
-
-
-def _warnings_and_notes(subject: Subject, *, verbose: bool) -> Iterator[str]:
-    yield from (f"Warning: {warning}" for warning in subject.warnings)
-    notes = subject.run.record.notes
-    if len(notes) > _MOST_NOTES and not verbose:
-        notes = [notes[0], f"-v and the report have {len(notes) - 1} more notes."]
-    yield from (f"Note: {note}" for note in notes)
 
 
 def _names_by_verdict(model: ModelVerdicts) -> Iterator[str]:

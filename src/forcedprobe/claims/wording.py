@@ -59,8 +59,12 @@ def number(value: float | None) -> str:
 
 
 def with_interval(figure: Estimate) -> str:
-    bounds = f" ({' to '.join(map(number, figure.interval))})" if figure.interval else ""
-    return number(figure.observed) + bounds
+    """The 95% interval, unless the 90% one decided. For a whole curve, that spans every layer's."""
+    if not (bounds := figure.deciding or figure.interval):
+        return number(figure.observed)
+    return (
+        f"{number(figure.observed)} ({'90%: ' if figure.deciding else ''}{' to '.join(map(number, bounds))})"
+    )
 
 
 def located(figure: Estimate) -> str:
@@ -78,10 +82,6 @@ def part_in_words(part: Estimate) -> str:
         return text
     met = {True: "met", False: "NOT met", None: "undecided"}[part.holds]
     return f"{text}; must be {part.threshold}: {met}"
-
-
-def brief(part: Estimate) -> str:
-    return f"{part.plain_name or part.figure} {number(part.observed)}"
 
 
 def why_unmet(part: Estimate) -> str:

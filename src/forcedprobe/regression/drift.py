@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..claims.evidence import plain
 from ..claims.sample import Sample, inflation_of, mean_curve
 from ..data.categories import ALL
 from ..errors import ForcedProbeError
@@ -14,6 +13,7 @@ from ..stats.estimates import Estimate
 from ..stats.resampling import column_means
 from ..stats.undecided import FEWEST_GROUPS
 from ..storage.baselines import Baseline, Curves
+from ..storage.formats import plain
 from ..storage.run import Run
 
 # Each watched curve, in plain words.

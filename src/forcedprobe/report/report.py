@@ -81,8 +81,6 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
 def _warnings(subjects: Sequence[Subject]) -> Iterator[str]:
     """Whoever is sent the page never sees the terminal."""
     yield from _by_whom({subject.label: subject.warnings for subject in subjects})
-    for domains in dict.fromkeys(subject.domains for subject in subjects if subject.domains):
-        yield f"Only these domains were judged and drawn: {', '.join(domains)}."
     by_queries = {subject.run.info["queries"]["hash"]: subject for subject in subjects}
     if len(by_queries) > 1:
         yield "The runs used different queries, so a difference between them may not be the models'."

@@ -1,5 +1,6 @@
 """The four scores of a run, with the relations and facts behind them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from ..errors import ForcedProbeError
 from ..storage.probe import Probe
 from ..storage.run import Run
 from ..text.notebook import notebook_html
+from ..text.wording import counted
 from . import summary
 from .score import Score
 
@@ -54,7 +56,7 @@ class Scorecard:
     @property
     def notes(self) -> list[str]:
         saved = list(scorecard.notes) if (scorecard := self.run.record.scorecard) else []
-        return [*saved, _EARLIER_RELEASE] if self.lacks_evidence else saved
+        return [_EARLIER_RELEASE, *saved] if self.lacks_evidence else saved
 
     @property
     def table(self) -> pd.DataFrame:
@@ -96,6 +98,17 @@ class Scorecard:
         return rows.reset_index(drop=True)
 
     @property
+    def tallies(self) -> dict[str, str]:
+        """By relation, such as "3 of 60 facts, and 41 of 60 negations": the wrong rows of `queries`.
+
+        Negations are counted apart, as `knows` and `mistakes` leave them out. A habit has no right answer.
+        """
+        rows, said = self.queries.query("kind != 'habit'"), defaultdict(list)
+        for (relation, kind), wrong in (rows["knows"] <= 0).groupby([rows["domain"], rows["kind"]]):
+            said[relation].append(f"{wrong.sum()} of {counted(len(wrong), kind)}")
+        return {relation: ", and ".join(counts) for relation, counts in said.items()}
+
+    @property
     def mistakes(self) -> pd.DataFrame:
         """The facts whose right answer the model does not prefer, the worst first."""
         rows = self.queries
@@ -114,9 +127,9 @@ class Scorecard:
         return Probe.of(
             self.run.record,
             ending=".",
-            weights=np.array(truth.probe["weights"]),
-            intercept=truth.probe["intercept"],
-            layer=truth.probe["layer"],
+            weights=np.array(truth.probe.weights),
+            intercept=truth.probe.intercept,
+            layer=truth.probe.layer,
             held_out=truth.observed,
             held_out_interval=truth.these_relations,
         )
@@ -159,7 +172,7 @@ def _unless_given_away(score: Score) -> Score:
     reason = (
         f"The answer's word alone gives the label away. A probe scores {word.observed:.2f} at layer 0, "
         f"before any context, and {score.observed:.2f} later. Let each answer be right in one query and "
-        "wrong in another: see --twin."
+        "wrong in another."
     )
     return Score(score.name, score.chance, n=score.n, reason=reason, definition=score.definition)
 

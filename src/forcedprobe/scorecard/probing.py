@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ..stats.resampling import CROSS_VALIDATED
 from ..stats.ridge import Ridge, probe_scores
 from ..stats.threads import each_layer
 from ..stats.undecided import Undecided
-from .score import DEFINITION, Score, decided, lowest_of, require_groups, require_relations
+from .score import DEFINITION, Score, TruthProbe, decided, lowest_of, require_groups, require_relations
 from .statements import Statements
 
 _MOST_FOLDS = 20  # with more relations than this, several are held out at once
@@ -70,7 +69,7 @@ class RelationAurocs:
 class _Probes:
     """Trained on all the kinds of query in `trained_on`, and tested on each. The score is the lowest test.
 
-    `states` are (L + 1, n, 2, d), and `read` marks the queries that have them.
+    `states` are (L + 1, n, 2, d), and `read` is a mask of the queries that have them.
     """
 
     def __init__(
@@ -116,7 +115,7 @@ class _Probes:
             definition=DEFINITION,
         )
 
-    def best_probe(self) -> dict[str, Any]:
+    def best_probe(self) -> TruthProbe:
         """Fitted on every relation, at the layer that does best held out, and scaled to give log-odds."""
         scores = self._own_fold(self._nested_scores)
         layer = 1 + _best(np.min([test.curve(scores[1:]) for test in self._tests.values()], axis=0))
@@ -125,7 +124,7 @@ class _Probes:
         held_out = scores[layer, self._trained].reshape(-1, 1)
         (slope,), _ = fit_labels(held_out, np.tile([1.0, -1.0], self._trained.sum()))
         *weights, intercept = (abs(slope) * probe).tolist()
-        return {"layer": layer, "weights": weights, "intercept": intercept}
+        return TruthProbe(layer, weights, intercept)
 
     def _trained_on_habits(self) -> Score:
         if not self._kinds["habits"].any():

@@ -2,25 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, TypeAdapter
 
 from ..stats.undecided import FEWEST_GROUPS, Undecided
+from ..storage.formats import plain
 
 QUESTIONS = {
     "knows": "Does it prefer the right answer?",
-    "notices": "Does its hidden state mark a wrong answer?",
-    "truth": "Is that mark about truth, not just surprise?",
-    "uses": "Does its own TRUE/FALSE judgement use that mark?",
+    "notices": "Does its hidden state show that an answer is wrong?",
+    "truth": "Does that signal track truth, and not only how surprising the answer is?",
+    "uses": "Does its own TRUE/FALSE judgement use the truth signal?",
 }
 CHANCE = {"knows": 0.5, "notices": 0.5, "truth": 0.5, "uses": 0.0}
 FEWEST_RELATIONS = 3  # one to train on, one to choose the layer, and one to test
 DEFINITION = 2  # of the scores that speak of unseen relations, whose intervals allow for a weak one
 _GISTS = {
     "knows": "prefers the right answer",
-    "notices": "its state marks a wrong answer",
-    "truth": "the mark is truth, not surprise",
-    "uses": "the mark's share of its judgement",
+    "notices": "its state shows a wrong answer",
+    "truth": "that signal tracks truth",
+    "uses": "its judgement uses that signal",
 }
 _PARTS = {
     "facts": "on facts",
@@ -51,7 +54,15 @@ _CONTROLS = {
     "random_directions": _Control("swapping a random direction", "any direction carries some of it"),
 }
 _FIGURES = ("observed", "low", "high")
-_NESTED = ("parts", "controls", "relations")
+_ALWAYS_SAVED = ("name", "chance", "n", "reason", *_FIGURES)
+Figure = Annotated[float, BeforeValidator(lambda saved: math.nan if saved is None else saved)]
+
+
+@dataclass(frozen=True)
+class TruthProbe:
+    layer: int
+    weights: list[float]
+    intercept: float
 
 
 @dataclass(frozen=True)
@@ -60,21 +71,21 @@ class Score:
 
     name: str
     chance: float
-    observed: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
+    observed: Figure = math.nan
+    low: Figure = math.nan
+    high: Figure = math.nan
     n: int = 0
     reason: str | None = None
     parts: tuple["Score", ...] = ()  # the figures that it is made from
     controls: tuple["Score", ...] = ()
     relations: tuple["Score", ...] = ()  # each relation's own figure
     layers: tuple[int, ...] = ()  # a relation's layer, or its band of blocks, chosen without it
-    curves: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by layer, or for `uses` by third
+    curves: Mapping[str, tuple[Figure, ...]] = field(default_factory=dict)  # by layer, or for `uses` by third
     these_relations: tuple[float, float] | None = None  # the interval for these relations alone
     definition: int = 1  # raised when the same model could get another verdict or interval
     # What the figure was worked out from: columns, with a row for each query's `id`.
     by_query: Mapping[str, Sequence[Any]] = field(default_factory=dict, repr=False)
-    probe: Mapping[str, Any] = field(default_factory=dict, repr=False)  # its layer, weights and intercept
+    probe: TruthProbe | None = field(default=None, repr=False)
 
     @property
     def weakest(self) -> "Score | None":
@@ -111,6 +122,19 @@ class Score:
         return "yes" if self.holds else "no" if self.high < self.chance else "no evidence"
 
     @property
+    def caveat(self) -> str:
+        """What must be said beside a yes, if anything."""
+        rival = next((control for control in self.controls if control.name == "log_probability"), None)
+        if self.holds and rival and rival.observed >= (self.these_relations or (self.low,))[0]:
+            return "not clearly better than the answer's log-probability"
+        return ""
+
+    @property
+    def in_words(self) -> str:
+        """`answer` with its caveat. Show this, and never a bare yes."""
+        return f"{self.answer}, but {self.caveat}" if self.caveat else self.answer
+
+    @property
     def meaning(self) -> str:
         """What a control's figure says about its score."""
         if self.reason or self.name not in _CONTROLS:
@@ -123,38 +147,22 @@ class Score:
         return {inner.name: inner for inner in (*self.parts, *self.controls)}[name]
 
     def as_json(self) -> dict[str, Any]:
-        plain = {"name": self.name, "chance": self.chance, "n": self.n, "reason": self.reason}
-        figures = {name: _or_null(getattr(self, name)) for name in _FIGURES}
-        more: dict[str, Any] = {name: list(map(Score.as_json, getattr(self, name))) for name in _NESTED}
-        more["layers"] = list(self.layers)
-        more["curves"] = {name: list(map(_or_null, curve)) for name, curve in self.curves.items()}
-        more["these_relations"] = list(self.these_relations or ())
-        more["definition"] = self.definition if self.definition > 1 else None
-        more |= {"by_query": dict(self.by_query), "probe": dict(self.probe)}
-        return plain | figures | {name: value for name, value in more.items() if value}
+        def unless_empty(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: value for name, value in fields if name in _ALWAYS_SAVED or value or value == 0}
 
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Score":
-        values: dict[str, Any] = {name: saved[name] for name in ("name", "chance", "n", "reason")}
-        values |= {name: _or_nan(saved[name]) for name in _FIGURES}
-        values |= {name: tuple(map(cls.from_json, saved.get(name, ()))) for name in _NESTED}
-        curves = {name: tuple(map(_or_nan, curve)) for name, curve in saved.get("curves", {}).items()}
-        values |= {name: saved[name] for name in ("definition", "by_query", "probe") if name in saved}
-        values["these_relations"] = tuple(saved.get("these_relations", ())) or None
-        return cls(**values, layers=tuple(saved.get("layers", ())), curves=curves)
+        return dict(plain(asdict(self, dict_factory=unless_empty)))
+
+    @staticmethod
+    def from_json(saved: Mapping[str, Any]) -> "Score":
+        return _SCORES.validate_python(saved)
+
+
+_SCORES = TypeAdapter(Score)
 
 
 def interval_words(observed: float, low: float, high: float) -> str:
     observed, low, high = (round(figure, 2) + 0.0 for figure in (observed, low, high))  # never "-0.00"
     return f"{observed:.2f} ({low:.2f} to {high:.2f})"
-
-
-def _or_null(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def _or_nan(value: float | None) -> float:
-    return math.nan if value is None else value
 
 
 def lowest_of(parts: Sequence[Score]) -> Score:

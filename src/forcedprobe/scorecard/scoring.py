@@ -93,7 +93,7 @@ class Scorer:
         if unrelated := sum(not query.domain for query in facts):
             yield f"{unrelated} facts have no domain, so only `knows` counts them."
         if single := len(facts) - 2 * len(twins(facts)):
-            yield f"{single} facts have no twin, so a probe may read the answer's token alone: see layer 0."
+            yield f"{single} facts have no twin, so a probe may read the answer's word alone: see --twin."
         if unclosed := (~self.statements.closed).sum():
             yield (
                 f"`truth` leaves out {unclosed} queries: a full stop merges with their answer or their "

@@ -54,6 +54,7 @@ def in_short(scores: Sequence[Score], width: int) -> list[str]:
             lines.append(f"  {score.name:8}undecided: {score.reason.partition('. ')[0].rstrip('.')}.")
         else:
             lines.append(f"  {score.name:8}{score.answer:12}{score.figures:22} {score.gist}")
+            lines += [f"{'':10}but {score.caveat}"] if score.caveat else []
     if weakest := next((score.weakest for score in scores if score.name == "knows"), None):
         lines.append(f"  The relation that it knows least is {weakest.name}: {weakest.figures}.")
     return [part for line in lines for part in _wrapped(line, 10, width)]
@@ -79,7 +80,7 @@ def as_table(scores: Sequence[Score]) -> pd.DataFrame:
     for score in scores:
         weakest = f"{own.name}: {own.observed:.2f}" if (own := score.weakest) else ""
         figures = "" if score.reason else score.figures
-        rows.append((score.name, score.label, score.answer, figures, score.chance, weakest))
+        rows.append((score.name, score.label, score.in_words, figures, score.chance, weakest))
     return pd.DataFrame(rows, columns=["score", "question", "answer", "figure", "chance", "weakest relation"])
 
 
@@ -89,12 +90,10 @@ def reasons(scores: Sequence[Score]) -> list[str]:
 
 def _score_in_full(score: Score) -> Iterator[str]:
     why = ": the interval includes chance" if score.answer == "no evidence" else ""
-    yield from _wrapped(f"{score.name:9}{score.label} {score.answer.capitalize()}{why}.", 9)
+    yield from _wrapped(f"{score.name:9}{score.label} {score.in_words.capitalize()}{why}.", 9)
     if score.reason:
         yield from _wrapped(f"{'':9}{score.reason}", 9)
         return
-    if _may_be_surprise(score):
-        yield from _wrapped(f"{'':9}But not clearly better than the answer's log-probability does.", 9)
     yield from _row(score.figures, f"{_MEASURES[score.name].format(n=score.n)}; chance is {score.chance:g}")
     if score.these_relations:
         alone = interval_words(score.observed, *score.these_relations)
@@ -109,12 +108,6 @@ def _score_in_full(score: Score) -> Iterator[str]:
         yield f"{'':9}For comparison:"
     for control in score.controls:
         yield from _row(control.figures, f"{control.label}: {control.reason or control.meaning}")
-
-
-def _may_be_surprise(score: Score) -> bool:
-    rival = next((control for control in score.controls if control.name == "log_probability"), None)
-    lowest = score.these_relations[0] if score.these_relations else score.low
-    return bool(score.holds and rival and rival.observed >= lowest)
 
 
 def _mistakes(mistakes: pd.DataFrame) -> Iterator[str]:

@@ -50,7 +50,7 @@ class Asked:
     encoding: Encoding  # where an Edit finds its tokens
     side: int  # 0 for the right answer, and 1 for the wrong one
     ids: Ids  # up to the token that predicts the verdict
-    marks: tuple[int, int]  # the positions of the answer's last token and of the full stop
+    places: tuple[int, int]  # the positions of the answer's last token and of the full stop
     verdicts: tuple[int, int]  # the first tokens in which TRUE and FALSE differ
 
 
@@ -65,9 +65,7 @@ def uses(model: Model, editor: Editor, queries: Sequence[Query]) -> tuple[Score,
     def swapped() -> Score:
         facts = twins([query for query in queries if query.category not in NOT_FACTS])
         if not facts:
-            raise Undecided(
-                "It needs twins: two facts of one group, with their answers exchanged. See --twin."
-            )
+            raise Undecided("It needs twins: two facts of one group, with their answers exchanged.")
         asked, left_out = _ask_pairs(model, [pair for pair in facts if pair[0].domain], FACT_PAIRS)
         reasons = "; ".join(left_out)
         if left_out:
@@ -140,12 +138,12 @@ class Swaps:
         self._asked = [asked for pair in facts for asked in pair]
         # No judgement is asked of the habits, which only give a direction.
         self._asked += [
-            replace(asked, ids=asked.ids[: asked.marks[1] + 1]) for pair in habits for asked in pair
+            replace(asked, ids=asked.ids[: asked.places[1] + 1]) for pair in habits for asked in pair
         ]
         self.replay = PrefixCache(
             model,
             [editor.request(asked.encoding, asked.side, asked.ids) for asked in self._asked],
-            starts=[asked.marks[0] for asked in self._asked],
+            starts=[asked.places[0] for asked in self._asked],
             resume_at=[band[0] for band in self._bands],
         )
         everyone = np.arange(len(facts))
@@ -226,9 +224,9 @@ class Swaps:
     def _read(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The states (statements, L + 1, 2, d) at the answer and the stop, and the last (statements, d)."""
         statements = _statements(pairs)
-        marks = Site([self._asked[statement].marks for statement in statements])
-        marked, last = self.replay.read(statements, [marks, Site(layers=[self._model.layers])])
-        return marked.reshape(len(statements), 2, *marked.shape[1:]).swapaxes(1, 2), last[:, 0]
+        site = Site([self._asked[statement].places for statement in statements])
+        states, last = self.replay.read(statements, [site, Site(layers=[self._model.layers])])
+        return states.reshape(len(statements), 2, *states.shape[1:]).swapaxes(1, 2), last[:, 0]
 
     def _lost(self, pairs: np.ndarray, band: Sequence[int], direction: Direction | None) -> np.ndarray:
         """G − G′ for each pair. With no direction, the whole state is swapped."""
@@ -248,7 +246,7 @@ class Swaps:
 
         statements = np.reshape(_statements(pairs), (-1, 4))
         patches = [
-            [Patch(partial(swap, row, donor), self._asked[statement].marks, band)]
+            [Patch(partial(swap, row, donor), self._asked[statement].places, band)]
             for row, four in enumerate(statements)
             for statement, donor in zip(four, reversed(four), strict=True)
         ]

@@ -93,9 +93,10 @@ class Curve:
         if not furthest.holds:
             return furthest
         bounds = percentile_interval(self.draws[:, self.layers], self.groups, level=0.9)
-        margin = min(bounds.min() - low, high - bounds.max())
+        span = float(bounds.min()), float(bounds.max())
+        margin = min(span[0] - low, high - span[1])
         borderline = furthest.borderline or abs(margin) < self.near
-        return replace(furthest, holds=True if margin >= 0 else None, borderline=bool(borderline))
+        return replace(furthest, holds=True if margin >= 0 else None, borderline=borderline, deciding=span)
 
     def change(self, start: int | None, end: int | None) -> Estimate:
         """The curve at layer `end`, less the curve at layer `start`."""

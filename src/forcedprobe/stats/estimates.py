@@ -31,6 +31,9 @@ class Estimate:
     borderline: bool = False
     p: float | None = None
     paper_p: float | None = None
+    deciding: tuple[float, float] | None = (
+        None  # the 90% interval, where that decides and `interval` does not
+    )
     plain_name: str = ""  # the figure's name for a reader who does not know the symbols
     setting: str = ""  # where a control took the figure, such as "untrained"
     at: Callable[[int], "Estimate"] | None = None  # the same curve at another layer
@@ -66,12 +69,13 @@ class Estimate:
         return self._compared(f"within {low:g}–{high:g}", low <= self.observed <= high, low, high)
 
     def interval_within(self, bound: float) -> "Estimate":
-        """Holds if the interval lies inside ±bound, fails if wholly outside, and is otherwise undecided."""
+        """For a 90% interval. It holds inside ±bound, fails if wholly outside, and is otherwise undecided."""
         assert self.interval is not None
         low, high = self.interval
         inside, outside = -bound <= low and high <= bound, low > bound or high < -bound
         near = min(abs(abs(end) - bound) for end in self.interval) < self.near
-        return self.judged(f"within ±{bound:g}", inside if inside or outside else None, borderline=near)
+        judged = self.judged(f"within ±{bound:g}", inside if inside or outside else None, borderline=near)
+        return replace(judged, deciding=self.interval)
 
     def significantly_above(self, bound: float) -> "Estimate":
         return self._tested(f"significantly above {bound:g}", bound, "greater", self.observed > bound)
@@ -101,7 +105,7 @@ class Estimate:
         return replace(self, threshold=opposite, holds=holds)
 
     def as_row(self) -> dict[str, Any]:
-        names = ("figure", "observed", "interval", "layer", "threshold", "p", "paper_p", "holds")
+        names = ("figure", "observed", "interval", "layer", "threshold", "p", "paper_p", "holds", "deciding")
         sizes = {"n": self.size[0], "groups": self.size[1]} if self.size else {}
         return {name: getattr(self, name) for name in names} | sizes
 

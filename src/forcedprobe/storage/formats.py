@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from ..errors import ForcedProbeError, first_line
 
@@ -77,6 +78,11 @@ def reading(file: Path, remedy: str = "Measure the run again") -> Iterator[None]
     except Exception as error:
         problem = first_line(error).rstrip(".")
         raise ForcedProbeError(f"{file} is damaged: {problem}. {remedy}.") from error
+
+
+def plain(value: Any) -> Any:
+    """As strict JSON can hold it: no NumPy types, and null for what is not finite."""
+    return to_jsonable_python(value, inf_nan_mode="null", fallback=lambda number: number.item())
 
 
 def checksum(values: "np.ndarray") -> str:
