@@ -46,25 +46,45 @@ def bare_products(model, encodings):
                 torch.nn.functional.linear(inputs[weight.shape[1]][: tokens - start], weight)
 
 
-@pytest.mark.parametrize("rival", ["nnsight", "TransformerLens", "the paper's loop"])
-def test_capture(race, show_ratios, loaded, wide_model, speed_queries, rival):
-    if rival == "nnsight":
+@pytest.fixture(scope="module")
+def encodings(loaded, speed_queries):
+    return encode_all(speed_queries, loaded.tokenizer, SETTINGS, None)[0]
+
+
+@pytest.fixture
+def race(timed, encodings):
+    def run(name, method):
+        method(encodings[:WARM_UP_QUERIES])
+        group = f"capture of {len(encodings)} queries"
+        return timed(partial(method, encodings), group, name, against=["forcedprobe", "bare products"])
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def our_figures(loaded, encodings):
+    return ours(loaded, encodings)
+
+
+def test_bare_products(race, wide_model):
+    race("bare products", partial(bare_products, wide_model))
+
+
+def test_forcedprobe(race, loaded):
+    assert np.isfinite(race("forcedprobe", partial(ours, loaded))["tau"]).all()
+
+
+@pytest.mark.parametrize("peer", ["nnsight", "TransformerLens", "the paper's loop"])
+def test_peer(race, loaded, wide_model, our_figures, peer):
+    if peer == "nnsight":
         tool = three_passes.nnsight_tool(wide_model)
-    elif rival == "TransformerLens":
+    elif peer == "TransformerLens":
         tool = three_passes.transformer_lens_tool(loaded.checkpoint.location.pretrained)
     else:
         tool = three_passes.transformers_tool(wide_model)
-    batch_tokens = 1 if rival == "the paper's loop" else BATCH_TOKENS
-    methods = {
-        "bare products": partial(bare_products, wide_model),
-        "forcedprobe": partial(ours, loaded),
-        rival: partial(three_passes.measure_in_three_passes, tool, wide_model, batch_tokens=batch_tokens),
-    }
-    encodings, _ = encode_all(speed_queries, loaded.tokenizer, SETTINGS, None)
-    for method in methods.values():
-        method(encodings[:WARM_UP_QUERIES])
-
-    times = race({name: partial(method, encodings) for name, method in methods.items()})
-    show_ratios(f"capture of {len(encodings)} queries, beside {rival}", times, "forcedprobe", "bare products")
-    for column, values in times[rival].result.items():
-        np.testing.assert_allclose(times["forcedprobe"].result[column], values, 1e-3, 1e-3, err_msg=column)
+    batch_tokens = 1 if peer == "the paper's loop" else BATCH_TOKENS
+    theirs = race(
+        peer, partial(three_passes.measure_in_three_passes, tool, wide_model, batch_tokens=batch_tokens)
+    )
+    for column, values in theirs.items():
+        np.testing.assert_allclose(our_figures[column], values, 1e-3, 1e-3, err_msg=column)

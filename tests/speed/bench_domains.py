@@ -12,7 +12,7 @@ QUERIES, LIMIT_GB = 2000, 2
 
 @pytest.mark.parametrize("domains", [4, 400])
 @pytest.mark.parametrize("model", ["tiny-llama", "distilgpt2"])
-def test_many_domains(show, tmp_path, model, domains):
+def test_many_domains(timed, show, tmp_path, model, domains):
     """Each query is its own group, so that five make a domain large enough for a probe."""
     bundled = forcedprobe.load_queries()
     rows = (
@@ -25,8 +25,9 @@ def test_many_domains(show, tmp_path, model, domains):
     file.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
 
     options = [f"--model={model}", f"--queries={file}", f"--report-dir={tmp_path}", "--device=cpu"]
-    peak = peak_gigabytes("test", *options, "-qq", "-p", "no:cacheprovider")
-    show("2,000 queries: measured, judged and reported", f"{model}, {domains} domains", {"GB": peak})
+    row = "2,000 queries: measured, judged and reported", f"{model}, {domains} domains"
+    peak = timed(lambda: peak_gigabytes("test", *options, "-qq", "-p", "no:cacheprovider"), *row)
+    show(*row, {"GB": peak})
 
     (folder,) = (tmp_path / "runs").glob("[!.]*")
     assert forcedprobe.load(folder).transfer_scores["train_domain"].nunique() == domains

@@ -4,9 +4,12 @@ nnsight gets every plain saving: batches with no padding, no logits, and no bloc
 """
 
 from collections import defaultdict
+from functools import partial
+from types import SimpleNamespace
 
 import nnsight
 import numpy as np
+import pytest
 import torch
 
 import forcedprobe
@@ -100,46 +103,59 @@ def distinct_patches(found):
     return sum(len(table) - 1 for table in tables) + alone
 
 
-def test_locate(race, show_ratios, speed_model, wide_model):
+@pytest.fixture(scope="module")
+def case(speed_model, wide_model):
     checkpoint, theirs = open_checkpoint(speed_model, Settings(device="cpu")), WithNnsight(wide_model)
     ranking, held_out, _ = split_pairs(forcedprobe.load_queries("bundled:everyday"), checkpoint, "truth", 60)
-    with checkpoint.load() as model:
-        theirs.trace(torch.tensor([[1, 2]]), 1)
-        times = race(
-            {
-                "a plain pass": lambda: [
-                    wide_model.model(ids, use_cache=False) for _, ids in batches(ranking)
-                ],
-                "our ranking": lambda: rank(model, Editor(None, model), ranking, Search()),
-                "nnsight's ranking": lambda: theirs.rank(ranking),
-                "locate": lambda: forcedprobe.locate(speed_model, device="cpu", controls=False),
-            }
-        )
-    found, (readout, estimates) = times["locate"].result, times["nnsight's ranking"].result
+    theirs.trace(torch.tensor([[1, 2]]), 1)
+    return SimpleNamespace(checkpoint=checkpoint, theirs=theirs, ranking=ranking, held_out=held_out)
+
+
+@pytest.fixture(scope="module")
+def found(speed_model):
+    return forcedprobe.locate(speed_model, device="cpu", controls=False)
+
+
+@pytest.fixture
+def race(timed, speed_model):
+    return partial(timed, group=f"locating the truth in {speed_model}", against=["a plain pass", "locate"])
+
+
+def test_a_plain_pass(race, case, wide_model):
+    race(
+        lambda: [wide_model.model(ids, use_cache=False) for _, ids in batches(case.ranking)],
+        name="a plain pass",
+    )
+
+
+def test_our_ranking(race, case):
+    with case.checkpoint.load() as model:
+        race(lambda: rank(model, Editor(None, model), case.ranking, Search()), name="our ranking")
+
+
+def test_locate(race, speed_model, found):
+    again = race(lambda: forcedprobe.locate(speed_model, device="cpu", controls=False), name="locate")
+    assert again.layer == found.layer
+
+
+def test_nnsights_ranking(race, case, found):
+    readout, estimates = race(lambda: case.theirs.rank(case.ranking), name="nnsight's ranking")
     heads = found.parts.query("part == 'head' and layer <= @found.layer")
     assert readout.layer == found.layer
     np.testing.assert_allclose(
         heads["estimate"], estimates[heads["layer"] - 1, list(heads["head"])], atol=1e-3
     )
 
-    sample = heads.dropna(subset="share")[:SAMPLED_HEADS]
-    states, outputs = theirs.read(held_out, found.layer)
 
-    def patch_the_sample():
-        return [
-            theirs.share(held_out, readout, states, outputs, row.layer, row.head)
-            for row in sample.itertuples()
-        ]
-
-    sampled = race({"": patch_the_sample})[""]
-    np.testing.assert_allclose(sampled.result, sample["share"], atol=1e-3)
-
-    # One more pass reads the donors.
-    patches, ranked = distinct_patches(found), times["nnsight's ranking"]
-    confirming = sampled.times((patches + 1) / len(sample))
-    times[f"nnsight's ranking and {patches} patches, from {len(sample)}"] = ranked._replace(
-        cpu=ranked.cpu + confirming.cpu, wall=ranked.wall + confirming.wall
+@pytest.mark.parametrize("which", ["the same patches", "every head in turn"])
+def test_nnsights_patches(race, case, found, which):
+    heads = found.parts.query("part == 'head' and layer <= @found.layer")
+    sample, (readout, _) = heads.dropna(subset="share")[:SAMPLED_HEADS], case.theirs.rank(case.ranking)
+    share = partial(case.theirs.share, case.held_out, readout, *case.theirs.read(case.held_out, found.layer))
+    patches = distinct_patches(found) if which == "the same patches" else len(heads)
+    shares = race(
+        lambda: [share(row.layer, row.head) for row in sample.itertuples()],
+        name=f"{which} in nnsight: {patches}, from {len(sample)}",
+        scale=(patches + 1) / len(sample),  # one more pass reads the donors
     )
-    every_head = f"each of {len(heads)} heads in turn, from {len(sample)}"
-    times[every_head] = sampled.times((len(heads) + 1) / len(sample))
-    show_ratios(f"locating the truth in {speed_model}", times, "a plain pass", "locate")
+    np.testing.assert_allclose(shares, sample["share"], atol=1e-3)

@@ -62,7 +62,8 @@ def accuracy_of(scores):
     return np.mean((scores > 0) == [True, False])
 
 
-def test_probes(race, show_ratios, states, narrow_states, queries):
+@pytest.mark.parametrize("method", ["forcedprobe", "scikit-learn loop"])
+def test_probes(timed, method, states, narrow_states, queries):
     groups, domains = np.array([(query.group, query.domain) for query in queries]).T
     paper = LogisticRegression(C=1.0, solver="lbfgs", max_iter=500)
 
@@ -79,13 +80,12 @@ def test_probes(race, show_ratios, states, narrow_states, queries):
                 held_out_accuracy(paper, middle(states)[domains == domain], groups[domains == domain])
             return [held_out_accuracy(paper, layer, groups) for layer in states]
 
-    times = race({"forcedprobe": ours, "scikit-learn loop": loop})
     lengths = [np.linalg.norm(layer, axis=-1).mean() for layer in states]
     title = f"probes at d = {WIDTH}: {len(states)} layers, lengths {min(lengths):.0f} to {max(lengths):.0f}"
-    show_ratios(title, times, "forcedprobe")
+    found = timed(ours if method == "forcedprobe" else loop, title, method, against=["forcedprobe"])
 
     converging = LogisticRegression(solver="newton-cholesky", tol=1e-10)
     expected = [held_out_accuracy(converging, layer.astype(float), groups) for layer in narrow_states]
-    np.testing.assert_allclose(times["forcedprobe"].result, expected, atol=0.01)
-    # The loop stops short of its optimum, so rounding moves its accuracy at a single layer.
-    assert np.mean(times["scikit-learn loop"].result) == pytest.approx(np.mean(expected), abs=0.01)
+    assert np.mean(found) == pytest.approx(np.mean(expected), abs=0.01)
+    if method == "forcedprobe":  # the loop stops short of its optimum, so rounding moves a single layer's
+        np.testing.assert_allclose(found, expected, atol=0.01)

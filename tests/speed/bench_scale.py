@@ -29,14 +29,14 @@ def write_copies(queries, copies, file):
 
 
 @pytest.mark.parametrize("copies", [1, 10, 20])
-def test_more_queries(show, runs, speed_queries, tmp_path, copies):
+def test_more_queries(timed, show, runs, speed_queries, tmp_path, copies):
     file = write_copies(speed_queries, copies, tmp_path / "queries.jsonl")
-    watched = watch(tmp_path / "run", "distilgpt2", queries=file)
+    row = "more queries, on distilgpt2", f"{copies * len(speed_queries):,}"
+    watched = timed(lambda: watch(tmp_path / "run", "distilgpt2", queries=file), *row, against=["300"])
     runs.append(watched)
     run, first = watched.run, runs[0]
     cells = {stage: run.info["timings"][stage] for stage in ("tokens", "capture", "probes")}
-    cells |= {"seconds": watched.seconds, "× the first": watched.seconds / first.seconds}
-    show("more queries, on distilgpt2", len(run.queries), cells | {"own GB": watched.own_bytes / 1e9})
+    show(*row, cells | {"own GB": watched.own_bytes / 1e9})
 
     assert len(run.queries) == copies * len(speed_queries)
     assert len(run.states[0]) <= MOST_QUERIES

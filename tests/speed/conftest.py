@@ -1,13 +1,19 @@
-"""Benchmarks, which run only when their files are named. They print ratios, and assert no time.
+"""Benchmarks on pytest-benchmark. They run only when their files are named, and assert no time.
 
-On a busy machine, set OMP_NUM_THREADS=1 and read the CPU times: threads that wait for each other spin.
+A test times one method, once, with the fixture `timed`. Those of one group make a table of ratios:
+
+    @pytest.mark.parametrize("method", ["ask", "generate"])
+    def test_ask(timed, methods, method):
+        answers = timed(methods[method], "128 questions", method, against=["generate"])
+        assert answers == ...  # a method that gives a wrong result has no speed
+
+Prepare and warm up before the call, or in `setup=`. `show` adds a figure that is no time, such as memory.
+`--benchmark-only`, `--benchmark-save=NAME` and `--benchmark-compare` work as usual. On a busy machine, set
+OMP_NUM_THREADS=1 and pass `--benchmark-timer=clocks.cpu`. No fixture of ours may be named `benchmark`.
 """
 
-import os
-import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import pytest
 
@@ -15,7 +21,7 @@ import forcedprobe
 from forcedprobe.model.lookup import find_model
 
 FIGURES = pytest.StashKey[dict]()
-CLOCKS = ("cpu", "wall")
+BASES = pytest.StashKey[dict]()
 
 
 def pytest_addoption(parser):
@@ -29,7 +35,6 @@ def pytest_addoption(parser):
     )
     add("--rounds", type=int, default=1, metavar="N", help="time each method N times, and report the best")
     add("--speed-model", default="smollm2-135m", metavar="MODEL", help="one that is laid out as Llama is")
-    add("--earlier", default="d5bf631", metavar="COMMIT", help="what the whole commands are set beside")
     add("--mistral-layers", type=int, default=32, metavar="N", help="the depth of the streamed checkpoint")
     add("--checkpoints", type=Path, metavar="DIR", help="keep the random checkpoints here, and reuse them")
 
@@ -57,63 +62,44 @@ def wide_model(speed_model):
     return model.requires_grad_(False)
 
 
-class Timed(NamedTuple):
-    result: Any
-    cpu: float  # seconds, of this process and of those that it waited for
-    wall: float
+@pytest.fixture
+def timed(benchmark, show, pytestconfig):
+    """Times `method` as the row `name` of `group`, and gives its result.
 
-    def times(self, factor):
-        return Timed(self.result, factor * self.cpu, factor * self.wall)
+    The row also shows its ratio to each row named in `against`. `setup` runs untimed before each round. If
+    `method` does only a part of the work, `scale` is how many such parts the whole has.
+    """
 
-
-def timed(method):
-    cpu, wall = sum(os.times()[:4]), time.perf_counter()
-    result = method()
-    return Timed(result, sum(os.times()[:4]) - cpu, time.perf_counter() - wall)
-
-
-@pytest.fixture(scope="session")
-def race(pytestconfig):
-    """Times methods by turns, so that a change in the machine's load falls on all. Gives each one's best."""
-
-    def run(methods):
-        rounds = range(pytestconfig.option.rounds)
-        turns = [{name: timed(method) for name, method in methods.items()} for _ in rounds]
-        return {
-            name: Timed(last.result, *(min(getattr(turn[name], clock) for turn in turns) for clock in CLOCKS))
-            for name, last in turns[-1].items()
-        }
+    def run(method, group, name, *, against=(), setup=None, scale=1):
+        benchmark.group = group
+        result = benchmark.pedantic(method, setup=setup, rounds=pytestconfig.option.rounds)
+        if benchmark.enabled:
+            show(group, name, {"seconds": scale * benchmark.stats["min"]})
+            pytestconfig.stash.setdefault(BASES, defaultdict(dict))[group].update(dict.fromkeys(against))
+        return result
 
     return run
 
 
-@pytest.fixture(scope="session")
-def show_ratios(show):
-    """A table of times, each also as a multiple of those named in `bases`."""
+@pytest.fixture
+def show(benchmark, pytestconfig):
+    """Adds cells to a row of one of the tables that end the run, and saves them with the benchmark."""
 
-    def add(table, times, *bases):
-        for name, own in times.items():
-            cells = {f"{clock} s": getattr(own, clock) for clock in CLOCKS}
-            for base in bases:
-                for clock in CLOCKS:
-                    cells[f"× {base} ({clock})"] = getattr(own, clock) / getattr(times[base], clock)
-            show(table, name, cells)
+    def add(group, name, cells):
+        pytestconfig.stash.setdefault(FIGURES, defaultdict(dict))[group].setdefault(name, {}).update(cells)
+        benchmark.extra_info.update(cells)
 
     return add
 
 
-@pytest.fixture(scope="session")
-def show(pytestconfig):
-    """Adds a row to one of the tables that end the run."""
-    tables = pytestconfig.stash.setdefault(FIGURES, defaultdict(dict))
-    return lambda table, row, cells: tables[table].update({row: cells})
-
-
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    for title, rows in config.stash.get(FIGURES, {}).items():
+    for group, rows in config.stash.get(FIGURES, {}).items():
         import pandas as pd
 
-        terminalreporter.section(title)
         table = pd.DataFrame.from_dict(rows, orient="index")
+        for base in config.stash.get(BASES, {}).get(group, ()):
+            if base in rows:  # unless it was deselected
+                table[f"× {base}"] = table["seconds"] / rows[base]["seconds"]
+        terminalreporter.section(group)
         terminalreporter.line(table.to_string(float_format="{:.2f}".format, na_rep=""))
