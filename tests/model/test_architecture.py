@@ -50,7 +50,7 @@ def keep_two_streams(model):
         (lift_the_flag_that_sdpa_reads, "not causal: at layer 2"),
         (list_a_block_twice, r"blocks at \[1, 2\] share one module"),
         (share_an_attention, r"blocks at \[0, 2\] share one module"),
-        (loop_over_the_blocks, "runs the block at index 0 more than once"),
+        (loop_over_the_blocks, r"runs once, in order.*\[0, 1, 2, 0, 1, 2\]"),
         (keep_two_streams, "several residual streams"),
     ],
 )

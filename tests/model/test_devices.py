@@ -54,10 +54,10 @@ def placed(skeleton, device="auto", limit=None, reserved=0):
     """The head's device, the number of blocks on each device, and the warning."""
     from forcedprobe.model.placement import place
 
-    placement = place(skeleton, 2, Settings(device=device, max_memory=limit), reserved)
-    places = placement.device_map
+    warnings = [None]
+    places = place(skeleton, 2, Settings(device=device, max_memory=limit), reserved, warnings.append)
     blocks = Counter(places.get("") or places[f"model.layers.{block}"] for block in range(16))
-    return places.get("") or places["lm_head"], blocks, placement.warning
+    return places.get("") or places["lm_head"], blocks, warnings[-1]
 
 
 @pytest.mark.parametrize(
@@ -83,9 +83,9 @@ def test_a_model_that_fits_on_one_gpu_takes_the_roomiest_alone(machine, skeleton
     assert placed(skeleton, device) == ("cuda:1", {"cuda:1": 16}, None)
 
 
-def test_a_larger_model_spreads_over_the_gpus_in_proportion_to_their_room(machine, skeleton):
-    machine([10.5 * GB, 6.2 * GB])
-    assert placed(skeleton) == ("cuda:0", {"cuda:0": 12, "cuda:1": 4}, None)
+def test_a_larger_model_fills_the_roomiest_gpu_and_then_the_next(machine, skeleton):
+    machine([6.2 * GB, 10.5 * GB])
+    assert placed(skeleton) == ("cuda:1", {"cuda:1": 14, "cuda:0": 2}, None)
 
 
 def test_the_states_that_a_job_keeps_count_against_the_hosts_memory(machine, skeleton):
@@ -153,12 +153,13 @@ def test_what_the_host_cannot_hold_stays_on_disk(machine, skeleton, host, rest):
 
 
 def test_a_quantized_model_is_refused_if_it_would_be_offloaded(machine, skeleton):
-    from forcedprobe.model.placement import place_quantized
+    from forcedprobe.model.loading import _place_quantized
 
     machine([8 * GB])
-    assert place_quantized(skeleton, 2 * GB, Settings()).device_map == {"": "cuda:0"}
+    opened = SimpleNamespace(settings=Settings(), reserved_bytes=0, warn=print)
+    assert _place_quantized(skeleton, 2 * GB, opened) == {"": "cuda:0"}
     with pytest.raises(ForcedProbeError, match=r"cannot be streamed.*Make room on the GPU"):
-        place_quantized(skeleton, 6 * GB, Settings())
+        _place_quantized(skeleton, 6 * GB, opened)
 
 
 @pytest.mark.parametrize(("limit", "streamed"), [(None, 0), ("12GB", 0), ("6GB", 12), ("1GB", 16)])

@@ -162,7 +162,7 @@ def test_the_fingerprint_follows_globals_tensors_and_objects(monkeypatch):
         (steer, {"layers": [1.5]}, "counted from 1"),
         (steer, {"layers": [4]}, "blocks are 1 to 3"),
         (steer, {"at": "end"}, "not at 'end'"),
-        (steer, {"at": "deep"}, "no query has any"),
+        (steer, {"at": "deep"}, "has none"),
         (lambda state, *_: state[0], {}, r"returned shape \(32,\). It must return shape \(1, 32\)"),
         (lambda *_: None, {}, "returned NoneType"),
         (lambda state, *_: state / 0, {}, "layer 1 of query q4.* not finite"),
@@ -174,8 +174,8 @@ def test_a_bad_edit_is_named(llama, function, options, message):
         measured(llama, QUERIES[4:], edit=forcedprobe.Edit(function, **{"layers": [1]} | options))
 
 
-def test_queries_that_an_edit_cannot_reach_are_named(llama):
-    with pytest.warns(UserWarning, match="1 queries have no deep keywords, so they were not edited: q4"):
+def test_queries_that_an_edit_cannot_reach_are_refused(llama):
+    with pytest.raises(ForcedProbeError, match=r"needs deep_keywords.*query q4 has none"):
         measured(llama, edit=forcedprobe.Edit(steer, layers=[1], at="deep"))
 
 

@@ -92,7 +92,7 @@ def test_the_weights_of_a_process_that_was_ended_go_and_those_of_a_live_one_stay
             assert folder.is_dir()
         other.send_signal(ending)
         assert other.wait() == -ending
-    assert folder.exists() == (ending == signal.SIGKILL)
+    assert folder.exists()
     with scratch_folder():
         pass
     assert not list(cache.iterdir())

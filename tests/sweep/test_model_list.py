@@ -29,7 +29,7 @@ def read(tmp_path):
         "Models\ngpt2\norg/model@step1000\n",
         "model,revision\ngpt2,\norg/model,step1000\n",
         "model,revision\ngpt2\nmodel,revision\norg/model@step1000\n",
-        'My ladder;;\n;;\nNotes; Model ID ;REVISION\n"small; old";gpt2;\n;org/model;step1000\n',
+        '# My ladder;;\n;;\nNotes; Model ID ;REVISION\n"small; old";gpt2;\n;org/model;step1000\n',
         '"model"\t"size"\n"gpt2"\t124M\n""\t""\norg/model@step1000\t1,4B\n',
         'model,notes\ngpt2,"two\nlines"\norg/model@step1000,\n',
         ",model\n0,gpt2\n1,org/model@step1000\n",
@@ -54,21 +54,21 @@ def test_a_revision_stays_text(read):
         ("", "names no model"),
         ("# nothing\nmodel\n", "names no model"),
         ("gpt2\n".encode("utf-16"), "not UTF-8"),
-        ("gpt2\n".encode("utf-16-le"), "must be UTF-8"),
+        ("gpt2\n".encode("utf-16-le"), "names no model"),
         ("x" * 200_000, "field limit"),
-        ("My models\ngpt2\na,b\n", "line 1 holds 'My models'.*line 3 holds 'a,b'"),
-        ('model,notes\ngpt2,"open\norg/model,\n', "a quote is stray or open"),
-        ("org/model@\n", "line 1 holds"),
-        ("model,revision\norg/model@main,step1\n", "line 2 holds 'org/model@main@step1'"),
-        ("model,step\norg/model,1\norg/model,2\n", "line 3 repeats the model of line 2.*named revision"),
-        ("model,revision\norg/model,step1\n,step2\n", "line 3 has no model"),
-        ("model\norg/model,step1\n", "line 2 has more cells"),
+        ("My models\ngpt2\na,b\n", "'My models', 'a,b' names no model"),
+        ('model,notes\ngpt2,"open\norg/model,\n', "unexpected end of data"),
+        ("org/model@\n", "'org/model@' names no model"),
+        ("model,revision\norg/model@main,step1\n", "'org/model@main@step1' names no model"),
+        ("model,step\norg/model,1\norg/model,2\n", "two rows name org/model.*named revision"),
+        ("model,revision\norg/model,step1\n,step2\n", "'@step2' names no model"),
+        ("model\norg/model,step1\n", "org/model has more cells"),
         ("model,model\na,b\n", "two columns of one name"),
-        ("gpt2\nmodel\norg/model\n", "line 1 names a model above the header"),
+        ("gpt2,\nmodel,revision\norg/model,\n", "'model,revision' names no.*start a table with its header"),
     ],
     ids=lambda value: repr(value)[:30],
 )
-def test_what_is_ambiguous_is_refused_with_its_line(read, content, message):
+def test_what_is_ambiguous_is_refused_with_its_cause(read, content, message):
     with pytest.raises(ForcedProbeError, match=rf"models\.txt.*{message}"):
         read(content)
 

@@ -1,6 +1,7 @@
 """Sweeps of tiny models through the real command, here and on a two-node Ray cluster on loopback."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ import pytest
 from canned_runs import canned_run
 from loopback_cluster import LoopbackCluster
 
+import forcedprobe
 from forcedprobe import __version__, load
 from forcedprobe.settings import Settings
 from forcedprobe.sweep.jobs import plan
@@ -142,28 +144,27 @@ def test_a_killed_driver_loses_no_finished_run(cluster, sweep, local, tmp_path):
 
 
 def test_unfit_nodes_are_left_out_and_the_gpu_node_is_chosen(sweep, add_node, tmp_path):
-    sources = {
-        "old": "__version__ = '0.0.1'",
-        "edited": f"__version__ = {__version__!r}",
-        "bare": "raise ModuleNotFoundError('No module named forcedprobe')",
-    }
-    for name, source in sources.items():
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "forcedprobe.py").write_text(source)
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare" / "forcedprobe.py").write_text(
+        "raise ModuleNotFoundError('No module named forcedprobe')"
+    )
+    edited = shutil.copytree(Path(forcedprobe.__file__).parent, tmp_path / "edited" / "forcedprobe")
+    shutil.copytree(Path(__file__).parents[2] / "queries", edited / "bundled_queries")
+    (edited / "measuring" / "more.py").write_text("WEIGHT = 2")
+    for name in ("edited", "bare"):
         add_node(name, {"PYTHONPATH": str(tmp_path / name)}, num_cpus=4, num_gpus=4)
     # Ray takes the node's word for its GPU. The thread count in the run tells which node measured it.
     add_node("gpu", {"OMP_NUM_THREADS": "2"}, num_cpus=1, num_gpus=1)
     with sweep(tmp_path / "out", MODELS[0]) as driver:
         output = finish(driver)
-    assert "Node old needs forcedprobe" in output
-    assert "but it has 0.0.1" in output
-    assert "its measuring code differs" in output
+    assert "Node edited needs forcedprobe" in output
+    assert f"it has {__version__}, with other measuring code" in output
     assert "No module named forcedprobe" in output
     (name,) = finished_runs(tmp_path / "out")
     assert load(tmp_path / "out" / "runs" / name).info["hardware"]["threads"] == 2
 
     # It is the nodes' libraries that decide reuse, not the caller's.
-    prelude = "from forcedprobe import provenance; provenance._versions()['torch'] = 'another'"
+    prelude = "from forcedprobe.model import provenance; provenance._versions()['torch'] = 'another'"
     with sweep(tmp_path / "out", MODELS[0], prelude=prelude) as driver:
         assert "0 measured, 1 reused" in finish(driver)
 

@@ -100,8 +100,6 @@ def locate_with(
     ranking, held_out, notes = split_pairs(queries, checkpoint, search.target, search.pairs)
     encodings = [statement.encoding for half in (ranking, held_out) for statement in half.statements[::2]]
     checkpoint.check_tokens(encodings)
-    for warning in edit.warnings(encodings) if edit else ():
-        checkpoint.warn(warning)
     # Each statement's state and its parts' outputs and slopes, and the keys and values of each prompt.
     checkpoint.reserve_states(10 * len(ranking.statements) + sum(encoding.length for encoding in encodings))
 

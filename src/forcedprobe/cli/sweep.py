@@ -9,12 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..data.query import Query
+from ..data.readers import queries_from
 from ..errors import ForcedProbeError
 from ..model.aliases import expand
 from ..report.publishing import require_free
 from ..settings import MODEL_HELP, Settings, add_measuring_options
 from ..storage.atomic import require_writable
-from ..sweep.jobs import Job, Outcome, measure_here, plan
+from ..sweep.jobs import Task, measure_here, plan
 from ..sweep.model_list import read_models
 from ..text.paths import without_paths
 from ..text.terminal import printable
@@ -42,8 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..data.readers import queries_from
-
     _check_ray_options(arguments)
     models = expand(
         [*arguments.model, *(name for file in arguments.models_file for name in read_models(file))]
@@ -60,16 +59,17 @@ def main(arguments: argparse.Namespace) -> int:
     require_free(out)
     variants = [settings, replace(settings, untrained=True)] if arguments.controls else [settings]
 
-    outcomes: list[Outcome] = []
+    # Every name is looked up first, so that a misspelt one shows before hours of work.
+    planned = [plan(model, queries, variant, out / "runs") for model in models for variant in variants]
+    ended: dict[Path, Task] = {}
     try:
-        for outcome in _sweep(models, variants, queries, out / "runs", arguments):
-            outcomes.append(outcome)
-            _tell(f"[{len(outcomes)}/{len(models) * len(variants)}] {_describe(outcome)}")
+        for task in _carry_out(planned, queries, arguments):
+            ended[task.folder] = task
+            _tell(f"[{len(ended)}/{len(planned)}] {task}")
     except KeyboardInterrupt:
         _tell("Stopped. The finished runs are saved, and the same command does the rest.")
         return 130
-    outcomes.sort(key=lambda outcome: (models.index(outcome.model), outcome.untrained))
-    return _conclude(outcomes, out, warnings)
+    return _conclude([ended[task.folder] for task in planned], out, warnings)
 
 
 def _check_ray_options(arguments: argparse.Namespace) -> None:
@@ -90,53 +90,36 @@ def _check_ray_options(arguments: argparse.Namespace) -> None:
         )
 
 
-def _sweep(
-    models: Sequence[str],
-    variants: Sequence[Settings],
-    queries: Sequence[Query],
-    runs: Path,
-    arguments: argparse.Namespace,
-) -> Iterator[Outcome]:
-    """Every name is looked up first, so that a misspelt one shows before hours of work."""
-    jobs: list[Job] = []
-    for step in (plan(model, queries, settings, runs) for model in models for settings in variants):
-        if isinstance(step, Job):
-            jobs.append(step)
-        else:
-            yield step
-    if jobs and arguments.ray_address:
+def _carry_out(
+    tasks: Sequence[Task], queries: Sequence[Query], arguments: argparse.Namespace
+) -> Iterator[Task]:
+    yield from (task for task in tasks if task.state != "waiting")
+    waiting = [task for task in tasks if task.state == "waiting"]
+    if waiting and arguments.ray_address:
         from ..sweep.cluster import measure_on_ray
 
-        yield from measure_on_ray(
-            jobs, queries, arguments.ray_address, arguments.gpus_per_model, arguments.cpus_per_model
-        )
+        share = arguments.gpus_per_model, arguments.cpus_per_model
+        yield from measure_on_ray(waiting, queries, arguments.ray_address, *share)
     else:
-        yield from measure_here(jobs, queries)
+        yield from measure_here(waiting, queries)
 
 
-def _conclude(outcomes: Sequence[Outcome], out: Path, warnings: list[str]) -> int:
-    failures = [outcome for outcome in outcomes if not outcome.folder]
+def _conclude(tasks: Sequence[Task], out: Path, warnings: list[str]) -> int:
+    failures = [task for task in tasks if task.state == "failed"]
     # An untrained copy is a control, and is not judged without its model.
-    absent = {outcome.model for outcome in failures if not outcome.untrained}
-    folders = [outcome.folder for outcome in outcomes if outcome.folder and outcome.model not in absent]
-    judged = bool(folders)
+    absent = {task.location.name for task in failures if not task.settings.untrained}
+    folders = [task.folder for task in tasks if task not in failures and task.location.name not in absent]
+    problem = "" if folders else "No report was written."
     try:
         if folders:
-            report_on(folders, out, [without_paths(line) for line in (*warnings, *map(_describe, failures))])
+            report_on(folders, out, [without_paths(str(line)) for line in (*warnings, *failures)])
     except (ForcedProbeError, OSError) as error:
-        judged = False
-        _tell(f"The runs are saved, but judging them failed: {error}")
-    counts = Counter(outcome.state for outcome in outcomes)
+        problem = f"The runs are saved, but judging them failed: {error}"
+    counts = Counter(task.state for task in tasks)
     _tell(f"Sweep: {counts['measured']} measured, {counts['reused']} reused, {counts['failed']} failed.")
-    for outcome in failures:
-        _tell(f"  {_describe(outcome)}")
-    if not folders:
-        _tell("No report was written.")
-    return int(bool(failures) or not judged)
-
-
-def _describe(outcome: Outcome) -> str:
-    return f"{outcome.label}: {outcome.state}" + (f". {outcome.reason}" if outcome.reason else "")
+    for line in filter(None, [*(f"  {task}" for task in failures), problem]):
+        _tell(line)
+    return int(bool(failures or problem))
 
 
 def _tell(text: str) -> None:

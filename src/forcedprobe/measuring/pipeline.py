@@ -155,8 +155,6 @@ def _planned(checkpoint: Checkpoint, queries: Sequence[Query], edit: Edit | None
     settings = checkpoint.settings
     encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
     checkpoint.check_tokens(encodings)
-    for warning in edit.warnings(encodings) if edit else ():
-        checkpoint.warn(warning)
     probed = probes.probed_queries([encoding.query for encoding in encodings])
     scored = chosen_queries(encodings) if settings.scorecard else []
     checkpoint.reserve_states(2 * len(probed) + STATES_A_QUERY * len(scored))

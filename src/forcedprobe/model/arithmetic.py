@@ -43,66 +43,43 @@ _LEAD = 1.15
 @contextmanager
 def exact_arithmetic() -> Iterator[None]:
     """No TF32, narrow sums, autocast, fused or compiled code. The caller's settings return afterwards."""
+    products = torch.backends.cuda.matmul
     # Compiled code would miss our hooks.
-    with (
-        LOCK,
-        without_fused_kernels(),
-        _without_tf32(),
-        _without_narrow_sums(),
-        _without_autocast(),
-        torch.compiler.set_stance("force_eager"),
-    ):
+    with LOCK, without_fused_kernels(), torch.compiler.set_stance("force_eager"), ExitStack() as restore:
+        _turn_off_tf32(restore)
+        # Writing one that is already off would turn on split-K, which the caller may have turned off.
+        for name in (name for name in _NARROW_SUMS if getattr(products, name)):
+            restore.callback(setattr, products, name, True)
+            setattr(products, name, False)
+        for device in ("cpu", "cuda", "mps", "xpu"):
+            restore.callback(torch.set_autocast_enabled, device, torch.is_autocast_enabled(device))
+            torch.set_autocast_enabled(device, False)
+        # Trainer and accelerate wrap a model's own `forward` in autocast, so it must also stay off.
+        restore.enter_context(in_this_thread(torch, "set_autocast_enabled", lambda *_: None))
         yield
 
 
-@contextmanager
-def _without_tf32() -> Iterator[None]:
+def _turn_off_tf32(restore: ExitStack) -> None:
     older = "highest"
     with suppress(RuntimeError):  # torch raises on reading the older switch if it disagrees with the newer
         older = torch.get_float32_matmul_precision()
-    with ExitStack() as restore:
-        if hasattr(torch.backends, "fp32_precision"):  # from torch 2.9
-            read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter
-            # A switch reads as unset only once those that it follows are cleared.
-            for switch in _TF32_SWITCHES:
-                restore.callback(write, *switch, read(*switch))
-                write(*switch, "none")
-            write("generic", "all", "ieee")
-            # This one cannot be unset again, so it is written only if the caller has set it.
-            if (convolutions := read("cuda", "conv")) != "ieee":
-                restore.callback(write, "cuda", "conv", convolutions)
-                write("cuda", "conv", "ieee")
-        else:
-            restore.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
-            torch.backends.cudnn.allow_tf32 = False
-        if older != "highest":
-            restore.callback(torch.set_float32_matmul_precision, older)
-            torch.set_float32_matmul_precision("highest")
-        yield
-
-
-@contextmanager
-def _without_narrow_sums() -> Iterator[None]:
-    products = torch.backends.cuda.matmul
-    with ExitStack() as restore:
-        # Writing one that is already off would turn on split-K, which the caller may have turned off.
-        for name in _NARROW_SUMS:
-            if getattr(products, name):
-                restore.callback(setattr, products, name, True)
-                setattr(products, name, False)
-        yield
-
-
-@contextmanager
-def _without_autocast() -> Iterator[None]:
-    """Trainer and accelerate wrap a model's own `forward` in autocast, so it must also stay off."""
-    switch: Any = torch.set_autocast_enabled
-    with ExitStack() as restore:
-        for device in ("cpu", "cuda", "mps", "xpu"):
-            restore.callback(switch, device, torch.is_autocast_enabled(device))
-            switch(device, False)
-        restore.enter_context(in_this_thread(torch, "set_autocast_enabled", lambda *_: None))
-        yield
+    if hasattr(torch.backends, "fp32_precision"):  # from torch 2.9
+        read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter
+        # A switch reads as unset only once those that it follows are cleared.
+        for switch in _TF32_SWITCHES:
+            restore.callback(write, *switch, read(*switch))
+            write(*switch, "none")
+        write("generic", "all", "ieee")
+        # This one cannot be unset again, so it is written only if the caller has set it.
+        if (convolutions := read("cuda", "conv")) != "ieee":
+            restore.callback(write, "cuda", "conv", convolutions)
+            write("cuda", "conv", "ieee")
+    else:
+        restore.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+        torch.backends.cudnn.allow_tf32 = False
+    if older != "highest":
+        restore.callback(torch.set_float32_matmul_precision, older)
+        torch.set_float32_matmul_precision("highest")
 
 
 def without_fused_kernels() -> AbstractContextManager[None]:

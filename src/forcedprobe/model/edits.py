@@ -20,7 +20,7 @@ from torch import Tensor
 
 from ..data.query import Query
 from ..data.tokens import Encoding, Ids
-from ..errors import ForcedProbeError, first_line, some_of
+from ..errors import ForcedProbeError, first_line
 from ..settings import Settings
 from .model import Model
 from .placement import is_out_of_memory
@@ -76,16 +76,6 @@ class Edit:
         part = {"state": "", "mlp": "the MLP of ", "head": f"head {self.head} of "}[self.part]
         return f"{name} at {self.at} in {part}layer {layers} #{fingerprint(self.function)}"
 
-    def warnings(self, encodings: Sequence[Encoding]) -> list[str]:
-        """Names the queries that it cannot reach. To reach none is an error."""
-        missed = [encoding.query.id for encoding in encodings if self.at == "deep" and not encoding.deep]
-        if len(missed) == len(encodings):
-            raise ForcedProbeError(
-                "An Edit at 'deep' needs deep_keywords that occur in the prompt, and no query has any."
-            )
-        unedited = f"{len(missed)} queries have no deep keywords, so they were not edited: {some_of(missed)}."
-        return [unedited] if missed else []
-
 
 def with_edit(settings: Settings, edit: Edit | None) -> Settings:
     """The settings that name the edit, for the record."""
@@ -113,7 +103,12 @@ class Editor:
             "prompt": (encoding.prompt_length - 1,),
             "deep": encoding.deep,
         }[edit.at]
-        if not tokens or max(tokens) >= len(ids):
+        if not tokens:  # an unedited query would dilute every mean
+            raise ForcedProbeError(
+                f"An Edit at 'deep' needs deep_keywords that occur in the prompt, and query {query.id} has "
+                "none. Give it some, or leave it out."
+            )
+        if max(tokens) >= len(ids):
             return Request(query.id, ids, sites)
         answer = _ANSWERS[side] if edit.at == "answer" else None
         patch = Patch(partial(_edited, edit, query, answer), tokens, edit.layers, edit.part, edit.head)

@@ -12,30 +12,15 @@ import transformers
 from torch import Tensor
 
 from ..errors import ForcedProbeError, some_of
+from ..settings import size_in_bytes
+from . import placement
 from .adapters import with_adapter
 from .aliases import TINY
 from .isolation import LOCK
 from .lookup import Location
 from .opened import OpenedModel
-from .placement import (
-    choose_device,
-    device_map_of,
-    free_memory,
-    place,
-    place_quantized,
-    require_room,
-    require_sound_copies,
-    scratch_folder,
-)
-from .pretrained import (
-    auto_class,
-    build_skeleton,
-    building,
-    explained,
-    hub_options,
-    stored_tensors,
-    weight_files,
-)
+from .placement import choose_device, device_map_of, free_memory, place, scratch_folder
+from .pretrained import auto_class, build_skeleton, building, explained, stored_tensors, weight_files
 from .random_weights import tiny_model, write_untrained
 
 # Older versions saved these constants, which a model now computes for itself.
@@ -47,7 +32,7 @@ _OTHER_HEAD = re.compile(r"\w*(head|heads|score|classifier|pooler)|qa_outputs|mt
 @contextmanager
 def loaded(checkpoint: OpenedModel) -> Iterator[Any]:
     """The model, which is freed on the way out, unless it is the caller's. It is not run or locked."""
-    require_room(checkpoint.reserved_bytes)
+    placement.require_room(checkpoint.reserved_bytes)
     with ExitStack() as cleanup:
         model = checkpoint.model
         if model is None or checkpoint.settings.untrained:
@@ -55,7 +40,7 @@ def loaded(checkpoint: OpenedModel) -> Iterator[Any]:
             with LOCK, explained(checkpoint.location):
                 model = _load(checkpoint, cleanup)
         checkpoint.facts["device_map"] = device_map_of(model)
-        require_sound_copies(checkpoint.facts["device_map"])
+        placement.require_sound_copies(checkpoint.facts["device_map"])
         yield model
 
 
@@ -80,12 +65,9 @@ def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack)
     stored = {} if quantized else stored_tensors(files)
     dtype = _stored_dtype(stored, skeleton)
     if quantized:
-        size = sum(Path(file).stat().st_size for file in files)
-        placement = place_quantized(skeleton, size, settings, checkpoint.reserved_bytes)
+        device_map = _place_quantized(skeleton, sum(Path(file).stat().st_size for file in files), checkpoint)
     else:
-        placement = place(skeleton, dtype.itemsize, settings, checkpoint.reserved_bytes)
-    if placement.warning:
-        checkpoint.warn(placement.warning)
+        device_map = place(skeleton, dtype.itemsize, settings, checkpoint.reserved_bytes, checkpoint.warn)
     with building(with_kernels=bool(quantized)):  # some quantized formats have no code but their kernel
         model, report = auto_class(checkpoint.config).from_pretrained(
             location.pretrained,
@@ -95,9 +77,10 @@ def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack)
             use_safetensors=files[0].endswith(".safetensors"),
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # refused below, by name
-            device_map=placement.device_map,
-            offload_folder=cleanup.enter_context(scratch_folder()) if placement.uses_disk else None,
-            **hub_options(location, settings),
+            device_map=device_map,
+            offload_folder=cleanup.enter_context(scratch_folder()) if "disk" in device_map.values() else None,
+            revision=location.commit,
+            trust_remote_code=settings.trust_remote_code,
         )
     # A traceback or a reference cycle may keep the model alive, but not its weights.
     cleanup.callback(_drop_weights, model)
@@ -112,6 +95,20 @@ def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack)
     if not quantized:
         _restore_computed_buffers(model, skeleton)
     return model
+
+
+def _place_quantized(skeleton: Any, size: int, checkpoint: OpenedModel) -> dict[str, str]:
+    """Its layers cannot be streamed, so `max_memory` is held against its stored `size` alone."""
+    limit, unlimited = checkpoint.settings.max_memory, replace(checkpoint.settings, max_memory=None)
+    bytes_each = size / skeleton.num_parameters()
+    device_map = place(skeleton, bytes_each, unlimited, checkpoint.reserved_bytes, checkpoint.warn)
+    places = set(device_map.values())
+    if "disk" in places or {"cpu"} < places or (limit and size > size_in_bytes(limit)):
+        raise ForcedProbeError(
+            f"A quantized checkpoint cannot be streamed, and this one holds {size / 1e9:.2g} GB. "
+            "Make room on the GPU, or raise --max-memory."
+        )
+    return device_map
 
 
 def _require_every_weight(name: str, report: dict[str, Any]) -> None:

@@ -57,10 +57,10 @@ class Location:
 
 def find_model(name: str) -> Location:
     location = _find_files(canonical(name))
-    if location.name in TINY or not _has_adapter_config(location):
+    if location.name in TINY or (adapter := _adapter_config(location)) is None:
         return location
     location = replace(location, has_adapter_config=True)
-    base_name = _base_name(location)
+    base_name = "@".join(filter(None, [adapter.get("base_model_name_or_path"), adapter.get("revision")]))
     is_own_base = bool(base_name) and canonical(base_name) == location.name
     # A merged model is often saved over its adapter, which must not be applied a second time.
     if _has_file(location, CONFIG) and _has_file(location, *WEIGHTS):
@@ -120,11 +120,14 @@ def find_file(location: Location, *names: str) -> str | None:
     return at_hand
 
 
-def _has_adapter_config(location: Location) -> bool:
-    # By downloading it, since the cache then remembers that a commit has none.
-    with suppress(ForcedProbeError, OSError):
-        return find_file(location, ADAPTER_CONFIG) is not None
-    return False
+def _adapter_config(location: Location) -> dict[str, Any] | None:
+    try:  # by downloading it, since the cache then remembers that a commit has none
+        file = find_file(location, ADAPTER_CONFIG)
+        return dict(json.loads(Path(file).read_bytes())) if file else None
+    except (ForcedProbeError, OSError):
+        return None
+    except (ValueError, TypeError):
+        return {}
 
 
 def _has_file(location: Location, *names: str) -> bool:
@@ -142,14 +145,6 @@ def _has_file(location: Location, *names: str) -> bool:
     return False
 
 
-def _base_name(location: Location) -> str:
-    with suppress(ValueError, KeyError, TypeError):
-        adapter = json.loads(Path(find_file(location, ADAPTER_CONFIG) or "").read_bytes())
-        base, revision = adapter["base_model_name_or_path"], adapter.get("revision")
-        return str(base + (f"@{revision}" if revision else ""))
-    return ""
-
-
 def _find_files(name: str) -> Location:
     if name in TINY:
         return Location(name, name, None, f"forcedprobe-{__version__}")
@@ -158,10 +153,8 @@ def _find_files(name: str) -> Location:
     if name not in ALIASES and os.path.isdir(path):
         return _in_folder(name, Path(path).absolute())
     if alias not in ALIASES and os.path.isfile(path):
-        with open(path, "rb") as opened:
-            if opened.read(4) == b"GGUF":
-                raise ForcedProbeError(f"{path} {_GGUF}")
-        raise ForcedProbeError(f"{path} is a file. Name the folder that holds the model, with its {CONFIG}.")
+        remedy = f"is a file. Name the folder that holds the model, with its {CONFIG}."
+        raise ForcedProbeError(f"{path} {_GGUF if path.endswith('.gguf') else remedy}")
     source = ALIASES.get(alias, alias)
     if isinstance(source, list):
         raise ForcedProbeError(f"{alias} stands for several models. Name one of {', '.join(source)}.")
@@ -173,9 +166,8 @@ def _find_files(name: str) -> Location:
 
 def _in_folder(name: str, folder: Path) -> Location:
     if not any((folder / config).is_file() for config in (CONFIG, ADAPTER_CONFIG)):
-        if any(folder.glob("*.gguf")):
-            raise ForcedProbeError(f"{name} {_GGUF}")
-        raise ForcedProbeError(f"{name} has no {CONFIG}. Name a folder that save_pretrained wrote.")
+        remedy = f"has no {CONFIG}. Name a folder that save_pretrained wrote."
+        raise ForcedProbeError(f"{name} {_GGUF if any(folder.glob('*.gguf')) else remedy}")
     source = shareable(folder.resolve(), from_here=False)
     remember(name)
     remember(source)

@@ -1,16 +1,14 @@
 """Where a model's weights go: on GPUs, in the host's memory or on disk. Also what a lack of memory is."""
 
 import gc
+import math
 import os
 import re
 import shutil
-import signal
 import tempfile
-import threading
-import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -42,9 +40,9 @@ class Footprint:
 
     @classmethod
     def of(cls, skeleton: Any, bytes_each: float) -> "Footprint":
-        counts = {block: _count(block) for block in find_blocks(skeleton)}
+        counts = {block: sum(map(torch.numel, block.parameters())) for block in find_blocks(skeleton)}
         blocks = {block: int(count * bytes_each) for block, count in counts.items()}
-        rest = (_count(skeleton) - sum(counts.values())) * max(bytes_each, 2)  # never quantized
+        rest = (skeleton.num_parameters() - sum(counts.values())) * max(bytes_each, 2)  # never quantized
         return cls(blocks, int(max(rest, 0)), max(counts.values()) * torch.float32.itemsize)
 
     @property
@@ -61,36 +59,19 @@ class Footprint:
         """What each device keeps free, to widen one block and to work."""
         return self.widened + min(WORKING_BYTES, self.total)
 
-    def homes(self, room: dict[str, float], host: int = 0) -> dict[Any, str]:
-        """Each block's device. They share in proportion to their room, then come `host` bytes, then disk."""
-        spare = {device: max(free - self.reserve, 0) for device, free in room.items()}
-        first = next(iter(spare))
-        spare[first] = max(spare[first] - self.rest, 0)
-        waiting, homes = list(self.blocks), {}
-        while spare:
-            wanted, offered = sum(self.blocks[block] for block in waiting), sum(spare.values())
-            left = spare.pop(device := next(iter(spare)))
-            share = wanted * left / offered if spare and offered else wanted
-            while waiting and share > 0 and (size := self.blocks[waiting[0]]) <= left:
-                homes[waiting.pop(0)], left, share = device, left - size, share - size
-        for block in waiting:
-            host -= self.blocks[block]
-            homes[block] = "cpu" if host >= 0 else "disk"
+    def homes(self, room: dict[str, float], host: float = 0) -> dict[Any, str]:
+        """Each block's place: the devices in turn, then `host` bytes, then disk.
+
+        accelerate's own plan would offload the head first, which the lens reads for every batch.
+        """
+        first = next(iter(room))
+        spare = {device: free - self.reserve - self.rest * (device == first) for device, free in room.items()}
+        spare = spare | {"cpu": spare.get("cpu", host), "disk": math.inf}
+        homes = {}
+        for block, size in self.blocks.items():
+            homes[block] = next(device for device, free in spare.items() if free >= size)
+            spare[homes[block]] -= size
         return homes
-
-
-def _count(module: Any) -> int:
-    return sum(weight.numel() for weight in module.parameters())
-
-
-@dataclass(frozen=True)
-class Placement:
-    device_map: dict[str, str]
-    warning: str | None = None
-
-    @property
-    def uses_disk(self) -> bool:
-        return "disk" in self.device_map.values()
 
 
 def choose_device(wanted: str) -> str:
@@ -114,41 +95,28 @@ def require_room(reserved: int) -> None:
         )
 
 
-def place(skeleton: Any, bytes_each: float, settings: Settings, reserved: int = 0) -> Placement:
+def place(
+    skeleton: Any, bytes_each: float, settings: Settings, reserved: int, warn: Callable[[str], None]
+) -> dict[str, str]:
     """A `device_map` for weights of `bytes_each`. It leaves room to work, and `reserved` host bytes."""
     device, size = choose_device(settings.device), Footprint.of(skeleton, bytes_each)
-    limit = size_in_bytes(settings.max_memory) if settings.max_memory else float("inf")
-    warning = None
+    limit = size_in_bytes(settings.max_memory) if settings.max_memory else math.inf
     if device.startswith("cuda"):
-        free, least = _free_on_gpus(device, reserved), size.least
-        allowed = {gpu: min(amount, limit) for gpu, amount in free.items()}
-        if room := {gpu: amount for gpu, amount in allowed.items() if amount >= least}:
-            return _on_gpus(skeleton, size, room, reserved)
-        has = "--max-memory allows" if limit < least else "the most that is free is"
+        allowed = {gpu: min(free, limit) for gpu, free in _free_on_gpus(device, reserved).items()}
+        if room := {gpu: amount for gpu, amount in allowed.items() if amount >= size.least}:
+            return _on_gpus(skeleton, size, room, reserved, warn)
+        has = "--max-memory allows" if limit < size.least else "the most that is free is"
         shortage = (
-            f"The model needs {least / 1e9:.3g} GB on a GPU even with its blocks offloaded, and {has} "
-            f"{(limit if limit < least else max(free.values())) / 1e9:.3g} GB."
+            f"The model needs {size.least / 1e9:.3g} GB on a GPU even with its blocks offloaded, and {has} "
+            f"{max(allowed.values()) / 1e9:.3g} GB."
         )
         if settings.device != "auto":
             raise ForcedProbeError(f"{shortage} Make room, or pass --device=cpu.")
-        device, warning = "cpu", f"{shortage} It runs on the CPU instead, which is much slower."
+        warn(f"{shortage} It runs on the CPU instead, which is much slower.")
+        device = "cpu"
     if device == "mps":  # whose memory is the host's
         limit = min(limit, torch.mps.recommended_max_memory(), psutil.virtual_memory().available)
-    return Placement(_device_map(skeleton, "", size.homes({device: limit - reserved}), device), warning)
-
-
-def place_quantized(skeleton: Any, size: int, settings: Settings, reserved: int = 0) -> Placement:
-    """The same for a quantized checkpoint of `size` bytes, whose layers cannot be streamed."""
-    placement = place(
-        skeleton, size / skeleton.num_parameters(), replace(settings, max_memory=None), reserved
-    )
-    is_offloaded = placement.uses_disk or {"cpu"} < set(placement.device_map.values())
-    if is_offloaded or (settings.max_memory and size > size_in_bytes(settings.max_memory)):
-        remedy = "Make room on the GPU" if is_offloaded else "Raise --max-memory, or leave it out"
-        raise ForcedProbeError(
-            f"A quantized checkpoint cannot be streamed, and this one holds {size / 1e9:.2g} GB. {remedy}."
-        )
-    return placement
+    return _device_map(skeleton, "", size.homes({device: limit - reserved}), device)
 
 
 def device_map_of(model: Any) -> dict[str, str]:
@@ -175,9 +143,7 @@ def _free_on_gpus(device: str, reserved: int) -> dict[str, int]:
     free = {}
     for index in range(torch.cuda.device_count()) if device == "cuda" else [int(device.partition(":")[2])]:
         try:
-            free[f"cuda:{index}"] = torch.cuda.mem_get_info(index)[0]
-            if _is_integrated(index):
-                free[f"cuda:{index}"] -= reserved
+            free[f"cuda:{index}"] = torch.cuda.mem_get_info(index)[0] - reserved * _is_integrated(index)
         except RuntimeError as error:
             if not is_out_of_memory(error) and "busy or unavailable" not in str(error):
                 raise
@@ -190,20 +156,20 @@ def _is_integrated(gpu: int) -> bool:
     return bool(getattr(torch.cuda.get_device_properties(gpu), "is_integrated", False))
 
 
-def _on_gpus(skeleton: Any, size: Footprint, room: dict[str, float], reserved: int) -> Placement:
-    # One card is faster than two, and some machines copy wrongly from card to card.
-    roomiest = max(room, key=room.__getitem__)
-    if room[roomiest] >= size.total + size.reserve:
-        return Placement({"": roomiest})
+def _on_gpus(
+    skeleton: Any, size: Footprint, room: dict[str, float], reserved: int, warn: Callable[[str], None]
+) -> dict[str, str]:
+    # The roomiest first: one card is faster than two, and some machines copy wrongly from card to card.
+    room = dict(sorted(room.items(), key=lambda item: -item[1]))
     first = next(iter(room))
     host = psutil.virtual_memory().available - WORKING_BYTES - reserved
     homes = size.homes(room, 0 if _is_integrated(torch.device(first).index) else host)
-    left = sum(home not in room for home in homes.values())
-    warning = (
-        f"{left} of {len(homes)} blocks do not fit in the {sum(room.values()) / 1e9:.3g} GB of GPU memory at "
-        "hand, and are offloaded: they are copied to the GPU for each pass, which is slower."
-    )
-    return Placement(_device_map(skeleton, "", homes, first), warning if left else None)
+    if left := sum(home not in room for home in homes.values()):
+        warn(
+            f"{left} of {len(homes)} blocks do not fit in the {sum(room.values()) / 1e9:.3g} GB of GPU "
+            "memory at hand, and are offloaded: they are copied to the GPU for each pass, which is slower."
+        )
+    return _device_map(skeleton, "", homes, first)
 
 
 def _device_map(module: Any, name: str, homes: dict[Any, str], first: str) -> dict[str, str]:
@@ -244,41 +210,18 @@ def free_memory() -> None:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """For weights that one run needs. If the process is killed, the next one to need room deletes it."""
-    with ExitStack() as cleanup:
-        try:
-            # Rather than the system's temporary folder, which is often held in memory.
-            folder = cleanup.enter_context(_locked_folder(Path(constants.HF_ASSETS_CACHE, "forcedprobe")))
-        except OSError:  # a shared cache is often read-only
-            folder = cleanup.enter_context(_locked_folder(Path(tempfile.gettempdir())))
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-
-            def clean_up_and_end(number: int, _: Any) -> None:
-                cleanup.close()
-                os.kill(os.getpid(), number)
-
-            cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, clean_up_and_end))
-        yield folder
-
-
-@contextmanager
-def _locked_folder(parent: Path) -> Iterator[Path]:
-    parent.mkdir(parents=True, exist_ok=True)
-    # A folder whose lock is free belongs to a process that was killed.
-    for left in parent.glob(f"{_SCRATCH_PREFIX}*/"):
-        with suppress(OSError), _removed_afterwards(left):
-            pass
-    with _removed_afterwards(parent / f"{_SCRATCH_PREFIX}{uuid.uuid4().hex}") as folder:
-        folder.mkdir(mode=0o700)
-        yield folder
-
-
-@contextmanager
-def _removed_afterwards(folder: Path) -> Iterator[Path]:
-    lock = folder.with_suffix(".lock")
-    with ExitStack() as stack:
-        held = FileLock(lock, timeout=0).acquire()
-        stack.callback(lock.unlink, missing_ok=True)
-        stack.push(held)
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder
+    # Rather than the system's temporary folder, which is often held in memory.
+    parent = Path(constants.HF_ASSETS_CACHE, "forcedprobe")
+    with suppress(OSError):
+        parent.mkdir(parents=True, exist_ok=True)
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):  # a shared cache is often read-only
+        parent = Path(tempfile.gettempdir())
+    for weights in parent.glob(f"{_SCRATCH_PREFIX}*/weights"):
+        with (
+            suppress(OSError),
+            FileLock(weights.with_name("lock"), timeout=0),
+        ):  # free if its process was killed
+            shutil.rmtree(weights.parent)
+    with tempfile.TemporaryDirectory("", _SCRATCH_PREFIX, parent) as folder, FileLock(Path(folder, "lock")):
+        (weights := Path(folder, "weights")).mkdir()
+        yield weights

@@ -1,6 +1,5 @@
 """Checks that a model works as the measurements assume, and that the fast path and the lens are exact."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -123,34 +122,26 @@ def require_sound(
     runner: Runner, found: Mapping[int, Values], requests: Requests, zeros_allowed: bool = False
 ) -> None:
     """Names the first layer at which values are not finite, or a state with no patch is all zero."""
-    faults = [
-        (*fault, requests[number].name)
-        for number, values in found.items()
-        for site, array in zip(requests[number].sites, values, strict=False)
-        if (fault := _first_fault(runner, site, array, zeros_allowed or bool(requests[number].patches)))
-    ]
+    faults = []
+    for number, values in found.items():
+        request = requests[number]
+        for site, array in zip(request.sites, values, strict=False):
+            sizes = array.max(axis=-1) if site.part == "logits" else np.einsum("tld,tld->tl", array, array)
+            if site.part == "attention" or (np.isfinite(sizes).all() and sizes.all()):
+                continue
+            may_be_zero = zeros_allowed or request.patches or site.part != "state"
+            for layer, here in zip(runner.layers_of(site), sizes.T, strict=True):
+                # At layer 0, a padding token's embedding may be zero.
+                is_zero = layer > 0 and not may_be_zero and not here.all()
+                if is_zero or not np.isfinite(here).all():
+                    faults.append((layer, is_zero, request.name))
     if faults:
         layer, is_zero, name = min(faults)
-        if is_zero:
-            raise _dead(layer, "all zero", name)
-        raise not_finite(runner, f"The state at layer {layer}", name)
-
-
-def _first_fault(
-    runner: Runner, site: Site, values: np.ndarray, zeros_allowed: bool
-) -> tuple[int, bool] | None:
-    if site.part == "attention":
-        return None
-    sizes = values.max(axis=-1) if site.part == "logits" else np.einsum("tld,tld->tl", values, values)
-    if np.isfinite(sizes).all() and sizes.all():
-        return None
-    for layer, here in zip(runner.layers_of(site), sizes.T, strict=True):
-        if not np.isfinite(here).all():
-            return layer, False
-        # A padding token's embedding may be zero.
-        if site.part == "state" and layer and not zeros_allowed and not here.all():
-            return layer, True
-    return None
+        raise (
+            _dead(layer, "all zero", name)
+            if is_zero
+            else not_finite(runner, f"The state at layer {layer}", name)
+        )
 
 
 def not_finite(runner: Runner, what: str, name: str) -> ForcedProbeError:
@@ -234,24 +225,15 @@ def _block_outputs(runner: Runner, attention: str, name: str, known_tokens: int)
 def _require_one_stream(runner: Runner, name: str, outputs: list[tuple[int, Tensor]]) -> None:
     order, depth = [index for index, _ in outputs], len(runner.blocks)
     if order != list(range(depth)):
-        odd = next((index for index in range(depth) if order.count(index) != 1), None)
-        if odd is None:
-            how = "runs its blocks out of order"
-        elif odd in order:
-            how = f"runs the block at index {odd} more than once"
-        else:
-            how = f"skips the block at index {odd}"
         raise ForcedProbeError(
-            f"{name} {how} in a pass, and can be measured only if each runs once, in order."
+            f"{name} can be measured only if each of its {depth} blocks runs once, in order. In one pass, "
+            f"it ran those at {order}."
         )
     expected = (len(_TEXTS), len(_TEXTS[0]), runner.config.hidden_size)
     if shapes := [tuple(states.shape) for _, states in outputs if states.shape != expected]:
-        streams, extra = divmod(math.prod(shapes[0]), math.prod(expected))
-        has_streams = streams > 1 and not extra
-        cause = "keeps several residual streams" if has_streams else "lays its states out in its own way"
         raise ForcedProbeError(
-            f"{name} {cause} (a block gives the shape {shapes[0]}, not {expected}), and the measurements "
-            "need one state for each token."
+            f"{name} keeps several residual streams, or lays one out in its own way: a block gives the shape "
+            f"{shapes[0]}, not {expected}. The measurements need one state for each token."
         )
 
 

@@ -7,8 +7,9 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
@@ -23,11 +24,10 @@ from ..settings import Settings
 from ..storage.run import Run
 from ..text.terminal import printable
 from ..version import __version__
-from .jobs import Job, Outcome, Resources, fits, reason_for, request
+from .jobs import Resources, Task, fits, request
 
 _RETRIES = 2
 PATIENCE_SECONDS = 600  # for a node to answer, which may have to hash a large model first
-_Inspected = tuple[str, dict[str, str], dict[str, str]]  # a problem, the revisions and the versions
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,24 @@ class Node:
     id: str
     name: str
     resources: Resources
-    fault: str  # why it can measure nothing, if so
-    revisions: dict[str, str]  # of the model folders that it has
-    versions: dict[str, str]  # of its code and libraries
+    fault: str = ""  # why it can measure nothing, if so
+    revisions: Mapping[str, str] = field(default_factory=dict)  # of the model folders that it has
+    versions: Mapping[str, str] = field(default_factory=dict)  # of its code and libraries
 
     def objection_to(self, model: Location) -> str:
         for folder in _folders(model):
-            if not self.fault and self.revisions.get(folder.address) != folder.revision:
+            if self.revisions.get(folder.address) != folder.revision:
                 problem = "other files in" if folder.address in self.revisions else "no model in"
                 return (
                     f"Node {self.name} has {problem} {folder.address}. Copy the folder to that path on the "
                     "nodes, or run the same command without --ray-address to measure it here."
                 )
-        return self.fault
+        return ""
 
 
 def measure_on_ray(
-    jobs: Sequence[Job], queries: Sequence[Query], address: str, gpus: int | None, cpus: int | None
-) -> Iterator[Outcome]:
+    tasks: Sequence[Task], queries: Sequence[Query], address: str, gpus: int | None, cpus: int | None
+) -> Iterator[Task]:
     """Each run is saved as soon as it arrives."""
     # One attempt, of about half a minute. Ray's default of twenty spends 14 minutes on a mistyped address.
     os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "1")
@@ -61,59 +61,60 @@ def measure_on_ray(
     except Exception as error:
         raise ForcedProbeError(f"Could not join the Ray cluster at {address}: {first_line(error)}") from error
     try:
-        nodes = survey([job.location for job in jobs])
-        wanted = request([node.resources for node in nodes], jobs[0].settings.device, gpus, cpus)
-        large_enough = [node for node in nodes if fits(node.resources, wanted)]
-        yield from _measure_all(jobs, queries, large_enough, wanted)
+        nodes = survey([task.location for task in tasks])
+        wanted = request([node.resources for node in nodes], tasks[0].settings.device, gpus, cpus)
+        yield from _measure_all(
+            tasks, queries, [node for node in nodes if fits(node.resources, wanted)], wanted
+        )
     finally:
         ray.shutdown()
 
 
 def _measure_all(
-    jobs: Sequence[Job], queries: Sequence[Query], nodes: Sequence[Node], wanted: dict[str, float]
-) -> Iterator[Outcome]:
+    tasks: Sequence[Task], queries: Sequence[Query], nodes: Sequence[Node], wanted: dict[str, float]
+) -> Iterator[Task]:
     # A worker ends after one model, which frees its memory and its GPU.
     options = {"max_calls": 1, "max_retries": _RETRIES, "num_cpus": wanted["CPU"], "num_gpus": wanted["GPU"]}
-    task, shared = ray.remote(**options)(_measure), ray.put(queries)
-    pending: dict[Any, Job] = {}
-    settled, barred = [], {}
-    able = [node for node in nodes if not node.fault]
-    for job in jobs:
+    remote, shared = ray.remote(**options)(_measure), ray.put(queries)
+    pending, barred = {}, {}
+    for task in tasks:
+        unfit = {node.id: why for node in nodes if (why := node.fault or node.objection_to(task.location))}
         # The nodes' libraries made the saved run, and need not be this machine's.
-        if any(reuse_run(job.folder, job.location, queries, job.settings, node.versions) for node in able):
-            settled.append(job.reused())
-            continue
-        unfit = {node.id: why for node in nodes if (why := node.objection_to(job.location))}
-        if len(unfit) == len(nodes):
-            settled.append(job.failed(f"No node of the cluster can measure it. {unfit[nodes[0].id]}"))
-            continue
-        barred[job] = set(unfit)
-        # By exclusion, so that nodes which join later are used too.
-        selector = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else None
-        placed = task.options(name=job.folder.name, label_selector=selector)
-        pending[placed.remote(job.location.address, shared, job.settings)] = job
-    share = f"{wanted['GPU']} GPU and {wanted['CPU']} CPU each"
-    print(f"Sent {len(pending)} runs to Ray, with {share}.", file=sys.stderr)
-    yield from settled
+        libraries = [node.versions for node in nodes if not node.fault]
+        if any(reuse_run(task.folder, task.location, queries, task.settings, each) for each in libraries):
+            yield task.done(reused=True)
+        elif len(unfit) == len(nodes):
+            yield task.failed(f"No node of the cluster can measure it. {unfit[nodes[0].id]}")
+        else:  # by exclusion, so that nodes which join later are used too
+            selector = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else None
+            placed = remote.options(name=task.folder.name, label_selector=selector)
+            pending[placed.remote(task.location.address, shared, task.settings)], barred[task] = (
+                task,
+                set(unfit),
+            )
+    print(
+        f"Sent {len(pending)} runs to Ray, with {wanted['GPU']} GPU and {wanted['CPU']} CPU each.",
+        file=sys.stderr,
+    )
     yield from _collect(pending, barred, wanted)
 
 
 def _collect(
-    pending: dict[Any, Job], barred: dict[Job, set[str]], wanted: dict[str, float]
-) -> Iterator[Outcome]:
+    pending: dict[Any, Task], barred: dict[Task, set[str]], wanted: dict[str, float]
+) -> Iterator[Task]:
     """A run may take hours. But Ray would wait for ever with one whose last node has gone."""
-    stranded: set[Job] = set()
+    stranded: set[Task] = set()
     while pending:
         finished, _ = ray.wait(list(pending), timeout=PATIENCE_SECONDS / 2)
         if finished:
             yield _save(pending.pop(finished[0]), finished[0])
             continue
-        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"] and fits(node["Resources"], wanted)}
+        alive = {node["NodeID"] for node in _living_nodes() if fits(node["Resources"], wanted)}
         # Twice in a row, so that a node has the time to be replaced.
-        earlier, stranded = stranded, {job for job in pending.values() if not alive - barred[job]}
-        for task in [task for task, job in pending.items() if job in earlier & stranded]:
-            ray.cancel(task, force=True)
-            yield pending.pop(task).failed("The cluster no longer has a node that can measure it.")
+        earlier, stranded = stranded, {task for task in pending.values() if not alive - barred[task]}
+        for sent in [sent for sent, task in pending.items() if task in earlier & stranded]:
+            ray.cancel(sent, force=True)
+            yield pending.pop(sent).failed("The cluster no longer has a node that can measure it.")
         if pending:
             print(f"Still waiting for {len(pending)} runs, with {len(alive)} nodes alive.", file=sys.stderr)
 
@@ -124,21 +125,21 @@ def _measure(model: str, queries: Sequence[Query], settings: Settings) -> Run:
     return measure_with(model, queries, settings)
 
 
-def _save(job: Job, finished: Any) -> Outcome:
+def _save(task: Task, finished: Any) -> Task:
     try:
         run = ray.get(finished, timeout=PATIENCE_SECONDS)
         # The node may have joined after the survey, or the model may have changed since.
         found = _origin(run.info["model"]["revision"], run.info["versions"])
-        if found != (expected := _origin(job.location.revision, provenance.versions())):
-            return job.failed(f"Its node measured {found}, but this machine expects {expected}.")
-        run.save(job.folder)
+        if found != (expected := _origin(task.location.revision, provenance.versions())):
+            return task.failed(f"Its node measured {found}, but this machine expects {expected}.")
+        run.save(task.folder)
     except ray.exceptions.RayTaskError as error:
-        return job.failed(reason_for(error.cause))
+        return task.failed(error.cause)
     except ray.exceptions.WorkerCrashedError:
-        return job.failed(f"Its worker died {1 + _RETRIES} times. If memory ran out, try --max-memory.")
+        return task.failed(f"Its worker died {1 + _RETRIES} times. If memory ran out, try --max-memory.")
     except Exception as error:
-        return job.failed(reason_for(error))
-    return job.measured()
+        return task.failed(error)
+    return task.done(reused=False)
 
 
 def _origin(revision: str, versions: dict[str, str]) -> str:
@@ -151,65 +152,50 @@ def survey(models: Sequence[Location]) -> list[Node]:
     Ray knows only their cores and GPUs, so a broken one would take model after model, and fail each at once.
     """
     folders = sorted({folder.address for model in models for folder in _folders(model)})
-    task = ray.remote(num_cpus=0, max_calls=1)(_inspection(provenance.versions(), folders))
-    asked = []
-    for described in ray.nodes():
-        if described["Alive"] and described["Resources"].get("CPU"):
-            on_that_node = NodeAffinitySchedulingStrategy(described["NodeID"], soft=False)
-            asked.append((described, task.options(scheduling_strategy=on_that_node).remote()))
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    nodes = [node for described, answer in asked if (node := _node(described, answer, deadline))]
-    if nodes and all(node.fault for node in nodes):
-        raise ForcedProbeError(f"No node of the Ray cluster can measure. {nodes[0].fault}")
-    for node in nodes:
-        if node.fault:
-            print(printable(f"warning: {node.fault} It is left out."), file=sys.stderr)
+
+    def inspect_node(ours: dict[str, str]) -> dict[str, Any]:
+        """Ray sends a nested function whole, so this one starts even on a node with no forcedprobe."""
+        from forcedprobe.model.lookup import find_model
+        from forcedprobe.model.provenance import versions
+
+        if any(versions()[key] != ours[key] for key in ("forcedprobe", "code")):
+            raise ImportError(f"it has {versions()['forcedprobe']}, with other measuring code")
+        revisions = {}
+        for folder in folders:
+            with suppress(Exception):
+                revisions[folder] = find_model(folder).revision
+        return {"revisions": revisions, "versions": versions()}
+
+    inspection, asked = ray.remote(num_cpus=0, max_calls=1)(inspect_node), []
+    for node in (Node(each["NodeID"], each["NodeName"], each["Resources"]) for each in _living_nodes()):
+        on_that_node = inspection.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
+        )
+        asked.append((node, on_that_node.remote(provenance.versions())))
+    deadline, nodes = time.monotonic() + PATIENCE_SECONDS, []
+    for node, answer in asked:
+        try:
+            nodes.append(replace(node, **ray.get(answer, timeout=max(deadline - time.monotonic(), 1))))
+        except ray.exceptions.GetTimeoutError:
+            nodes.append(
+                replace(node, fault=f"Node {node.name} did not answer in {PATIENCE_SECONDS} seconds.")
+            )
+        except ray.exceptions.RayError as error:  # also from a dead node, which Ray lists for a while
+            problem = first_line(getattr(error, "cause", None) or error)
+            fault = f"Node {node.name} needs forcedprobe {__version__} installed where Ray runs ({problem})."
+            nodes.append(replace(node, fault=fault))
+    faults = [node.fault for node in nodes if node.fault]
+    if faults and len(faults) == len(nodes):
+        raise ForcedProbeError(f"No node of the Ray cluster can measure. {faults[0]}")
+    for fault in faults:
+        print(printable(f"warning: {fault} It is left out."), file=sys.stderr)
     return nodes
 
 
-def _node(described: dict[str, Any], answer: Any, deadline: float) -> Node | None:
-    name = described["NodeName"]
-    node = Node(described["NodeID"], name, described["Resources"], "", {}, {})
-    try:
-        problem, revisions, versions = ray.get(answer, timeout=max(deadline - time.monotonic(), 1))
-        node = replace(node, revisions=revisions, versions=versions)
-    except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
-        return None  # Ray lists a dead node for a while
-    except ray.exceptions.GetTimeoutError:
-        return replace(node, fault=f"Node {name} did not answer in {PATIENCE_SECONDS} seconds.")
-    except ray.exceptions.RayError as error:
-        problem = f"it failed with {first_line(getattr(error, 'cause', None) or error)!r}"
-    fault = f"Node {name} needs forcedprobe {__version__} installed where Ray runs, but {problem}."
-    return replace(node, fault=fault) if problem else node
+def _living_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
 
 
 def _folders(model: Location) -> list[Location]:
     """The model and an adapter's base, where they are folders."""
     return [part for part in (model, model.base) if part and part.folder]
-
-
-def _inspection(ours: dict[str, str], folders: list[str]) -> Callable[[], _Inspected]:
-    """Ray sends a nested function whole, so this one runs even on a node with no forcedprobe."""
-
-    def inspect_node() -> _Inspected:
-        from contextlib import suppress
-        from pkgutil import resolve_name
-
-        # Until the version is known, the node's package may be laid out in any way.
-        if (version := resolve_name("forcedprobe:__version__")) != ours["forcedprobe"]:
-            return f"it has {version}", {}, {}
-        versions = {}
-        with suppress(ImportError):
-            versions = resolve_name("forcedprobe.model.provenance:versions")()
-        if versions.get("code") != ours["code"]:
-            return "its measuring code differs from this machine's", {}, {}
-        from forcedprobe.errors import ForcedProbeError
-        from forcedprobe.model.lookup import find_model
-
-        revisions = {}
-        for folder in folders:
-            with suppress(ForcedProbeError, OSError):
-                revisions[folder] = find_model(folder).revision
-        return "", revisions, versions
-
-    return inspect_node

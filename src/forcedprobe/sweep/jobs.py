@@ -7,7 +7,7 @@ import traceback
 from _thread import interrupt_main
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,63 +25,50 @@ Resources = Mapping[str, float]  # in Ray's names: CPU and GPU
 
 
 @dataclass(frozen=True)
-class Job:
-    """A run that is still to be measured."""
+class Task:
+    """One run of a sweep, and how far it has come."""
 
     location: Location
     settings: Settings
     folder: Path
-
-    def measured(self) -> "Outcome":
-        return Outcome(self.location.name, self.settings.untrained, "measured", self.folder)
-
-    def reused(self) -> "Outcome":
-        return Outcome(self.location.name, self.settings.untrained, "reused", self.folder)
-
-    def failed(self, reason: str) -> "Outcome":
-        return Outcome(self.location.name, self.settings.untrained, "failed", reason=reason)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    model: str
-    untrained: bool
-    state: Literal["measured", "reused", "failed"]
-    folder: Path | None = None
+    state: Literal["waiting", "measured", "reused", "failed"] = "waiting"
     reason: str = ""
 
-    @property
-    def label(self) -> str:
-        return self.model + (" (untrained)" if self.untrained else "")
+    def done(self, reused: bool) -> "Task":
+        return replace(self, state="reused" if reused else "measured")
+
+    def failed(self, cause: str | BaseException) -> "Task":
+        if not isinstance(cause, str | ForcedProbeError):
+            cause = f"{type(cause).__name__}: {first_line(cause)}"
+        return replace(self, state="failed", reason=str(cause))
+
+    def __str__(self) -> str:
+        label = self.location.name + (" (untrained)" if self.settings.untrained else "")
+        return f"{label}: {self.state}" + (f". {self.reason}" if self.reason else "")
 
 
-def plan(model: str, queries: Sequence[Query], settings: Settings, runs: Path) -> Job | Outcome:
-    """What is left to do for one run, or its outcome if nothing is."""
+def plan(model: str, queries: Sequence[Query], settings: Settings, runs: Path) -> Task:
+    """Waiting, unless the run is saved already or its model cannot be found."""
+    task = Task(Location(model, model, None, ""), settings, run_folder(runs, model, queries, settings))
     try:
-        location = find_model(model)
-        folder = run_folder(runs, location.name, queries, settings)
-        if reuse_run(folder, location, queries, settings):
-            return Outcome(model, settings.untrained, "reused", folder)
-        require_replaceable(folder)
+        task = replace(task, location=find_model(model))
+        if reuse_run(task.folder, task.location, queries, settings):
+            return task.done(reused=True)
+        require_replaceable(task.folder)
     except Exception as error:
-        return Outcome(model, settings.untrained, "failed", reason=reason_for(error))
-    return Job(location, settings, folder)
+        return task.failed(error)
+    return task
 
 
-def reason_for(error: BaseException) -> str:
-    is_ours = isinstance(error, ForcedProbeError)
-    return str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
-
-
-def measure_here(jobs: Sequence[Job], queries: Sequence[Query]) -> Iterator[Outcome]:
+def measure_here(tasks: Sequence[Task], queries: Sequence[Query]) -> Iterator[Task]:
     """One model after another, each in a process of its own.
 
     That frees a model's memory for certain, and lets the sweep outlive one that the kernel kills, that
     crashes a native library, or that leaves CUDA unusable.
     """
-    for job in jobs:
+    for task in tasks:
         receiver, sender = _CONTEXT.Pipe(duplex=False)
-        child = _CONTEXT.Process(target=_measure, args=(job, queries, sender))
+        child = _CONTEXT.Process(target=_measure, args=(task, queries, sender))
         with receiver, sender:
             child.start()
             try:
@@ -89,7 +76,7 @@ def measure_here(jobs: Sequence[Job], queries: Sequence[Query]) -> Iterator[Outc
                 outcome = receiver.recv()
             except EOFError:
                 child.join()
-                outcome = job.failed(_cause_of_death(child.exitcode or 0))
+                outcome = task.failed(_cause_of_death(child.exitcode or 0))
             finally:
                 child.join(_SECONDS_TO_CLEAR_UP)
                 child.kill()
@@ -97,20 +84,20 @@ def measure_here(jobs: Sequence[Job], queries: Sequence[Query]) -> Iterator[Outc
         yield outcome
 
 
-def _measure(job: Job, queries: Sequence[Query], sender: Any) -> None:
+def _measure(task: Task, queries: Sequence[Query], sender: Any) -> None:
     guard_streams()
     log_progress()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         try:
-            reused = ensure_folder(job.folder, job.location, queries, job.settings)
+            reused = ensure_folder(task.folder, task.location, queries, task.settings)
         except Exception as error:
             if not isinstance(error, ForcedProbeError):
                 traceback.print_exc()
-            sender.send(job.failed(reason_for(error)))
+            sender.send(task.failed(error))
         else:
-            sender.send(job.reused() if reused else job.measured())
+            sender.send(task.done(reused))
 
 
 def _stop_with_parent() -> None:
