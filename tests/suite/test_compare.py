@@ -66,7 +66,7 @@ def test_a_borderline_verdict_excuses_no_large_change():
     def row(holds, borderline, figure):
         interval = figure - 0.01, figure + 0.01
         conditions = {"cosine": Condition(holds, figure, *interval)}
-        return Recorded("c", None, None, holds, borderline, "cosine", figure, 3, interval, conditions)
+        return Recorded("c", None, None, holds, borderline, 1, "cosine", figure, 3, interval, conditions)
 
     assert not VerdictPair(row(True, True, 0.849), row(False, False, 0.855)).is_regression
     assert VerdictPair(row(True, True, 0.849), row(False, False, 0.99)).is_regression
@@ -84,7 +84,7 @@ def test_a_borderline_verdict_excuses_no_large_change():
 def test_a_flip_is_noise_only_if_the_condition_that_turned_barely_moved(level, trend, firm):
     def row(holds, level, trend):
         conditions = {"level": level, "trend": trend}
-        return Recorded("c", None, None, holds, False, "level", level.observed, 3, level[2:], conditions)
+        return Recorded("c", None, None, holds, False, 1, "level", level.observed, 3, level[2:], conditions)
 
     old, new = (
         row(True, Condition(True, 0.55, 0.51, 0.59), Condition(True, 0.9, 0.8, 1.0)),

@@ -101,7 +101,9 @@ def test_negations_are_reported_apart():
     comparison = forcedprobe.compare(model(30, 40), model(40, 9), fail_on="knowledge")
     assert "Negations: prefers the right answer in 9 of 40 (was 40)." in str(comparison)
     assert (
-        str(comparison).splitlines()[-1].startswith("Failed: it has lost knowledge. Negations -77.5 points")
+        str(comparison)
+        .splitlines()[-1]
+        .startswith("Failed: a significant loss of knowledge. Negations -77.5 points")
     )
     counts = comparison.facts.value_counts(["change", "kind"]).to_dict()
     assert counts == {("lost", "negations"): 31, ("gained", "facts"): 10}

@@ -115,7 +115,7 @@ def test_noise_in_one_block_or_a_lost_bos_fails_and_a_rerun_passes(suite, few, p
         intact = words.read_bytes()
         checkpoint.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(single="$A")
         checkpoint.tokenizer.backend_tokenizer.save(str(words))
-        suite(*check).stdout.fnmatch_lines(["Failed: * drifted."])
+        suite(*check).stdout.fnmatch_lines(["Regression: * drifted."])
         words.write_bytes(intact)
 
         noise = torch.Generator().manual_seed(0)

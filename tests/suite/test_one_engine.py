@@ -170,6 +170,19 @@ def test_a_twin_must_be_the_runs_own():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("command", ["judge", "test"])
+def test_an_asserted_verdict_never_passes_because_python_dropped_it(saved, pytester, command):
+    pytester.makepyfile(mine=f"{HEAD}@claim\ndef test_mine{BODY.replace('above(0)', 'above(2)')}")
+    if command == "judge":
+        arguments = ["-c", f"import forcedprobe; forcedprobe.judge({str(saved())!r}, claims='mine.py')"]
+    else:
+        arguments = ["-m", "forcedprobe", "test", f"--run={saved()}", "mine.py", "-k", "test_mine"]
+    result = pytester.run(sys.executable, "-O", *arguments)
+    assert result.ret == 1
+    assert re.search("-O` removes|mine fails", result.stdout.str() + result.stderr.str())
+
+
+@pytest.mark.slow
 def test_verdicts_survive_optimized_python_and_xdist(saved, pytester):
     file = pytester.makepyfile(mine=MINE)
     arguments = [

@@ -23,7 +23,7 @@ def test_a_claim_that_holds_passes_and_is_written_down(suite, saved, verdicts):
     result = suite(f"--run={saved(**HOLDS)}", *ROTATION)
     result.assert_outcomes(passed=1)
     result.stdout.re_match_lines(
-        [r"planted: 7B parameters", r"    holds \(lowest cosine 0\.\d+", "New: no baseline"]
+        [r"planted: 7B parameters", r"    holds \(lowest cosine 0\.\d+", "New: planted has no baseline"]
     )
     entry = verdicts()["rotation", "DC"]
     assert (entry["model"], entry["holds"], entry["n"], entry["groups"]) == ("planted", True, 30, 15)
@@ -94,6 +94,14 @@ def test_a_changed_verdict_fails_either_way(suite, saved, old, new):
     )
 
 
+def test_a_failure_is_called_one_only_once(suite, saved, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
+    result = suite(f"--run={saved(**FAILS)}", *WITH_DRIFT, "--require-baseline", "-rf", "--junitxml=out.xml")
+    result.stdout.fnmatch_lines(["FAILED *test_drift* - Failed: Regression: * drifted."])
+    assert "Failed: Failed" not in result.stdout.str() + Path("out.xml").read_text("utf-8")
+
+
 def test_a_borderline_change_only_warns(suite, saved):
     suite(f"--run={saved(cosine=0.8499, noise=1e-4)}", *ROTATION, "--record-baseline")
     result = suite(f"--run={saved(cosine=0.8501, noise=1e-4)}", *ROTATION)
@@ -145,7 +153,7 @@ def test_a_revision_is_context_unless_several_are_run(suite, saved):
 def test_a_domain_has_its_own_figures_and_baseline(suite, saved, verdicts):
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--record-baseline")
     suite(f"--run={saved(**HOLDS)}", *ROTATION, "--domain=a").stdout.fnmatch_lines(
-        ["*facts of a (*", "*judged and drawn on a alone.", "New: no baseline*"]
+        ["*facts of a (*", "*judged and drawn on a alone.", "New: planted has no baseline*"]
     )
     assert verdicts()["rotation", "DC"]["n"] == 10
 
@@ -236,7 +244,7 @@ def test_controls_are_named_beside_each_verdict(suite, saved, verdicts, pytester
         result.assert_outcomes(passed=1, xfailed=1)
         result.stdout.fnmatch_lines(["    holds *but an untrained*"])
         assert verdicts()["rotation", "DC"]["control"].startswith("holds, but an untrained copy shows it too")
-    suite(f"--run={saved()}", "--controls", "-k", "untrained and rotation").stdout.fnmatch_lines(
+    suite(f"--run={saved()}", "--controls", "-k", "untrained and rotation").stderr.fnmatch_lines(
         ["*no untrained copy*"]
     )
 

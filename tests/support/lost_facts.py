@@ -4,18 +4,19 @@ from collections import Counter
 
 import numpy as np
 
-from forcedprobe.regression.knowledge import KnowledgeChange, decide_on_knowledge
-from forcedprobe.regression.rule import CannotCheck
-from forcedprobe.storage.baselines import Answers
+from forcedprobe import ForcedProbeError
+from forcedprobe.regression.decision import on_losses
+from forcedprobe.regression.knowledge import KnowledgeChange
+from forcedprobe.storage.baselines import Preferences
 
 KNOWN = 0.8
 
 
 def answers(right):
-    """From marks of the shape (groups, queries in each)."""
+    """From a mask of the shape (groups, queries in each)."""
     ids = [str(row) for row in range(right.size)]
     groups = np.arange(len(right)).repeat(right.shape[1]).tolist()
-    return Answers(dict(zip(ids, right.ravel().tolist(), strict=True)), dict(zip(ids, groups, strict=True)))
+    return Preferences(ids, groups, "".join(np.where(right.ravel(), "1", "0")))
 
 
 def simulated(kind, random, groups, churn, loss):
@@ -35,8 +36,8 @@ def rates(*, groups, churn, loss, trials, margin=None):
         negations = simulated("negations", random, groups, churn, 0)
         counts["covered"] += facts.interval[0] <= -100 * loss <= facts.interval[1]
         try:
-            counts["failed"] += not decide_on_knowledge([facts, negations], margin).passed
-        except CannotCheck:
+            counts["failed"] += not on_losses([facts, negations], margin)[0]
+        except ForcedProbeError:
             counts["undecided"] += 1
     return {name: counts[name] / trials for name in ("failed", "undecided", "covered")}
 

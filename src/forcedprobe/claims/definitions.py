@@ -1,6 +1,7 @@
 """The decorators that make a function a claim, or a control on claims."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -83,6 +84,11 @@ class Check:
         except AssertionError:
             if all(given):  # otherwise `assert verdict(...)` has stopped at a verdict that does not hold
                 raise
+        if not given and sys.flags.optimize:
+            raise ForcedProbeError(
+                f"{self.function.__name__} gave no verdict, and `python -O` removes `assert verdict(...)`. "
+                "Write `return verdict(...)`, or run without -O."
+            )
         if len(given) != 1:
             raise ForcedProbeError(
                 f"{self.function.__name__} called verdict() {len(given)} times. "
@@ -103,6 +109,10 @@ class Claim(Check):
     @property
     def spans_models(self) -> bool:
         return self.takes("samples")
+
+    @property
+    def as_found(self) -> str:
+        return f" The paper (§{self.section}) found {self.paper}." if self.paper else ""
 
     def categories_among(self, present: Sequence[str]) -> list[str | None]:
         """The paper's claims are judged on users' categories too, and on all if their own are missing."""

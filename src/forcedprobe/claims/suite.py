@@ -1,13 +1,13 @@
 """The claims and controls to judge: the paper's, and a user's own."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import runpy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from ..errors import ForcedProbeError, first_line
 from .definitions import Check, Claim, Control, check_of
@@ -86,34 +86,26 @@ def suite_with(sources: Source | Iterable[Source] | None) -> Suite:
     """The paper's suite, with the claims and controls of some Python files, or those given themselves."""
     checks: list[Check] = []
     for source in [sources] if isinstance(sources, str | PathLike) or callable(sources) else sources or ():
-        found = (
-            list(filter(None, [check_of(source)]))
-            if callable(source)
-            else checks_at(Path(source).expanduser())
-        )
-        if not found:
-            raise ForcedProbeError(f"{source} has no function marked with @claim or @control.")
-        checks += found
+        found = [check_of(source)] if callable(source) else checks_at(Path(source).expanduser())
+        if not any(found):
+            raise ForcedProbeError(f"{source} has no function decorated with @claim or @control.")
+        checks += filter(None, found)
     suite = paper_suite().plus(checks)
     suite.require_known_claims()
     return suite
 
 
-def checks_in(module: ModuleType) -> list[Check]:
-    """Those that the module defines, and not those that it imports."""
-    checks = filter(None, map(check_of, vars(module).values()))
-    return [check for check in checks if check.function.__module__ == module.__name__]
+def checks_in(module: Mapping[str, Any]) -> list[Check]:
+    """Those that a module defines, and not those that it imports."""
+    checks = filter(None, map(check_of, module.values()))
+    return [check for check in checks if check.function.__module__ == module["__name__"]]
 
 
 def checks_at(file: Path) -> list[Check]:
-    module = sys.modules[f"claims in {file}"] = ModuleType(f"claims in {file}")
-    module.__file__ = str(file)
     try:
-        # An import would drop `assert verdict(...)` under `python -O`.
-        exec(compile(file.read_bytes(), file, "exec", optimize=0), vars(module))
+        return checks_in(runpy.run_path(str(file), run_name=f"claims in {file}"))
     except Exception as error:
         raise ForcedProbeError(f"Could not load the claims in {file}: {first_line(error)}") from error
-    return checks_in(module)
 
 
 def _require_distinct(kind: str, named: Iterable[tuple[str, Check]]) -> None:

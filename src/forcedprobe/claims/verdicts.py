@@ -26,6 +26,7 @@ class CellResult:
     evidence: Evidence | None = None
     reason: str = ""
     error: bool = False
+    size: tuple[int, int] | None = None  # the queries behind the headline figure, and their groups
 
     @property
     def holds(self) -> bool | None:
@@ -76,7 +77,6 @@ class Verdict(CellResult):
     label: str  # the model, with any special settings
     claim: Claim
     category: str | None
-    size: tuple[int, int] | None = None  # the queries behind the headline figure, and their groups
     controls: tuple[ControlResult, ...] = ()
     random_weights: bool = False
     # Only the pytest suite holds a verdict against the paper and a baseline.

@@ -1,11 +1,11 @@
 """`forcedprobe compare`"""
 
 import argparse
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ..errors import ForcedProbeError
-from ..regression.rule import Rule, add_gate_options
+from ..regression.rule import Rule, add_gate_options, sets_how_to_measure
 from ..settings import Settings, add_measuring_options
 
 _RUNS = Path("runs")
@@ -24,23 +24,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from ..data.readers import queries_from
     from ..measuring.reuse import ensure_run
-    from ..regression.comparison import compare, names_a_model, rule_for
+    from ..regression.comparison import compare_with
     from ..report.tables import as_csv
     from ..storage import atomic
 
-    sources, settings = [arguments.old, arguments.new], Settings.from_options(arguments)
-    chooses_queries = bool(arguments.queries is not None or arguments.column or arguments.twin)
-    has_options = chooses_queries or replace(settings, scorecard=False) != Settings()
-    rule = Rule.of(arguments.fail_on, arguments.tolerance, arguments.margin)
-    rule = rule_for(sources, rule, has_options=has_options)
+    settings, queries = Settings.from_options(arguments), cache(lambda: queries_from(arguments))
+    rule = Rule(arguments.fail_on, arguments.tolerance, arguments.margin)
     if csv := arguments.csv and arguments.csv.expanduser():
         _require_replaceable(csv)
-    if models := [source for source in sources if names_a_model(source)]:
-        queries = queries_from(arguments)
-        runs = {model: ensure_run(_RUNS, model, queries, settings)[0] for model in models}
-        sources = [runs.get(source, source) for source in sources]
-
-    comparison = compare(*sources, tolerance=rule.tolerance, fail_on=rule.fail_on, margin=rule.margin)
+    comparison = compare_with(
+        [arguments.old, arguments.new],
+        rule,
+        lambda model: ensure_run(_RUNS, model, queries(), settings)[0],
+        has_options=sets_how_to_measure(arguments),
+    )
     if csv:
         atomic.write_bytes(csv, as_csv(comparison.facts))
     print(comparison)

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +14,22 @@ import pandas as pd
 from ..claims.engine import judge_subject
 from ..claims.subjects import Subject
 from ..claims.suite import paper_suite
+from ..claims.verdicts import Verdict
 from ..claims.wording import key_to
 from ..errors import ForcedProbeError
 from ..model.aliases import known_aliases
 from ..model.lookup import ADAPTER_CONFIG, CONFIG, find_model
-from ..storage.baselines import Answers, Baseline, Key, load_baseline
+from ..storage.baselines import Baseline, Key, Preferences, load_baseline
 from ..storage.folders import INFO_FILE, is_run
 from ..storage.run import Run
 from ..text.notebook import notebook_html
 from ..text.wording import wrapped
 from . import wording
 from .changes import Changes
-from .drift import PairedSamples, paired_ids
+from .decision import Decision, decide
+from .drift import paired_ids
 from .recording import baseline_of
-from .rule import CannotCheck, Decision, Rule
+from .rule import Outcome, Rule
 
 _KNOWLEDGE_COLUMNS = ["kind", "old", "new", "difference", "low", "high", "p", "n"]
 _QUERY_COLUMNS = ["id", "prompt", "correct", "incorrect", "domain"]
@@ -37,11 +41,12 @@ class Comparison:
 
     _changes: Changes
     _decision: Decision
+    _rule: Rule
 
     @property
     def changed(self) -> bool:
         """Whether the change fails the gate."""
-        return not self._decision.passed
+        return self._decision.outcome is Outcome.FAILED
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -58,10 +63,9 @@ class Comparison:
         """The shares of facts and of negations known, their change with its interval, and p for a loss."""
         rows = []
         for change in self._changes.knowledge:
-            count = len(change.ids)
-            shares = [len(change.known_before) / count, change.known_now / count]
+            shares = [change.before.mean(), change.now.mean()]
             difference = [points / 100 for points in (change.points, *change.interval)]
-            rows.append([change.kind, *shares, *difference, change.p_of_loss, count])
+            rows.append([change.kind, *shares, *difference, change.p_of_loss, len(change.ids)])
         return pd.DataFrame(rows, columns=_KNOWLEDGE_COLUMNS)
 
     @property
@@ -69,7 +73,7 @@ class Comparison:
         """A row for each fact or negation that was lost or gained. Two baselines know only its `id`."""
         changes = self._changes
         if changes.old.facts is None or changes.new.facts is None:
-            raise CannotCheck("The baseline does not say which facts were known. Record it again.")
+            raise ForcedProbeError("The baseline does not say which facts were known. Record it again.")
         rows = [("lost", change.kind, name) for change in changes.knowledge for name in change.lost]
         rows += [("gained", change.kind, name) for change in changes.knowledge for name in change.gained]
         table = pd.DataFrame(rows, columns=["change", "kind", "id"], dtype=str)
@@ -82,7 +86,7 @@ class Comparison:
         lines = wording.what_changed(changes, width)
         if key := key_to(" ".join(map(str, changes.regressions))):
             lines += wrapped([key], width)
-        if changes.paired and changes.moved and changes.rule.fail_on in (None, "drift"):
+        if changes.paired and changes.moved and self._rule.fail_on in (None, "drift"):
             lines += ["", *wrapped(wording.on_queries(changes.paired), width)]
         # The decision stays on one line, for a script that reads the last.
         return "\n".join([*lines, "", *wrapped(self._closing(), width), str(self._decision)])
@@ -116,9 +120,9 @@ class Comparison:
             lines.append(f"Paired on {counts}{len(new_run.queries)}, so no verdict is compared.")
         for subject in filter(None, (changes.old_run, changes.new_run)):
             lines += [f"Warning: {subject.label}: {warning}" for warning in subject.warnings]
-        if any(change.lost or change.gained for change in changes.knowledge):
+        if any(len(change.lost) or len(change.gained) for change in changes.knowledge):
             lines.append("--csv=FILE (in Python, `.facts`) gives every fact that was lost or gained.")
-        if kind := changes.rule.fail_on:
+        if kind := self._rule.fail_on:
             lines.append(f"With --fail-on={kind}, no other kind of change can fail it.")
         return [*lines, *wording.on_definitions(changes)]
 
@@ -139,54 +143,57 @@ def compare(
     model that is measured here fails on knowledge, and anything else also on a verdict or drift. `margin` is
     how many percentage points of its facts the model may lose. `tolerance` is how far a mean curve may move.
     """
-    rule = rule_for([old, new], Rule.of(fail_on, tolerance, margin), has_options=bool(measuring))
-    sides = [_opened(source, measuring) for source in (old, new)]
-    if isinstance(sides[0], Subject) and isinstance(sides[1], Subject):
-        changes = _between_runs(sides[0], sides[1], rule)
+    rule = Rule(fail_on, tolerance, margin)
+    return compare_with([old, new], rule, partial(_measured, **measuring), has_options=bool(measuring))
+
+
+def compare_with(
+    sources: list[Any], rule: Rule, measure: Callable[[Any], Run | Path], *, has_options: bool
+) -> Comparison:
+    """`measure` gives the run of a source that is a model. Both sources are checked before any work."""
+    models = [_is_a_model(source) for source in sources]
+    if has_options and not any(models):
+        raise ForcedProbeError("A run or baseline has its own queries and settings. Leave those options out.")
+    if any(models) and rule == Rule():  # two models always differ in their curves
+        rule = Rule("knowledge")
+    old, new = (
+        _opened(measure(one) if is_model else one) for one, is_model in zip(sources, models, strict=True)
+    )
+    if isinstance(old, Subject) and isinstance(new, Subject):
+        decision = _between_runs(old, new, rule)
     else:
-        changes = _against_a_baseline(sides, rule)
-    if rule.gates_verdicts and changes.old.queries == changes.new.queries and not changes.verdicts:
-        raise CannotCheck("The two have no verdict in common. Use --fail-on=drift for their curves.")
-    return Comparison(changes, changes.decide())
+        decision = _against_a_baseline([old, new], rule)
+    if decision.changes is None or decision.outcome is Outcome.ERROR:
+        raise ForcedProbeError(decision.reason)
+    return Comparison(decision.changes, decision, rule)
 
 
-def names_a_model(source: Any) -> bool:
-    """Otherwise it is a run or a baseline, or a path that was meant for one."""
+def _is_a_model(source: Any) -> bool:
+    """Otherwise it is a run or a baseline. What is none of these is an error."""
     if not isinstance(source, str | os.PathLike):
         return not isinstance(source, Run)
     name, path = os.fspath(source), Path(source).expanduser()
-    if os.path.exists(path):
-        has_config = os.path.exists(path / CONFIG) or os.path.exists(path / ADAPTER_CONFIG)
-        return has_config and not is_run(path)
+    if not name:
+        raise ForcedProbeError("The name of a model, run or baseline cannot be empty.")
+    has_config = os.path.exists(path / CONFIG) or os.path.exists(path / ADAPTER_CONFIG)
+    if is_run(path) or (os.path.exists(path) and not has_config):
+        return False
     is_hub_id = len(path.parts) <= 2 and not name.startswith(".") and not os.path.exists(path.parts[0])
-    return name in known_aliases() or (isinstance(source, str) and is_hub_id and path.suffix != ".json")
+    if not (
+        has_config or name in known_aliases() or (name is source and is_hub_id and path.suffix != ".json")
+    ):
+        raise ForcedProbeError(f"{source} is not a saved run, a baseline or a model: it does not exist.")
+    find_model(name)
+    return True
 
 
-def rule_for(sources: list[Any], rule: Rule, *, has_options: bool) -> Rule:
-    """Checks the sources before any work. Two models always differ in their curves, so that fails none."""
-    for source in sources:
-        if not isinstance(source, str | os.PathLike):
-            continue
-        if source == "":
-            raise ForcedProbeError("The name of a model, run or baseline cannot be empty.")
-        if names_a_model(source):
-            find_model(os.fspath(source))
-        elif not (os.path.exists(path := Path(source).expanduser()) or is_run(path)):
-            raise ForcedProbeError(f"{source} is not a saved run, a baseline or a model: it does not exist.")
-    models = [source for source in sources if names_a_model(source)]
-    if has_options and not models:
-        raise ForcedProbeError("A run or baseline has its own queries and settings. Leave those options out.")
-    if models and rule.fail_on is None and rule.tolerance is None:
-        return replace(rule, fail_on="knowledge")
-    return rule
+def _measured(model: Any, **options: Any) -> Run:
+    from ..measuring.pipeline import measure
+
+    return measure(model, **{"scorecard": True} | options)
 
 
-def _opened(source: Any, measuring: dict[str, Any]) -> Baseline | Subject:
-    if names_a_model(source):
-        from ..measuring.pipeline import measure
-
-        options: dict[str, Any] = {"scorecard": True, **measuring}
-        source = measure(source, **options)
+def _opened(source: Any) -> Baseline | Subject:
     if isinstance(source, Run):
         return Subject.of(source)
     path = Path(source).expanduser()
@@ -195,55 +202,47 @@ def _opened(source: Any, measuring: dict[str, Any]) -> Baseline | Subject:
     return load_baseline(path) if path.is_file() else Subject.of(path)
 
 
-def _judged(subject: Subject, rule: Rule) -> Baseline:
+def _verdicts(subject: Subject, rule: Rule) -> Sequence[Verdict]:
     """The controls take most of the time, and only say what a verdict means."""
-    if rule.fail_on == "drift":
-        return baseline_of(subject)
     suite = paper_suite() if rule.gates_verdicts else replace(paper_suite(), controls=())
-    return baseline_of(subject, judge_subject(subject, suite).verdicts)
+    return () if rule.fail_on == "drift" else judge_subject(subject, suite).verdicts
 
 
-def _against_a_baseline(sides: list[Baseline | Subject], rule: Rule) -> Changes:
+def _against_a_baseline(sides: list[Baseline | Subject], rule: Rule) -> Decision:
     """A run is judged on the baseline's domains."""
     domains = next(tuple(side.domains) for side in sides if isinstance(side, Baseline))
     keys = [side.key if isinstance(side, Baseline) else Key.of(side.run.record, domains) for side in sides]
     if (keys[0].queries, keys[0].domains) != (keys[1].queries, keys[1].domains):
-        raise CannotCheck("The two differ in their queries or domains, so a baseline cannot be compared.")
+        raise ForcedProbeError(
+            "The two differ in their queries or domains, so a baseline cannot be compared."
+        )
     sides = [side if isinstance(side, Baseline) else replace(side, domains=domains) for side in sides]
-    old, new = (side if isinstance(side, Baseline) else _judged(side, rule) for side in sides)
+    old, new = (one if isinstance(one, Baseline) else baseline_of(one, _verdicts(one, rule)) for one in sides)
     old_run, new_run = (side if isinstance(side, Subject) else None for side in sides)
-    return Changes(old, new, rule, old_run, new_run)
+    return decide(old, new, rule, (old_run, new_run))
 
 
-def _between_runs(old: Subject, new: Subject, rule: Rule) -> Changes:
+def _between_runs(old: Subject, new: Subject, rule: Rule) -> Decision:
+    """On the queries that they share. Verdicts and scores count only if those are the same file's."""
     old_id = paired_ids(old.run, new.run)
-    shared_old, shared_new = _narrowed(old, list(old_id.values())), _narrowed(new, list(old_id))
-    before, after = baseline_of(shared_old), baseline_of(shared_new)
     new_id = {old_name: new_name for new_name, old_name in old_id.items()}
-    before = replace(
-        before, facts=_renamed(before.facts, new_id), negations=_renamed(before.negations, new_id)
-    )
-    if before.queries != after.queries:
-        if rule.fail_on == "verdict":
-            raise CannotCheck("The two differ in their queries, so their verdicts cannot be compared.")
-        before = replace(before, scores={})
-    elif rule.fail_on != "drift":
-        before = replace(before, verdicts=_judged(old, rule).verdicts)
-        after = replace(after, verdicts=_judged(new, rule).verdicts)
-    paired = PairedSamples(shared_old.sample, shared_new.sample, old_id)
-    return Changes(before, after, rule, old, new, paired if before.layers == after.layers else None)
+    shared_old, shared_new = _narrowed(old, list(new_id)), _narrowed(new, list(old_id))
+    if old.run.record.queries.hash == new.run.record.queries.hash:
+        before, after = (
+            baseline_of(shared_old, _verdicts(old, rule)),
+            baseline_of(shared_new, _verdicts(new, rule)),
+        )
+    else:
+        before, after = replace(baseline_of(shared_old), scores=[]), baseline_of(shared_new)
+
+    def renamed(known: Preferences | None) -> Preferences | None:
+        """A query that has no pair gets a name that no other has, since its own may now be another's."""
+        return known and replace(known, ids=[new_id.get(name, f"\0{name}") for name in known.ids])
+
+    before = replace(before, facts=renamed(before.facts), negations=renamed(before.negations))
+    return decide(before, after, rule, (shared_old, shared_new))
 
 
 def _narrowed(subject: Subject, ids: list[str]) -> Subject:
     whole = subject.whole
     return replace(subject, whole=replace(whole, rows=whole.rows & np.isin(whole.arrays.ids, ids)))
-
-
-def _renamed(answers: Answers | None, new_id: dict[str, str]) -> Answers:
-    """A query that has no pair gets a name that no other has, since its own may now be another's."""
-    assert answers is not None
-    names = {name: new_id.get(name, f"\0{name}") for name in answers.right}
-    return Answers(
-        {names[name]: right for name, right in answers.right.items()},
-        {names[name]: group for name, group in answers.groups.items()},
-    )

@@ -1,6 +1,5 @@
 """Whether the curves have moved: their means since a baseline, and query by query between two runs."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,12 +69,12 @@ def tolerances(old: Baseline, new: Baseline) -> tuple[float, float]:
 
 
 def drifts(old: Baseline, new: Baseline, tolerance: float | None = None) -> list[Drift]:
-    """The curves that moved by more than the tolerance, furthest first. The layers must be as many."""
+    """The curves that moved by more than the tolerance, furthest first. None, if the depths differ."""
     for_curves, for_probes = tolerances(old, new)
     if tolerance is not None:
         for_curves = tolerance
     no_values, found = [None] * (old.layers + 1), []
-    for category in old.curves | new.curves:
+    for category in old.curves | new.curves if old.layers == new.layers else ():
         for measure in WATCHED:
             allowed = for_curves
             if measure == "probe_accuracy":
@@ -109,38 +108,28 @@ def paired_ids(old: Run, new: Run) -> dict[str, str]:
     return dict(zip(pairs["id_new"], pairs["id_old"], strict=True))
 
 
-@dataclass(frozen=True)
-class CurveChange:
-    mean: Estimate  # new less old, at the layer from 1 to L where that is largest
-    query: str  # the query that moved most, at any layer
-    by: float
-
-
-@dataclass(frozen=True, eq=False)
 class PairedSamples:
     """Two runs' samples of the same queries, with as many layers."""
 
-    old: Sample
-    new: Sample
-    old_id: dict[str, str]  # by the new id
+    def __init__(self, old: Sample, new: Sample) -> None:
+        self.old, self.new, old_id = old, new, paired_ids(old.arrays.run, new.arrays.run)
+        self._old_rows = pd.Index(old.arrays.ids).get_indexer([old_id[query] for query in new.ids])
 
     def change(self, name: str) -> np.ndarray:
-        """(queries, L + 1), in the order of the new sample."""
-        rows = pd.Index(self.old.arrays.ids).get_indexer([self.old_id[query] for query in self.new.ids])
-        return np.asarray(self.new.values(name) - self.old.arrays[name][rows])
+        """New less old: (queries, L + 1), in the order of the new sample."""
+        return np.asarray(self.new.values(name) - self.old.arrays[name][self._old_rows])
 
-    def curve_changes(self) -> Iterator[CurveChange]:
-        for name, words in WATCHED.items():
-            change = self.change(name)
-            present = np.isfinite(change[:, 1:]).any(axis=1)
-            if not present.any():
-                continue
-            change, groups = change[present], self.new.groups[present]
-            mean = mean_curve(name, change, groups, inflation_of(name)).furthest_from(0).renamed(words)
-            if len(set(groups)) < FEWEST_GROUPS:
-                mean = replace(mean, interval=None)
-            row, layer = np.unravel_index(np.nanargmax(np.abs(change)), change.shape)
-            yield CurveChange(mean, str(self.new.ids[present][row]), float(change[row, layer]))
+    def largest_change(self, name: str) -> tuple[Estimate, str, float] | None:
+        """The mean change where it is largest after layer 0, the query that moved most, and by how much."""
+        change = self.change(name)
+        if not (present := np.isfinite(change[:, 1:]).any(axis=1)).any():
+            return None
+        groups = self.new.groups[present]
+        mean = mean_curve(name, change[present], groups, inflation_of(name)).furthest_from(0)
+        if len(set(groups)) < FEWEST_GROUPS:
+            mean = replace(mean, interval=None)
+        row, layer = np.unravel_index(np.nanargmax(np.abs(change)), change.shape)
+        return mean, str(self.new.ids[row]), float(change[row, layer])
 
     def layers_apart(self, tolerance: float) -> list[int]:
         """Where single queries' states differ, which can cancel in a mean curve."""

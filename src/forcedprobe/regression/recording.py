@@ -11,7 +11,7 @@ import numpy as np
 
 from ..claims.subjects import Subject
 from ..claims.suite import paper_suite
-from ..claims.verdicts import CellResult, ControlResult, Verdict
+from ..claims.verdicts import ControlResult, Verdict
 from ..claims.wording import why_unmet
 from ..data.categories import NEGATED, NOT_FACTS
 from ..errors import ForcedProbeError
@@ -19,8 +19,9 @@ from ..model.aliases import TINY
 from ..scorecard.score import DEFINITION, Score
 from ..stats.estimates import Estimate
 from ..storage import atomic
-from ..storage.baselines import Answers, Baseline, CellKey, Condition, Key, Recorded, by_cell, load_baseline
+from ..storage.baselines import Baseline, CellKey, Condition, Key, Preferences, Recorded, load_baseline
 from ..text.paths import local_path, shareable
+from ..text.wording import shown_path
 from .drift import by_category, drifts, mean_curves
 
 _DIGITS = 4  # so that noise seldom shows in a diff
@@ -34,28 +35,26 @@ def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
         category: int(np.isfinite(part.values("probe_accuracy")[:, 0]).sum())
         for category, part in by_category(sample).items()
     }
-    rows = []
-    for verdict in verdicts:
-        claim, category = verdict.claim.name, verdict.category
-        rows.append(recorded((claim, category, None), verdict))
-        rows += [recorded((claim, category, result.control), result) for result in verdict.controls]
-    categories = sample.arrays.categories
+    rows = [
+        recorded((verdict.claim.name, verdict.category, control), result)
+        for verdict in verdicts
+        for control, result in [(None, verdict), *((result.control, result) for result in verdict.controls)]
+    ]
     return Baseline(
         *Key.of(run, subject.domains),
         context,
         probed,
-        mean_curves(sample),
         claims=[claim.name for claim in paper_suite().claims],
-        verdicts=by_cell(rows),
-        scores=by_cell(map(recorded_score, card.scores if card else ())),
-        facts=_answers(subject, ~np.isin(categories, NOT_FACTS)),
-        negations=_answers(subject, categories == NEGATED),
+        scores=list(map(recorded_score, card.scores if card else ())),
+        verdicts=rows,
+        curves=mean_curves(sample),
+        facts=_preferences(subject, ~np.isin(sample.arrays.categories, NOT_FACTS)),
+        negations=_preferences(subject, sample.arrays.categories == NEGATED),
     )
 
 
-def recorded(cell: CellKey, result: CellResult) -> Recorded:
-    assert isinstance(result, Verdict | ControlResult)
-    row = Recorded(*cell, result.holds, result.borderline, definition=result.definition)
+def recorded(cell: CellKey, result: Verdict | ControlResult) -> Recorded:
+    row = Recorded(*cell, result.holds, result.borderline, result.definition)
     if (evidence := result.evidence) is None:
         return replace(row, why=result.reason)
     if evidence.unmet:
@@ -78,7 +77,7 @@ def recorded(cell: CellKey, result: CellResult) -> Recorded:
 def recorded_score(score: Score) -> Recorded:
     # An undecided score does not carry its definition, and becoming undecided must count as a change.
     definition = DEFINITION if score.reason and score.name != "knows" else score.definition
-    row = Recorded(score.name, None, None, score.holds, definition=definition)
+    row = Recorded(score.name, None, None, score.holds, False, definition)
     if score.reason:
         return replace(row, why=score.reason)
     observed, low, high = (round(figure, _DIGITS) for figure in (score.observed, score.low, score.high))
@@ -90,7 +89,8 @@ def _merged(old: Baseline | None, new: Baseline) -> Baseline:
     """`new`, with what `old` has that was not judged this time, unless drift has made that stale."""
     if old is None or old.layers != new.layers or drifts(old, new):
         return new
-    return replace(new, verdicts={**old.verdicts, **new.verdicts}, scores=new.scores or old.scores)
+    verdicts = {row.cell: row for row in (*old.verdicts, *new.verdicts)}
+    return replace(new, verdicts=list(verdicts.values()), scores=new.scores or old.scores)
 
 
 def _bounds(part: Estimate) -> tuple[float, float] | None:
@@ -99,14 +99,13 @@ def _bounds(part: Estimate) -> tuple[float, float] | None:
     return round(part.interval[0], _DIGITS), round(part.interval[1], _DIGITS)
 
 
-def _answers(subject: Subject, rows: np.ndarray) -> Answers:
+def _preferences(subject: Subject, rows: np.ndarray) -> Preferences:
     arrays = subject.whole.arrays
     if subject.domains:
         rows = rows & np.isin(arrays.domains, subject.domains)
-    ids = arrays.ids[rows].tolist()
-    right = (arrays["z_query"][rows, -1] > 0).tolist()
+    right = "".join(np.where(arrays["z_query"][rows, -1] > 0, "1", "0"))
     groups = np.unique(arrays.groups[rows], return_inverse=True)[1].tolist()
-    return Answers(dict(zip(ids, right, strict=True)), dict(zip(ids, groups, strict=True)))
+    return Preferences(arrays.ids[rows].tolist(), groups, right)
 
 
 class BaselineFolders:
@@ -151,7 +150,7 @@ class BaselineFolders:
             old = load_baseline(file) if file.exists() else old
             written = _merged(old, new)
             written.save(file)
-        shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+        shown = shown_path(file)
         if old is None:
             return f"Recorded a new baseline: {shown}"
         if dropped := len(old.cells.keys() - written.cells.keys()):

@@ -1,16 +1,21 @@
 """The options that say which changes fail a regression check, in the suite and in `compare`."""
 
+import argparse
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 
 from ..errors import ForcedProbeError
-from ..settings import AddOption
+from ..settings import AddOption, Settings
 
 KINDS = ("verdict", "drift", "knowledge", "scores")
 
 
-class CannotCheck(ForcedProbeError):
-    """The check could not have failed, or cannot tell a large loss from chance. So it does not pass."""
+class Outcome(Enum):
+    PASSED = "Passed"
+    FAILED = "Failed"
+    ERROR = "Error"  # the check could not have failed, or cannot tell a large loss from chance
+    NEW = "New"  # there is nothing to check against, and nothing was asked for
 
 
 @dataclass(frozen=True)
@@ -18,33 +23,34 @@ class Rule:
     fail_on: str | None = None  # None fails on a verdict, drift or lost knowledge
     tolerance: float | None = None  # how far a mean curve may move
     margin: float | None = None  # how many percentage points of its facts a model may lose
+    if_lacking: Outcome = Outcome.NEW  # where the baseline is missing, or lacks a claim or a score
 
-    @classmethod
-    def of(cls, fail_on: str | None, tolerance: float | None, margin: float | None) -> "Rule":
+    def __post_init__(self) -> None:
+        fail_on, tolerance, margin = self.fail_on, self.tolerance, self.margin
         if fail_on not in (None, *KINDS):
             raise ForcedProbeError(f"--fail-on takes one of {', '.join(KINDS)}, not {fail_on!r}.")
         if tolerance is not None and not 0 <= tolerance < math.inf:
             raise ForcedProbeError(f"--tolerance must be a finite number of at least 0, not {tolerance}.")
-        if margin is None:
-            return cls(fail_on, tolerance)
-        if not 0 <= margin < 100:
-            raise ForcedProbeError(f"--margin is in percentage points, from 0 to below 100, not {margin}.")
-        if fail_on not in (None, "knowledge"):
-            raise ForcedProbeError(f"--margin applies to --fail-on=knowledge, not to --fail-on={fail_on}.")
-        return cls("knowledge", tolerance, margin)
+        if margin is not None:
+            if not 0 <= margin < 100:
+                raise ForcedProbeError(
+                    f"--margin is in percentage points, from 0 to below 100, not {margin}."
+                )
+            if fail_on not in (None, "knowledge"):
+                raise ForcedProbeError(
+                    f"--margin applies to --fail-on=knowledge, not to --fail-on={fail_on}."
+                )
+            object.__setattr__(self, "fail_on", "knowledge")
 
     @property
     def gates_verdicts(self) -> bool:
         return self.fail_on in (None, "verdict")
 
 
-@dataclass(frozen=True)
-class Decision:
-    passed: bool
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{'Passed' if self.passed else 'Failed'}: {self.reason}."
+def sets_how_to_measure(options: argparse.Namespace) -> bool:
+    """A saved run or a baseline has its own queries and settings, so such options would be passed over."""
+    settings = replace(Settings.from_options(options), scorecard=False)
+    return bool(settings != Settings() or options.queries is not None or options.column or options.twin)
 
 
 def add_gate_options(add: AddOption) -> None:

@@ -28,8 +28,8 @@ def what_changed(changes: Changes, width: int, *, full: bool = True, curves: boo
 
 
 def on_knowledge(changes: Changes, width: int, *, full: bool) -> Iterator[str]:
-    if changes.old.facts is None and (facts := changes.new.facts) and facts.right:
-        right = f"{sum(facts.right.values())} of {len(facts.right)}"
+    if changes.old.facts is None and (facts := changes.new.facts) and facts.ids:
+        right = f"{facts.right.count('1')} of {len(facts.ids)}"
         yield f"Knowledge: prefers the right answer in {right} (the baseline has no count)."
     statements = {}
     if run := changes.new_run or changes.old_run:
@@ -37,11 +37,11 @@ def on_knowledge(changes: Changes, width: int, *, full: bool) -> Iterator[str]:
         statements = dict(zip(queries["id"], queries["prompt"] + " " + queries["correct"], strict=True))
     for change in changes.knowledge:
         title = "Knowledge" if change.kind == "facts" else "Negations"
-        right = f"{change.known_now} of {len(change.ids)} (was {len(change.known_before)})"
+        right = f"{change.now.sum()} of {len(change.ids)} (was {change.before.sum()})"
         yield f"{title}: prefers the right answer in {right}."
-        if change.lost or change.gained:
+        if len(change.lost) or len(change.gained):
             yield f"  {change.figures}: {len(change.lost)} lost, {len(change.gained)} gained."
-        if change.kind != "facts" and change.known_now < len(change.ids) / 2:
+        if change.kind != "facts" and change.now.mean() < 0.5:
             yield '  That is below chance: it mostly ignores "not", so a rise may only mean weaker facts.'
         for verb, ids in (("Lost", change.lost), ("Gained", change.gained)) if full else ():
             for name in ids[: _MOST_LISTED[verb]]:
@@ -75,8 +75,8 @@ def on_scores(changes: Changes) -> Iterator[str]:
             yield f"  Key: {'; '.join(f'{score.name} = {score.gist}' for score in card.scores)}."
             return
     texts = []
-    for cell, row in changes.new.scores.items():
-        before, now = figure(changes.old.scores.get(cell, row)), figure(row)
+    for row in changes.new.scores:
+        before, now = figure(changes.old.cells.get(row.cell, row)), figure(row)
         texts.append(f"{row.claim} {now}" if before == now else f"{row.claim} {now} (was {before})")
     if texts or unpaired:
         yield f"Scores: {', '.join(texts) or 'not compared'}.{unpaired}"
@@ -178,9 +178,10 @@ def on_context(changes: Changes) -> str:
 
 def on_queries(paired: PairedSamples) -> Iterator[str]:
     yield "Largest mean change of each curve after layer 0, paired by query, with its 95% interval:"
-    for change in paired.curve_changes():
-        most = f"; most in {change.query} ({number(change.by)})" if change.by else ""
-        yield f"  {change.mean.figure} {located(change.mean)}{most}"
+    for name, words in WATCHED.items():
+        if change := paired.largest_change(name):
+            mean, query, by = change
+            yield f"  {words} {located(mean)}" + (f"; most in {query} ({number(by)})" if by else "")
 
 
 def _claims(pairs: Iterable[VerdictPair]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from ..errors import ForcedProbeError
 from ..text.paths import shareable, without_paths
 from .atomic import current_folder, entries, require_writable
-from .formats import NewerFormatError, read_as
+from .formats import NewerFormatError, read_versioned, typed
 from .record import FORMAT_VERSION, RunRecord
 
 INFO_FILE, STATES_FILE = "run.json", "states.safetensors"
@@ -86,10 +86,10 @@ def _require_ours(folder: Path) -> None:
 
 
 def _read_record(folder: Path) -> RunRecord:
-    if not (folder / INFO_FILE).is_file():
+    if not (file := folder / INFO_FILE).is_file():
         problem = f"it has no {INFO_FILE}" if folder.is_dir() else "there is no such folder"
         raise ForcedProbeError(f"{folder} is not a saved run: {problem}.")
-    record = read_as(RunRecord, folder / INFO_FILE, FORMAT_VERSION)
+    record = typed(RunRecord, read_versioned(file, FORMAT_VERSION, ()), file)
     if not os.path.isabs(path := record.model.name):
         return record
     # Earlier releases named a folder by its absolute path.

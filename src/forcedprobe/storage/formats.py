@@ -42,14 +42,14 @@ def read_versioned(file: Path, newest: int, required: Iterable[str] | Mapping[st
     return content
 
 
-def read_as(kind: type[Content], file: Path, newest: int) -> Content:
-    """The file as a typed record."""
+def typed(kind: type[Content], content: Any, file: Path) -> Content:
+    """What was read from `file`, as a typed record."""
     try:
-        return TypeAdapter(kind).validate_python(read_versioned(file, newest, ()))
+        return TypeAdapter(kind).validate_python(content)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
-        problem = f"it lacks {key}" if first["type"] == "missing" else f"{key}: {first['msg']}"
+        problem = f"it lacks {key}" if first["type"] == "missing" else f"{key}: {first['msg']}".lstrip(": ")
         raise ForcedProbeError(f"{file} is damaged: {problem}.") from error
 
 
