@@ -12,8 +12,9 @@ from table import rows
 import forcedprobe
 from forcedprobe.cli import main as command
 from forcedprobe.data.categories import SCORECARD_ONLY
-from forcedprobe.report.figures import plot_beside_the_paper, plot_scores
+from forcedprobe.report.figures import charts_of
 from forcedprobe.report.report import write_report
+from forcedprobe.report.views import views_of
 
 HERE = Path(__file__).resolve().parent
 STATEMENT_GROUPS = 40  # of each relation
@@ -64,8 +65,9 @@ def main() -> None:
     for verdicts, folder in zip((answer, stop, statements), folders, strict=True) if options.saved else ():
         write_report(verdicts, folder)
 
-    plot_scores(answer).savefig(HERE / "scores.png", dpi=130)
-    plot_beside_the_paper(stop).savefig(HERE / "curves.png", dpi=130)
+    for verdicts, name, file in ((answer, "scores-by-size", "scores"), (stop, "beside-the-paper", "curves")):
+        (chart,) = (chart for chart in charts_of(views_of(verdicts)) if chart.name == name)
+        chart.figure().savefig(HERE / f"{file}.png", dpi=130)
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows(answer, stop, statements))
     page = HERE.parent / "README.md"
     page.write_text(

@@ -1,12 +1,16 @@
 """`locate` on a model whose heads are wired by hand, on every family, and against plain hooks."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from families import FAMILIES, LAYERS, LETTERED, family_model, word_tokenizer
+from page_checks import words
 from wired import ANSWER, CONSTANT, HEARD, SEEN, SUBJECT, TRUTH, wired_model, wired_queries, wired_tokenizer
 
 import forcedprobe
@@ -86,8 +90,9 @@ def test_the_planted_head_comes_first_with_a_share_of_one_and_the_decoys_get_non
     assert estimates[CARRIER] == pytest.approx(1, abs=0.01)
     assert truth.layer >= max(layer for layer, _ in DECOYS)
     assert [estimates[head] for head in (*DECOYS, ECHOER)] == pytest.approx([0, 0, 0], abs=0.01)
-    assert f"The best 1 of the 20 heads up to layer {truth.layer} carries a share of 1.00" in " ".join(
-        str(truth).split()
+    assert (
+        f"The best 1 of the 20 heads up to layer {truth.layer} (layer 2 head 2) carries a share of 1.00"
+        in " ".join(str(truth).split())
     )
 
 
@@ -98,7 +103,7 @@ def test_the_planted_mlp_is_found_in_its_third_of_the_model(truth):
 
 
 def test_parts_are_patched_on_relations_that_had_no_part_in_the_ranking(truth):
-    ranked, patched = (set(truth.info[half]["relations"]) for half in ("ranked_on", "patched_on"))
+    ranked, patched = (set(getattr(truth.record, half).relations) for half in ("ranked_on", "patched_on"))
     assert (len(ranked), len(patched), ranked & patched) == (2, 2, set())
     # With their labels exchanged, the held-out relations contradict the others and cannot change the ranking.
     exchanged = [
@@ -110,17 +115,17 @@ def test_parts_are_patched_on_relations_that_had_no_part_in_the_ranking(truth):
     assert not found["truth"].is_shown
     assert np.isinf(found.patches[["low", "high"]]).all(axis=None)
     assert "No evidence" in str(found)
-    assert "heads carr" not in str(found)
+    assert "The best" not in str(found)
 
 
-def test_an_untrained_copy_has_no_mark(truth):
+def test_an_untrained_copy_has_no_signal(truth):
     assert truth["truth"].is_shown
     assert not truth["truth"].untrained.is_shown
     assert "An untrained copy shows none" in " ".join(str(truth).split())
 
 
-@pytest.mark.parametrize(("opposed", "name"), [(False, "truth"), (True, "a right answer")])
-def test_a_mark_is_one_of_truth_only_if_negations_have_it_too(truth, opposed, name):
+@pytest.mark.parametrize(("opposed", "name"), [(False, "truth"), (True, "right-answer")])
+def test_a_signal_is_one_of_truth_only_if_negations_have_it_too(truth, opposed, name):
     def negated(query):
         answers = {"correct": query.incorrect, "incorrect": query.correct} if opposed else {}
         return replace(query, id=f"not-{query.id}", category="NEGATED", **answers)
@@ -130,8 +135,8 @@ def test_a_mark_is_one_of_truth_only_if_negations_have_it_too(truth, opposed, na
     found = located(queries=wired_queries() + negations, layer=truth.layer)
     assert found["truth"].is_shown
     assert (found["truth"].size_on["negations"].observed < 0) == opposed
-    assert f"of the mark of {name}, and 1 at random" in " ".join(str(found).split())
-    assert "may mark surprise" in " ".join(str(truth).split())  # which has no negations
+    assert f"of the {name} signal, and 1 at random" in " ".join(str(found).split())
+    assert "may track surprise" in " ".join(str(truth).split())  # which has no negations
 
 
 def test_the_echo_and_the_knowledge_are_found_apart(suppression):
@@ -144,9 +149,7 @@ def test_the_echo_and_the_knowledge_are_found_apart(suppression):
 
 
 def test_the_sizes_are_the_echo_and_the_knowledge_of_a_run(suppression):
-    held_out = [
-        query for query in wired_queries() if query.domain in suppression.info["patched_on"]["relations"]
-    ]
+    held_out = [query for query in wired_queries() if query.domain in suppression.record.patched_on.relations]
     run = forcedprobe.measure(planted_model(), held_out, tokenizer=wired_tokenizer(), device="cpu")
     right, wrong = run.table[run.table["layer"] == suppression.layer][["z_correct", "z_incorrect"]].mean()
     assert suppression["echo"].size.observed == pytest.approx((right - wrong) / 2, rel=1e-4)
@@ -180,7 +183,9 @@ def test_a_share_is_that_of_plain_hooks():
         return state, kept
 
     def contrast(half, patched):
-        queries = [query for query in wired_queries() if query.domain in found.info[half]["relations"]]
+        queries = [
+            query for query in wired_queries() if query.domain in getattr(found.record, half).relations
+        ]
         total = 0
         for one, two in zip(queries[0::2], queries[1::2], strict=True):
             for query, twin in ((one, two), (two, one)):
@@ -214,7 +219,7 @@ def test_an_edit_acts_throughout():
     found = located(target="suppression", edit=silenced)
     assert found["echo"].is_shown
     assert found["knowledge"].size.observed == pytest.approx(0, abs=1e-4)
-    assert "head 2 of layer 2" in found.info["label"]
+    assert "head 2 of layer 2" in found.record.label
 
 
 def test_16_bit_arithmetic_finds_the_same_head_and_gives_its_drift():
@@ -304,7 +309,13 @@ def test_the_command_writes_a_report_and_a_result_that_loads(tmp_path, capsys, t
 
 def test_the_map_shows_each_estimate_at_its_layer_and_head(suppression):
     for name, (layer, head) in (("echo", ECHOER), ("knowledge", CARRIER)):
-        cells = suppression.plot("map", signal=name).axes[0].images[0].get_array()
+        (axes,) = suppression.plot("map", signal=name).axes
+        cells, (marker,) = axes.images[0].get_array(), axes.lines
+        assert (marker.get_xydata().tolist(), marker.get_label()) == (
+            [[head, layer]],
+            f"layer {layer} head {head}",
+        )
+        assert f"({marker.get_label()})" in " ".join(str(suppression).split())
         assert np.unravel_index(cells.argmax(), cells.shape) == (layer - 1, head)
     assert "<table" in suppression._repr_html_()
 
@@ -316,3 +327,26 @@ def test_a_result_with_no_signal_is_saved_with_its_unbounded_intervals(tmp_path)
     loaded = forcedprobe.Attribution.load(tmp_path)
     assert np.isinf(loaded.patches[["low", "high"]]).all(axis=None)
     assert "No evidence" in (tmp_path / "index.html").read_text("utf-8")
+
+
+def test_the_page_says_all_that_the_terminal_says(tmp_path, suppression):
+    found = replace(suppression, record=suppression.record.changed(warnings=["It drifts."], notes=["Slow."]))
+    page = words(found.save(tmp_path).read_text("utf-8")).replace("−", "-")
+    paragraphs = [" ".join(block.split()) for block in str(found).split("\n\n") if not block.startswith(" ")]
+    assert len(paragraphs) == 7
+    assert "Layers count from 1, and heads from 0." in paragraphs[0]
+    for paragraph in paragraphs:
+        assert paragraph.removeprefix("Warning: ").removeprefix("Note: ") in page
+
+
+def test_a_released_result_opens_whole_and_is_reported_without_torch(tmp_path):
+    released = Path(__file__).parents[1] / "released/8152d16/parts"
+    forcedprobe.Attribution.load(released).save(tmp_path)
+    before, after = (json.loads((folder / "parts.json").read_bytes()) for folder in (released, tmp_path))
+    assert after == before
+    (tmp_path / "index.html").unlink()
+    program = (
+        "import sys; from forcedprobe.cli import main; main(sys.argv[1:]); assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, "report", tmp_path], check=True)
+    assert "tiny-llama" in (tmp_path / "index.html").read_text("utf-8")

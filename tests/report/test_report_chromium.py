@@ -1,10 +1,22 @@
+import io
 import shutil
 from contextlib import contextmanager
 
+import numpy as np
+import pandas as pd
 import pytest
 from detection_case import made_up_detection
-from page_checks import BROKEN_WORDS, CUT_OFF, SMALLEST_TYPE_IN_FIGURES, TEXTS_TO_PRINT, missing_from
-from report_cases import HOSTILE, LONG_NAME, OTHER_SCRIPTS, three_models
+from page_checks import (
+    BROKEN_WORDS,
+    CUT_OFF,
+    ROW_NAMES,
+    SMALLEST_TYPE_IN_FIGURES,
+    STRAY_LABELS,
+    TEXTS_TO_PRINT,
+    missing_from,
+)
+from PIL import Image
+from report_cases import HOSTILE, LONG_DOMAINS, LONG_NAME, OTHER_SCRIPTS, three_models
 
 pytestmark = pytest.mark.browser
 
@@ -67,6 +79,8 @@ def test_sorting_by_number_and_by_text(page):
     assert ids(page)[:5] == list(lowest.index[:5])
     page.keyboard.press("Enter")
     assert ids(page)[:5] == list(lowest.index[::-1][:5])
+    page.keyboard.press("Enter")
+    assert (ids(page)[:3], page.locator("[aria-sort]").count()) == (["q0", "q1", "q2"], 0)
     page.click("#query-table th button:text-is('Id')")
     assert ids(page)[:12] == [f"q{index}" for index in range(12)]
 
@@ -160,7 +174,7 @@ def test_the_readers_choices_survive(page, journey):
     before = seen()
     assert (before[0], len(ids(page)), page.locator(".view").count()) == (
         ["second", "rotation", "number"],
-        37,
+        77,
         1,
     )
     journey(page)
@@ -181,6 +195,7 @@ def assert_legible(page):
         page.emulate_media(media=media)
         page.set_viewport_size({"width": width, "height": 800})
         assert (page.evaluate(CUT_OFF), page.evaluate(BROKEN_WORDS)) == ([], []), width
+        assert page.evaluate(STRAY_LABELS) == [], width
         assert page.evaluate(SMALLEST_TYPE_IN_FIGURES) >= (10.4 if media == "screen" else 8.4), width
 
 
@@ -232,3 +247,75 @@ def test_ten_thousand_answers_can_be_searched_and_narrowed_and_stay_text(browser
         page.fill("[name=search]", "onerror #24")
         assert page.locator(".long td[data-title=Question]").all_inner_texts() == [f"{HOSTILE[0]} #24"]
         assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("font", ["Liberation Sans", "DejaVu Sans"])
+def test_labels_in_any_script_stay_whole_and_inside_their_figure(browser, long_names_page, heads_page, font):
+    for file in (heads_page, long_names_page):
+        with opened(browser, file) as page:
+            page.add_style_tag(content=f"body {{ font-family: '{font}', sans-serif; }}")
+            assert_legible(page)
+            page.emulate_media(media="screen")
+            page.set_viewport_size({"width": 390, "height": 800})
+            names = page.evaluate(ROW_NAMES)
+            page.add_style_tag(content="svg text { font-size: 14px !important; }")
+            assert page.evaluate(STRAY_LABELS), "the check must be able to fail"
+    assert [name for name in LONG_DOMAINS if name.replace(" ", "") not in names] == []
+
+
+def test_a_prompt_keeps_its_lines_and_a_wrong_answer_is_not_struck_through(browser, long_names_page):
+    with opened(browser, long_names_page) as page:
+        assert page.inner_text("#fact-table [data-title=Prompt]").startswith("one\ntwo\nthree\nfour\n")
+        wrong = page.locator("tr.query .token.wrong").first
+        assert wrong.evaluate("token => [token.innerText, getComputedStyle(token).textDecorationLine]") == [
+            " 1",
+            "none",
+        ]
+        page.set_viewport_size({"width": 390, "height": 800})
+        for table, label in (("#fact-table", "Relation"), ("#table1-models-table", "Model")):
+            cell = page.locator(f"{table} td").first
+            assert label in cell.evaluate("cell => getComputedStyle(cell, '::before').content")
+
+
+def test_numbers_are_searched_and_the_rows_that_are_found_download(browser, heads_page):
+    with opened(browser, heads_page) as page:
+        for search, count in {"15": 12, "head 1": 25, "layer 1": 12, "-0.30": 1, "Layer 15 head": 12}.items():
+            page.fill("[name=search]", search)
+            assert page.inner_text(".count") == f"{count} of 300 rows.", search
+        with page.expect_download() as download:
+            page.click(".save")
+        saved = pd.read_csv(download.value.path())
+        assert list(saved) == page.locator(".long th").all_inner_texts()
+        assert (list(saved["Layer"]), list(saved["Head"])) == ([15] * 12, list(range(12)))
+
+
+def test_downloaded_rows_keep_users_text_as_text(page):
+    page.select_option(f"{QUERIES} [name=Domain]", HOSTILE[1])
+    with page.expect_download() as download:
+        page.click(f"{QUERIES} .save")
+    saved = pd.read_csv(download.value.path())
+    assert list(saved["Domain"]) == ["'" + HOSTILE[1]] * 30
+    assert saved["Prompt"][0] == f"{HOSTILE[0]} number 0"
+
+
+def test_a_short_table_sorts_by_number_and_the_sort_can_be_cleared(page):
+    orders = [page.locator("#table1-models-table [data-title=Layers]").all_inner_texts()]
+    for _ in range(3):
+        page.click("#table1-models-table button:text-is('Layers')")
+        orders.append(page.locator("#table1-models-table [data-title=Layers]").all_inner_texts())
+    rising = sorted(orders[0], key=int)
+    assert orders[1:] == [rising, rising[::-1], orders[0]]
+
+
+def test_forced_dark_colours_leave_a_figure_as_it_is(page):
+    def pixels():
+        return np.asarray(
+            Image.open(io.BytesIO(page.locator("#figure2-kappa .plot").first.screenshot())), float
+        )
+
+    light = pixels()
+    page.context.new_cdp_session(page).send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+    page.emulate_media(color_scheme="dark")
+    assert np.abs(pixels() - light).mean() < 1
+    page.emulate_media(forced_colors="active")
+    assert np.abs(pixels() - light).mean() < 1

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
-from report_cases import judged_on, made_up_run
+from report_cases import judged_on, made_up_run, three_models
 
-from forcedprobe.report import exporting, figures, lettering
+from forcedprobe.report import figures, lettering
 from forcedprobe.report.charts import BLUE, VERMILION, Chart, Panel
 from forcedprobe.report.exporting import export
 from forcedprobe.report.report import write_report
@@ -34,7 +33,7 @@ def chart_of(title):
 
 
 def pixels_of(chart, suffix):
-    content = export(chart)[1][f"figures/one.{suffix}"]
+    content = export([chart])[1][f"figures/one.{suffix}"]
     if suffix == "pdf":
         result = subprocess.run(["pdftoppm", "-r", "200"], input=content, capture_output=True, check=True)
         assert not result.stderr
@@ -52,7 +51,7 @@ def without_system_fonts(monkeypatch):
 
 def test_a_point_is_drawn_where_the_ticks_say():
     chart = Chart("one", "", [Panel("", lambda axes: axes.plot([0, 0.4, 1], [0, 4, 10], color=BLUE))])
-    svg = export(chart)[0]["panels"][0]["svg"]
+    svg = export([chart])[0]["one"]["panels"][0]["svgs"]["any"]
     ticks = {
         text: (float(x), float(y)) for x, y, text in re.findall(r' x="(\S+)" y="(\S+)"[^<>]*>([\d.]+)<', svg)
     }
@@ -86,11 +85,13 @@ def test_a_script_that_no_font_has_is_spelt_out_and_tried_again_next_time(tmp_pa
     assert {file.name for file in tmp_path.glob("figures/*")} == {"one.png", "one.pdf"}
 
 
-def test_a_long_name_is_wrapped_and_keeps_its_end():
-    name = lettering.wrapped("organisation/a-very-long-model-name-with-more-to-come@step1000", 100, 7.5)
-    assert name.startswith("organisation/")
-    assert name.endswith("@step1000")
-    assert lettering.width_of(name, 7.5) <= 105
+@pytest.mark.parametrize(
+    "name", ["organisation/a-very-long-model-name@step1000", "Шш щ iii " * 9, "i医" * 40]
+)
+def test_a_long_name_is_wrapped_whole(name):
+    lines = lettering.wrapped(name, 100, 7.5)
+    assert "".join(lines.split()) == "".join(name.split())
+    assert 70 < lettering.width_of(lines, 7.5) <= 100
 
 
 def test_figures_are_drawn_again_only_if_their_runs_or_their_files_have_changed(tmp_path, monkeypatch):
@@ -105,7 +106,14 @@ def test_figures_are_drawn_again_only_if_their_runs_or_their_files_have_changed(
 
 
 def texts_that_clash_or_leave(figure):
-    texts = [text for axes in figure.axes for text in axes.get_children() if isinstance(text, Text)]
+    figure.draw_without_rendering()
+    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.texts)]
+    for axes in (each for outer in figure.axes for each in (outer, *outer.child_axes)):
+        texts += [text for text in axes.get_children() if isinstance(text, Text)]
+        for axis in (axes.xaxis, axes.yaxis):
+            low, high = sorted(axis.get_view_interval())
+            ticks = [tick for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+            texts += [axis.label, *(label for tick in ticks for label in (tick.label1, tick.label2))]
     texts = [text for text in texts if text.get_visible() and text.get_text()]
     boxes = [text.get_window_extent().padded(-0.5) for text in texts]
     assert len(texts) > 10
@@ -117,17 +125,14 @@ def texts_that_clash_or_leave(figure):
 
 
 @pytest.mark.parametrize("count", [3, 10, 20])
-def test_the_transfer_figure_gives_long_names_whole_and_nothing_overprints(count, monkeypatch):
-    domains = [
-        f"professional and clinical knowledge of high school subject {index:02}" for index in range(count)
-    ]
-    run = made_up_run(count=10 * count, layers=1, domains=domains, categories=["DC"])
-    (chart,) = (chart for chart in figures.charts_of(views_of(judged_on(run))) if chart.name == "transfer")
-    saved = []
-    monkeypatch.setattr(exporting, "Figure", lambda **options: saved.append(Figure(**options)) or saved[0])
-    monkeypatch.setattr(exporting, "_FORMATS", {})  # the layout is the same without the files
-    export(chart)
-    assert texts_that_clash_or_leave(saved[0]) == []
-    for figure in (saved[0], run.plot("transfer")):
-        shown = {text.get_text().replace("\n", " ") for text in figure.findobj(Text)}
-        assert shown >= {f"{number}. {name}" for number, name in enumerate(domains, 1)}
+def test_the_transfer_figure_gives_long_names_whole_and_nothing_overprints(count):
+    domains = [f"professional and clinical knowledge of high school subject {at:02}" for at in range(count)]
+    figure = made_up_run(count=10 * count, layers=1, domains=domains, categories=["DC"]).plot("transfer")
+    assert texts_that_clash_or_leave(figure) == []
+    shown = {text.get_text().replace("\n", " ") for text in figure.findobj(Text)}
+    assert shown >= {f"{number}. {name}" for number, name in enumerate(domains, 1)}
+
+
+def test_no_label_of_a_report_overprints_another_or_leaves_its_figure():
+    for chart in figures.charts_of(views_of(three_models())):
+        assert texts_that_clash_or_leave(chart.figure()) == [], chart.name

@@ -11,7 +11,7 @@ from report_cases import HOSTILE, judged_on, made_up_run, with_scores
 
 from forcedprobe import ForcedProbeError
 from forcedprobe.report import paper
-from forcedprobe.report.figures import charts_of, plot_beside_the_paper, plot_scores
+from forcedprobe.report.figures import charts_of
 from forcedprobe.report.views import views_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -185,8 +185,10 @@ def test_the_paper_gets_its_stated_points_and_no_line():
 
 
 def test_our_means_stand_beside_the_papers_points(run):
-    *_, suppression = plot_beside_the_paper(judged_on([run, made_up_run("other", seed=1)]), "DC").axes
-    np.testing.assert_allclose(suppression.lines[0].get_ydata(), means(run, "kappa_incorrect", "DC"))
+    *_, suppression = drawn("beside-the-paper", views_of(judged_on([run, made_up_run("other", seed=1)]))).axes
+    np.testing.assert_allclose(
+        suppression.lines[0].get_ydata(), run.table.groupby("layer")["kappa_incorrect"].mean()
+    )
     assert [line.get_xydata().tolist() for line in suppression.lines[2:5]] == [
         *([[0.85, 0.08]], [[0.91, 0.08]], [[0.88, 0.32]])
     ]
@@ -196,14 +198,13 @@ def test_scores_stand_against_size_with_their_intervals_copies_and_chance():
     small = with_scores(made_up_run(count=2), 0.93, 0.84, 0.61, 0.42)
     copy = as_twin(with_scores(made_up_run(count=2), 0.49, 0.52, 0.48, None))
     large = with_scores(made_up_run("large", count=2, parameters=4e8), 0.97, 0.91, None, None)
-    knows, _, truth, uses = plot_scores(judged_on([small, large], untrained=copy)).axes
+    knows, _, truth, uses = drawn("scores-by-size", views_of(judged_on([small, large], untrained=copy))).axes
     points = np.vstack([line.get_xydata() for line in knows.lines if line.get_marker() == "o"])
     assert points[:, 1].tolist() == [0.49, 0.93, 0.97]
     np.testing.assert_allclose(10 ** points[1:, 0], [1e8, 4e8])
-    np.testing.assert_allclose(truth.lines[2].get_ydata()[:2], [0.57, 0.64])
+    np.testing.assert_allclose(truth.collections[1].get_segments()[0][:, 1], [0.57, 0.64])
     assert [list(line.lines[-1].get_ydata()) for line in (truth, uses)] == [[0.5, 0.5], [0, 0]]
-    with pytest.raises(ForcedProbeError, match="scorecard"):
-        plot_scores(judged_on(made_up_run()))
+    assert drawn("scores-by-size", views_of(judged_on(made_up_run()))) is None
 
 
 def test_effects_stand_against_size_beside_the_papers_four():
@@ -213,7 +214,7 @@ def test_effects_stand_against_size_beside_the_papers_four():
     np.testing.assert_allclose(10**x, [1e7, 1e8, 13e9, 7e9, 1.6e9, 1.5e9])
     ours = [view.evidence("suppression").parts[0] for view in shown]
     assert list(y) == [ours[0].observed, ours[1].observed, 0.08, 0.08, 0.32, 0.5]
-    assert tuple(axes.lines[0].get_ydata()[:2]) == ours[0].interval
+    assert tuple(axes.collections[0].get_segments()[0][:, 1]) == ours[0].interval
     assert drawn("by-step", shown) is None
     assert drawn("by-size", shown[:1]) is None
 
@@ -232,7 +233,7 @@ def test_checkpoints_stand_against_their_step():
 def test_a_step_is_read_from_the_models_name(pattern):
     (axes,) = drawn("by-step", views(pattern.format(500), pattern.format(60), "o/alone@step1", "o/m")).axes
     assert 10 ** markers(axes)[0].get_xdata() == pytest.approx([60, 500])
-    assert len(markers(axes)) == 1 + len(paper.MODELS)
+    assert len(markers(axes)) == 1
 
 
 def test_the_scores_by_depth_share_a_scale_so_that_noise_is_no_peak(run):

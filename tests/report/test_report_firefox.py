@@ -4,8 +4,16 @@ import base64
 import shutil
 
 import pytest
-from page_checks import BROKEN_WORDS, CUT_OFF, SMALLEST_TYPE_IN_FIGURES, TEXTS_TO_PRINT, missing_from
-from report_cases import HOSTILE, three_models
+from page_checks import (
+    BROKEN_WORDS,
+    CUT_OFF,
+    ROW_NAMES,
+    SMALLEST_TYPE_IN_FIGURES,
+    STRAY_LABELS,
+    TEXTS_TO_PRINT,
+    missing_from,
+)
+from report_cases import HOSTILE, LONG_DOMAINS, three_models
 
 pytestmark = pytest.mark.browser
 
@@ -81,6 +89,7 @@ def test_nothing_is_cut_off_or_too_small_to_read(page):
     for width in (500, 1130):  # Firefox has no narrower window
         page.set_window_rect(width=width, height=900)
         assert (evaluate(page, CUT_OFF), evaluate(page, BROKEN_WORDS)) == ([], []), width
+        assert evaluate(page, STRAY_LABELS) == [], width
         assert evaluate(page, SMALLEST_TYPE_IN_FIGURES) >= 10.4
 
 
@@ -96,3 +105,12 @@ def test_the_answers_of_a_detection_can_be_searched(page, detection_page):
     assert (evaluate(page, CUT_OFF), evaluate(page, BROKEN_WORDS)) == ([], [])
     find(page, "[name=search]").send_keys("onerror #24")
     assert texts(page, ".long td[data-title=Question]") == [f"{HOSTILE[0]} #24"]
+
+
+def test_labels_in_any_script_stay_whole_and_inside_their_figure(page, long_names_page, heads_page):
+    for file in (heads_page, long_names_page):
+        page.navigate(file.as_uri())
+        for width in (500, 1130):
+            page.set_window_rect(width=width, height=900)
+            assert (evaluate(page, STRAY_LABELS), evaluate(page, CUT_OFF)) == ([], []), width
+    assert [name for name in LONG_DOMAINS if name.replace(" ", "") not in evaluate(page, ROW_NAMES)] == []

@@ -92,5 +92,5 @@ def test_passages_keep_their_text_and_nest_words_in_sentences(tmp_path):
 
 def test_shares_show_as_percentages_and_are_saved_as_numbers():
     table = Table("t", "T.", pd.DataFrame({"Domain": ["a", "b"], "Wrong": [0.35, None]}), percent=["Wrong"])
-    assert table.sections[""] == [["a", "35.0%"], ["b", "—"]]
+    assert table.cells == [["a", "35.0%"], ["b", "—"]]
     assert '"a",0.35' in table.csv().decode()

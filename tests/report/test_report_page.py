@@ -13,10 +13,11 @@ from planted import as_twin
 from report_cases import HOSTILE, judged_on, made_up_run, three_models, with_scores
 
 from forcedprobe.claims.engine import Verdicts
-from forcedprobe.claims.summary import sentences
+from forcedprobe.claims.summary import account, sentences
 from forcedprobe.report import figures
 from forcedprobe.report.report import write_report
 from forcedprobe.report.views import views_of
+from forcedprobe.scorecard.score import Score
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,7 @@ def test_each_link_holds_its_file_or_leads_to_a_place_in_the_page(page, written)
 
 def test_pdfs_embed_truetype_fonts(written):
     files = list(written.glob("figures/*.pdf"))
-    assert len(files) == len(list(written.glob("figures/*.png"))) == 15
+    assert len(files) == len(list(written.glob("figures/*.png"))) == 14
     for file in files:
         assert b"/FontFile2" in file.read_bytes()
         assert b"/Type3" not in file.read_bytes()
@@ -84,10 +85,9 @@ def test_a_score_leads_to_its_relations_and_to_the_facts_with_mistakes_first(pag
     last = run.table.query("layer == 4")
     wrong = last.query("category == 'DC' and z_query <= 0").sort_values("z_query")
     at_sea = (wrong["domain"] == "sea").sum()
-    assert f"sea {at_sea} of 10 ✗ 0.52 (0.41 to 0.63)" in words(page)
-    assert words(page).index(f"sea {at_sea} of 10") < words(page).index(
-        f"law {len(wrong) - at_sea} of 10 0.90"
-    )
+    negations = len(last.query("category == 'NEGATED' and domain == 'sea' and z_query <= 0"))
+    sea = f"sea {at_sea} of 10 facts, and {negations} of 10 negations ✗ 0.52 (0.41 to 0.63)"
+    assert words(page).index(sea) < words(page).index(f"law {len(wrong) - at_sea} of 10 facts")
 
     (facts,), (queries,) = listings(page, "fact-table"), listings(page, "query-table")
     assert list(facts["Prompt"][: len(wrong)]) == [f"word number {name[1:]}" for name in wrong["query_id"]]
@@ -111,7 +111,7 @@ def test_whatever_the_terminal_warns_of_opens_the_page(tmp_path, monkeypatch):
     scorecard = run.record.scorecard.changed(notes=["few relations"])
     run = replace(run, record=run.record.changed(**said, scorecard=scorecard))
     page = write_report(judged_on(run), tmp_path, [f"{tmp_path}/mine.csv: rows left out"]).read_text("utf-8")
-    opening = words(page).partition("Scorecard")[0]
+    opening = words(page).partition("Where the model is weak")[0]
     for expected in (
         "it drifts",
         "it was streamed",
@@ -122,6 +122,25 @@ def test_whatever_the_terminal_warns_of_opens_the_page(tmp_path, monkeypatch):
     ):
         assert expected in opening
     assert str(tmp_path) not in page
+
+
+def test_the_page_says_all_that_the_terminal_says(page_of):
+    run = with_scores(made_up_run(count=120, categories=list("abcdef")), 0.9, 0.8, None, None)
+    saved = run.info | {"warnings": ["Try `--dtype`."], "notes": ["It was streamed."], "precision": "float32"}
+    rival = Score("log_probability", 0.5, 0.85, 0.8, 0.9).as_json()
+    saved["scorecard"]["scores"][1]["controls"].append(rival)
+    verdicts = judged_on(replace(run, record=saved), "rotation", "isometry", "commitment", domains=["sea"])
+    page = page_of(verdicts)
+    said, terminal = account(verdicts.models[0]), " ".join(verdicts.summary().split())
+    text = words(page).replace("−", "-").replace(" ,", ",")
+    for caveat in ("but not clearly better than the answer's log-probability", "scores are of all domains"):
+        assert caveat in terminal
+        assert caveat in text
+    assert "Try <code>--dtype</code>." in page
+    findings = [re.sub(r"^\w+:? ?", "", finding) for finding in said.claims.values()]
+    assert len(findings) >= 3
+    for piece in (said.heading, *said.sentences, *said.notes, *said.scores.values(), *findings):
+        assert piece.replace("−", "-") in text
 
 
 def test_the_grid_has_a_row_for_each_claim_that_it_counts(page_of):
@@ -225,21 +244,18 @@ def test_the_claims_in_latex_name_their_measure_and_keep_small_figures(written):
     assert slight.startswith("slight & slight lead: 0.0004 ($-$0.0004 to 0.0012) & holds")
 
 
-def test_an_untrained_copy_has_its_own_name_and_shares_the_claims_scale():
+def test_an_untrained_copy_has_its_own_name_and_curve():
     view = views_of(three_models())[0]
-    charts = {chart.name: chart for chart in figures.charts_of([view])}
-    assert len({text.get_text() for text in charts["control-untrained"].figure().legends[0].get_texts()}) == 2
-    (panel,) = (panel for panel in charts["control-intervals"].panels if panel.title == "suppression")
-    (axes,) = replace(charts["control-intervals"], panels=[panel]).figure().axes
-    assert [label.get_text() for label in axes.get_yticklabels()][:2] == ["as judged", "untrained"]
-    lowest = [shown.trace("kappa_incorrect").mean[1:].min() for shown in (view, view.untrained)]
-    assert list(axes.lines[1].get_xdata()[:2]) == pytest.approx(lowest)
+    figure = next(chart for chart in figures.charts_of([view]) if chart.name == "control-untrained").figure()
+    assert len({text.get_text() for text in figure.legends[0].get_texts()}) == 2
+    for line, shown in zip(figure.axes[0].lines, (view, view.untrained), strict=True):
+        assert list(line.get_ydata()) == list(shown.trace("tau").mean)
 
 
 def test_published_values_keep_the_papers_digits(page, written):
-    assert "Mistral 7B η 1.00 1.00 1.00 1.00 1.00 1.01 1.01" in words(page)
-    assert "LLaMA-2 13B 0.77 0.08 0.85 0.42 −36.5 <1e-100" in words(page)
-    assert "Qwen2 1.5B 0.50 0.50 — 0.00 −0.01 0.99" in words(page)
+    assert "Mistral 7B (published) η 1.00 1.00 1.00 1.00 1.00 1.01 1.01" in words(page)
+    assert "LLaMA-2 13B (published) 0.77 0.08 0.85 0.42 −36.5 <1e-100" in words(page)
+    assert "Qwen2 1.5B (published) 0.50 0.50 — 0.00 −0.01 0.99" in words(page)
     sources = [row["source"] for row in rows(written / "tables/table3-commitment.csv")]
     assert sources == [*["measured"] * 3, *["published"] * 4]
 

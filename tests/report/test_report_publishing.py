@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import itertools
 import json
 from pathlib import Path
@@ -76,19 +77,14 @@ def test_the_command_refuses_before_it_writes_anything(tmp_path, capsys):
     assert everything_in(out) == {"verdicts.json": b"the jury's"}
 
 
-def test_a_released_report_is_replaced(tmp_path):
-    (released, *_) = Path(__file__).parents[1].glob("released/*/verdicts.json")
-    (tmp_path / "verdicts.json").write_bytes(released.read_bytes())
-    (tmp_path / "index.html").write_bytes(b"old")
-    (tmp_path / "report-files.json").write_text('["index.html"]')
-    publish(NEW, tmp_path)
-    assert content(tmp_path) == NEW
-
-
 def test_an_edited_list_cannot_remove_files_elsewhere(tmp_path):
     (tmp_path / "thesis.tex").write_bytes(b"mine")
     (out := tmp_path / "report").mkdir()
-    (out / "report-files.json").write_text(json.dumps([*OLD, "../thesis.tex", "figures/../../thesis.tex"]))
+    listed = {
+        name: [hashlib.sha256(b"mine").hexdigest()[:16]]
+        for name in ("../thesis.tex", "figures/../../thesis.tex")
+    }
+    (out / "report-files.json").write_text(json.dumps({"forcedprobe wrote": listed}))
     publish(NEW, out)
     assert (tmp_path / "thesis.tex").exists()
 

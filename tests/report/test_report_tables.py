@@ -6,7 +6,8 @@ import subprocess
 import pandas as pd
 import pytest
 
-from forcedprobe.report.tables import as_csv, latex_text, number, p_value, typeset
+from forcedprobe.report.latex import latex_text
+from forcedprobe.report.tables import as_csv, number, p_value, typeset
 
 
 def csv_cells(*values):
@@ -84,4 +85,4 @@ def test_the_latex_tables_compile_and_fit(written, tmp_path, options, width):
     log = (tmp_path / "all.log").read_text("latin-1")
     assert re.findall(r"(?:Missing character|Overfull|Float too large).*\n.*", log) == []
     text = subprocess.run(["pdftotext", "all.pdf", "-"], cwd=tmp_path, capture_output=True, check=True).stdout
-    assert (len(floats), text.count(b"slight lead"), text.count(b"Published, on")) == (4, 3, 4)
+    assert (len(floats), text.count(b"slight lead"), text.count(b"Qwen2")) == (4, 6, 4)

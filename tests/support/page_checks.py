@@ -9,8 +9,8 @@ import unicodedata
 
 import pandas as pd
 
-# Whatever reaches past the window's edge, or past the table's cell that holds it. A wide figure scrolls.
-CUT_OFF = """() => [...document.querySelectorAll("main *:not(svg *, .wide svg)")].filter(node => {
+# Whatever reaches past the window's edge, or past the table's cell that holds it.
+CUT_OFF = """() => [...document.querySelectorAll("main *:not(svg *)")].filter(node => {
   const box = node.getBoundingClientRect();
   const overflows = node.matches("td, th") && node.scrollWidth > node.clientWidth + 1;
   return node.checkVisibility() && (overflows || box.right > document.documentElement.clientWidth + 1);
@@ -27,8 +27,29 @@ BROKEN_WORDS = """() => {
   }
   return broken;
 }"""
-SMALLEST_TYPE_IN_FIGURES = """() => Math.min(...[...document.querySelectorAll("svg text")].map(text =>
+SMALLEST_TYPE_IN_FIGURES = """() => Math.min(...[...document.querySelectorAll("svg text")]
+  .filter(text => text.checkVisibility()).map(text =>
   parseFloat(getComputedStyle(text).fontSize) * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b)))"""
+# Labels that leave their figure, print over one another, or lie on the data beside which they should stand.
+STRAY_LABELS = """() => [...document.querySelectorAll(".plot svg")]
+.filter(svg => svg.checkVisibility()).flatMap(svg => {
+  const frame = svg.getBoundingClientRect(), texts = [...svg.querySelectorAll("text")];
+  const data = svg.querySelector(":scope > g > g:nth-child(2) > g > path").getBoundingClientRect();
+  const boxes = texts.map(text => {  // without the blank above and below the letters
+    const {left, right, top, bottom, width, height} = text.getBoundingClientRect();
+    const [x, y] = Math.abs(text.getScreenCTM().b) > 0.1 ? [0.2 * width, 0] : [0, 0.2 * height];
+    return {left: left + x, right: right - x, top: top + y, bottom: bottom - y};
+  });
+  const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom && b.top < a.bottom;
+  const within = (a, b) => a.left > b.left - 1 && a.right < b.right + 1
+    && a.top > b.top - 1 && a.bottom < b.bottom + 1;
+  const strays = box => !within(box, frame) || (meet(box, data) && !within(box, data))
+    || boxes.some(other => other !== box && meet(box, other));
+  return texts.filter((_, at) => strays(boxes[at]))
+    .map(text => `${svg.closest("figure").id}: ${text.textContent}`);
+})"""
+ROW_NAMES = """() => [...document.querySelectorAll("#transfer text")].filter(text => text.checkVisibility())
+  .map(text => text.textContent).join("").replaceAll(" ", "")"""
 # Those in folded details too.
 TEXTS_TO_PRINT = """() => [...document.querySelectorAll(
   ".figures td, #grid td, .line .finding, .line li, #runs dd, .view .charts text"

@@ -14,13 +14,16 @@ from ..model.edits import Editor
 from ..model.model import Model
 from ..model.prefix_cache import PrefixCache
 from ..model.sites import Patch, Site, Target
-from .signals import Contrast, Pairs, Readout
+from .signals import PairContrast, Pairs, Readout
 
 
 class Part(NamedTuple):
     layer: int
     part: str  # "head" or "mlp"
     head: int | None = None
+
+
+Plan = tuple[frozenset[Part], ...]  # the parts to patch in each pair
 
 
 def parts_of(model: Model) -> list[Part]:
@@ -69,7 +72,7 @@ class Patcher:
         )
         self._outputs = dict(zip(places, map(self._by_statement, outputs), strict=True))
 
-    def signal(self, readout: Readout, contrast: Contrast) -> np.ndarray:
+    def signal(self, readout: Readout, contrast: PairContrast) -> np.ndarray:
         """Each pair's G."""
         return contrast.of(readout.values(self.pairs, self.states[:, readout.layer]))
 
@@ -91,10 +94,10 @@ class Patcher:
                     lost[row] = by_place[part.part, part.layer][:, self._columns(part)].sum(axis=1)
         return found
 
-    def lost(self, readout: Readout, contrast: Contrast, chosen: Sequence[Sequence[Part]]) -> np.ndarray:
-        """Each pair's G − G′, where its own list in `chosen` is patched."""
+    def lost(self, readout: Readout, contrast: PairContrast, plan: Plan) -> np.ndarray:
+        """Each pair's G − G′."""
         patches: list[list[Patch]] = [[] for _ in self._everyone]
-        for pair, parts in enumerate(chosen):
+        for pair, parts in enumerate(plan):
             masks: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
             for part in parts:
                 width = self._outputs[part.part, part.layer].shape[-1]

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ForcedProbeError
-from ..storage.formats import read_versioned, reading
+from ..model.identity import ModelIdentity
+from ..storage.formats import read_as, reading
+from ..storage.record import Record
 from ..text.notebook import notebook_html
 from . import summary
 from .summary import Figure
@@ -20,9 +22,39 @@ if TYPE_CHECKING:
 FORMAT_VERSION, FILE = 1, "parts.json"
 TARGETS = ("truth", "suppression")
 PAIRS = 60  # of twins, in each half of the relations
-PATCH_COLUMNS = ["chosen", "heads", "share", "low", "high"]
-MLP_COLUMNS = ["chosen", "mlps", "layers", "share", "low", "high"]
 _TABLES = ("parts", "patches", "mlps")
+
+
+class SearchedModel(Record):
+    name: str
+    source: str
+    revision: str
+    layers: int
+    quantization: str | None = None
+
+    @property
+    def identity(self) -> ModelIdentity:
+        return ModelIdentity(self.name, self.source, self.revision, self.quantization)
+
+
+class Half(Record):
+    relations: list[str]
+    pairs: int
+    negated_pairs: int
+
+
+class SearchRecord(Record):
+    """parts.json less its signals. Its other keys say how it was made, and nothing reads them."""
+
+    label: str
+    model: SearchedModel
+    precision: str
+    target: str
+    layer: int
+    ranked_on: Half
+    patched_on: Half
+    warnings: list[str]
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +80,11 @@ class Signal:
         return bool(self.size_on) and all(size.low > 0 for size in self.size_on.values())
 
     def as_json(self) -> dict[str, Any]:
-        tables = {name: getattr(self, name).to_json(orient="split", double_precision=15) for name in _TABLES}
-        return {
-            "name": self.name,
-            "size": self.size,
-            "size_on": self.size_on,
-            **{
-                name: {key: json.loads(text)[key] for key in ("columns", "data")}
-                for name, text in tables.items()
-            },
-            "untrained": self.untrained and self.untrained.as_json(),
+        tables = {
+            name: json.loads(getattr(self, name).to_json(orient="split", index=False, double_precision=15))
+            for name in _TABLES
         }
+        return vars(self) | tables | {"untrained": self.untrained and self.untrained.as_json()}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Signal":
@@ -71,18 +97,18 @@ class Signal:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Attribution:
-    """`parts`, `patches` and `mlps` are those of the truth, or of the suppression's echo.
+    """`parts`, `patches` and `mlps` are those of the truth signal, or of the suppression's echo.
 
     `found["knowledge"]` gives the suppression's other signal.
     """
 
-    info: dict[str, Any]
+    record: SearchRecord
     signals: tuple[Signal, ...]
 
     @property
     def layer(self) -> int:
         """Where the signal was read. Later parts cannot reach it, so their estimates are 0."""
-        return int(self.info["layer"])
+        return self.record.layer
 
     @property
     def parts(self) -> pd.DataFrame:
@@ -122,17 +148,16 @@ class Attribution:
         """Write parts.json and the report, and give the path of its page."""
         from ..report.attribution import write
 
-        record = self.info | {"signals": [signal.as_json() for signal in self.signals]}
+        record = self.record.as_json() | {"signals": [signal.as_json() for signal in self.signals]}
         return write(self, Path(folder).expanduser(), {FILE: json.dumps(record, allow_nan=False).encode()})
 
     @classmethod
     def load(cls, folder: str | Path) -> "Attribution":
         file = Path(folder).expanduser()
         file = file if file.is_file() else file / FILE
-        required = ["signals", "label", "target", "layer", "model.layers", "ranked_on", "patched_on"]
-        info = read_versioned(file, FORMAT_VERSION, required)
+        record = read_as(SearchRecord, file, FORMAT_VERSION)
         with reading(file, "Run `forcedprobe locate` again"):
-            return cls(info, tuple(map(Signal.from_json, info.pop("signals"))))
+            return cls(record, tuple(map(Signal.from_json, (record.model_extra or {}).pop("signals"))))
 
 
 def _table(saved: dict[str, Any]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from ..data.bundled import EVERYDAY
-from ..data.categories import NEGATED
 from ..data.query import Query, hash_queries
 from ..data.readers import load_queries
 from ..errors import ForcedProbeError
@@ -23,17 +22,19 @@ from ..model.model import Model
 from ..model.placement import choose_device
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, widest
-from ..storage.naming import method_words
+from ..storage.naming import label_of
 from ..text.terminal import progress
-from .patching import Part, Patcher, parts_of
-from .results import FORMAT_VERSION, MLP_COLUMNS, PAIRS, PATCH_COLUMNS, TARGETS, Attribution, Signal
-from .signals import FEWEST_GROUPS, Commitment, Contrast, Pairs, Readout, TruthDirection, split_pairs
+from .patching import Part, Patcher, Plan, parts_of
+from .results import FORMAT_VERSION, PAIRS, TARGETS, Attribution, Half, SearchRecord, Signal
+from .signals import FEWEST_GROUPS, Commitment, PairContrast, Pairs, Readout, TruthDirection, split_pairs
 from .summary import Figure
 
 _HEAD_COUNTS, _MLP_COUNTS = (1, 3, 5, 10, 20, 50), (1, 3)
 _PATCHED_ALONE = 5
 _DRIFT_PAIRS = 8
 _THIRDS = ("early", "middle", "late")
+
+Ranked = dict[Part, np.ndarray]  # each part's estimated share at each patched token, the best first
 
 
 def locate(
@@ -50,7 +51,7 @@ def locate(
     edit: Edit | None = None,
     **options: Any,
 ) -> Attribution:
-    """Which heads and MLPs write the mark of truth, or suppress the right answer after a wrong one?
+    """Which heads and MLPs write the truth signal, or suppress the right answer after a wrong one?
 
     `target` is "truth" or "suppression", and `layer` is where it is read: by default, where it is clearest.
     Parts are ranked on `pairs` pairs of twins from half of the relations, and patched on as many from the
@@ -60,7 +61,7 @@ def locate(
     settings = Settings.from_keywords(**options)
     loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns, twin=twin)
     found = locate_with(model, loaded, settings, Search(target, layer, pairs, controls), tokenizer, edit)
-    for warning in found.info["warnings"]:
+    for warning in found.record.warnings:
         warnings.warn(warning, stacklevel=2)
     return found
 
@@ -119,12 +120,13 @@ def locate_with(
         notes.append(f"Each statement was run whole, which is slower: {slow_because}.")
     if model.quantization:
         checkpoint.warn(f"The checkpoint is quantized, and ran in its own precision: {model.precision}.")
-    location, words = checkpoint.location, ", ".join(method_words(settings.method))
-    identity = {name: getattr(location, name) for name in ("name", "source", "revision")}
-    info = {
+    identity = replace(checkpoint.identity, quantization=model.quantization)
+    record = {
         "format_version": FORMAT_VERSION,
-        "label": location.name + (f" ({words})" if words else ""),
-        "model": identity | {"family": checkpoint.config.model_type, "layers": depth} | checkpoint.facts,
+        "label": label_of(identity.name, settings.method),
+        "model": asdict(identity)
+        | {"family": checkpoint.config.model_type, "layers": depth}
+        | checkpoint.facts,
         "settings": settings.method,
         "precision": model.precision,
         "target": search.target,
@@ -138,20 +140,15 @@ def locate_with(
         "hardware": hardware,
         "seconds": round(time.perf_counter() - started, 1),
     }
-    return Attribution(info, tuple(signals))
+    return Attribution(SearchRecord.model_validate(record), tuple(signals))
 
 
-def rank(
-    model: Model, editor: Editor, pairs: Pairs, search: Search
-) -> tuple[Readout, dict[str, list[tuple[Part, np.ndarray]]]]:
-    """For each contrast, every part with its estimated share at each patched token, the best first."""
+def rank(model: Model, editor: Editor, pairs: Pairs, search: Search) -> tuple[Readout, dict[str, Ranked]]:
+    """Every part, for each contrast."""
     parts = parts_of(model)
     patcher = Patcher(model, editor, pairs, search.layer or model.layers, resumable=False)
-    readout: Readout
-    if search.target == "truth":
-        readout = TruthDirection(pairs, patcher.states, search.layer)
-    else:
-        readout = Commitment(model, pairs, patcher.states, search.layer)
+    states = pairs, patcher.states, search.layer
+    readout = TruthDirection(*states) if search.target == "truth" else Commitment(model, *states)
     if not any(part.part == "head" and part.layer <= readout.layer for part in parts):
         raise ForcedProbeError(f"No head lies at or before layer {readout.layer}. Choose a later `layer`.")
     lost, rankings = patcher.estimates(readout, parts), {}
@@ -160,7 +157,7 @@ def rank(
         twice = 2 * abs(patcher.signal(readout, contrast).sum())
         shares = lost[contrast.name] / (twice or np.inf)
         order = np.argsort(-shares.sum(axis=1), kind="stable")
-        rankings[contrast.name] = [(parts[row], shares[row]) for row in order]
+        rankings[contrast.name] = {parts[row]: shares[row] for row in order}
     return readout, rankings
 
 
@@ -173,7 +170,7 @@ def _signals(
     if model.is_narrow and not is_control:
         model.checkpoint.warn(_drift(model, editor, patcher, readout))
     signals = [
-        _Confirmation(patcher, readout, contrast).signal(rankings[contrast.name], model.layers, is_control)
+        _confirmed(patcher, readout, contrast, rankings[contrast.name], model.layers, is_control)
         for contrast in readout.contrasts
     ]
     return signals, readout.layer, patcher.cache.slow_because
@@ -189,75 +186,56 @@ def _drift(model: Model, editor: Editor, patcher: Patcher, readout: Readout) -> 
     return f"{model.precision} drifts from float32 by: {', '.join(drifts)} (on {len(sample)} pairs of twins)."
 
 
-@dataclass
-class _Confirmation:
-    """Real patches on the held-out pairs."""
+def _confirmed(
+    patcher: Patcher, readout: Readout, contrast: PairContrast, ranking: Ranked, depth: int, is_control: bool
+) -> Signal:
+    """Real patches on the held-out pairs. A control patches only its best heads, if it has the signal."""
+    pairs, signal = patcher.pairs, patcher.signal(readout, contrast)
+    groups, size = pairs.column("group"), size_of(signal, pairs.column("group"))
+    kinds = {"facts": ~pairs.is_negated, "negations": pairs.is_negated}
+    if any(len(set(groups[own])) < FEWEST_GROUPS for own in kinds.values()):
+        kinds = {}
 
-    patcher: Patcher
-    readout: Readout
-    contrast: Contrast
-    known: dict[Any, Figure] = field(default_factory=dict)
+    within = [part for part in ranking if part.layer <= readout.layer]
+    heads, mlps = ([part for part in within if part.part == kind] for kind in ("head", "mlp"))
+    head_plans = _best_and_random(heads, _HEAD_COUNTS, len(pairs))
+    mlp_plans, alone = _best_and_random(mlps, _MLP_COUNTS, len(pairs)), within[:_PATCHED_ALONE]
+    for name, third in zip(_THIRDS, np.array_split(range(1, depth + 1), 3), strict=True):
+        if band := frozenset(part for part in mlps if part.layer in third):
+            mlp_plans.append((name, (band,) * len(pairs)))
+    if is_control:
+        head_plans = [plan for plan in head_plans if plan[0] == "best" and size.low > 0]
+        mlp_plans, alone = [], []
+    alone_plans = [(part, (frozenset([part]),) * len(pairs)) for part in alone]
 
-    def signal(self, ranking: list[tuple[Part, np.ndarray]], depth: int, is_control: bool) -> Signal:
-        """A control patches only its best heads, and only if it has the signal."""
-        pairs = self.patcher.pairs
-        size = size_of(self.patcher.signal(self.readout, self.contrast), pairs.column("group"))
-        within = [part for part, _ in ranking if part.layer <= self.readout.layer]
-        heads, mlps = ([part for part in within if part.part == kind] for kind in ("head", "mlp"))
-        head_plans = self._best_and_random(heads, [*_HEAD_COUNTS, len(heads)])
-        mlp_plans = self._best_and_random(mlps, [*_MLP_COUNTS, len(mlps)])
-        for name, third in zip(_THIRDS, np.array_split(range(1, depth + 1), 3), strict=True):
-            if band := [part for part in mlps if part.layer in third]:
-                mlp_plans.append((name, [band] * len(pairs)))
-        alone = within[:_PATCHED_ALONE]
-        if is_control:
-            head_plans = [plan for plan in head_plans if plan[0] == "best" and size.low > 0]
-            mlp_plans, alone = [], []
+    shares, distinct = {}, dict.fromkeys(plan for _, plan in (*head_plans, *mlp_plans, *alone_plans))
+    with progress(contrast.name, len(distinct), "patch") as bar:
+        for plan in distinct:
+            lost = patcher.lost(readout, contrast, plan)
+            shares[plan] = share_of(lost, signal, groups, pairs.column("domain"))
+            bar.update()
+    patches = [(name, len(plan[0]), *shares[plan]) for name, plan in head_plans]
+    bands = [(name, len(plan[0]), _span(name, plan[0]), *shares[plan]) for name, plan in mlp_plans]
+    return Signal(
+        contrast.name,
+        size,
+        {kind: size_of(signal[own], groups[own]) for kind, own in kinds.items()},
+        _parts_table(ranking, {part: shares[plan] for part, plan in alone_plans}),
+        pd.DataFrame(patches, columns=["chosen", "heads", "share", "low", "high"]),
+        pd.DataFrame(bands, columns=["chosen", "mlps", "layers", "share", "low", "high"]),
+    )
 
-        with progress(self.contrast.name, len(head_plans) + len(mlp_plans) + len(alone), "patch") as bar:
 
-            def share(chosen: list[list[Part]]) -> Figure:
-                bar.update()
-                return self._share(chosen)
-
-            patches = [(name, len(chosen[0]), *share(chosen)) for name, chosen in head_plans]
-            bands = [
-                (name, len(chosen[0]), _span(name, chosen[0]), *share(chosen)) for name, chosen in mlp_plans
-            ]
-            confirmed = {part: share([[part]] * len(pairs)) for part in alone}
-        return Signal(
-            self.contrast.name,
-            size,
-            self._size_by_kind(),
-            _parts_table(ranking, confirmed),
-            pd.DataFrame(patches, columns=PATCH_COLUMNS),
-            pd.DataFrame(bands, columns=MLP_COLUMNS),
-        )
-
-    def _size_by_kind(self) -> dict[str, Figure]:
-        pairs, signal = self.patcher.pairs, self.patcher.signal(self.readout, self.contrast)
-        groups, is_negated = pairs.column("group"), pairs.column("category") == NEGATED
-        kinds = {"facts": ~is_negated, "negations": is_negated}
-        if any(len(set(groups[own])) < FEWEST_GROUPS for own in kinds.values()):
-            return {}
-        return {kind: size_of(signal[own], groups[own]) for kind, own in kinds.items()}
-
-    def _best_and_random(self, ranked: list[Part], counts: list[int]) -> list[tuple[str, list[list[Part]]]]:
-        """Each pair draws its own random parts, so that the interval covers the luck of the draw."""
-        pair_count, random = len(self.patcher.pairs), np.random.default_rng(0)
-        counts = sorted({count for count in counts if 0 < count <= len(ranked)})
-        unranked = sorted(ranked)
-        shuffles = [[unranked[at] for at in random.permutation(len(ranked))] for _ in range(pair_count)]
-        best = [("best", [ranked[:count]] * pair_count) for count in counts]
-        return best + [("random", [shuffle[:count] for shuffle in shuffles]) for count in counts]
-
-    def _share(self, chosen: list[list[Part]]) -> Figure:
-        key, pairs = tuple(map(frozenset, chosen)), self.patcher.pairs
-        if key not in self.known:
-            lost = self.patcher.lost(self.readout, self.contrast, chosen)
-            signal = self.patcher.signal(self.readout, self.contrast)
-            self.known[key] = share_of(lost, signal, pairs.column("group"), pairs.column("domain"))
-        return self.known[key]
+def _best_and_random(ranked: list[Part], counts: Sequence[int], pairs: int) -> list[tuple[str, Plan]]:
+    """Each pair draws its own random parts, so that the interval covers the luck of the draw."""
+    random, unranked = np.random.default_rng(0), sorted(ranked)
+    shuffles = [[unranked[at] for at in random.permutation(len(ranked))] for _ in range(pairs)]
+    return [
+        (name, tuple(frozenset(order[:count]) for order in orders))
+        for name, orders in (("best", [ranked] * pairs), ("random", shuffles))
+        for count in sorted({*counts, len(ranked)})
+        if 0 < count <= len(ranked)
+    ]
 
 
 def size_of(signal: np.ndarray, groups: np.ndarray) -> Figure:
@@ -282,7 +260,7 @@ def share_of(lost: np.ndarray, signal: np.ndarray, groups: np.ndarray, relations
     return Figure(share, *widest(share, intervals))
 
 
-def _span(chosen: str, parts: list[Part]) -> str:
+def _span(chosen: str, parts: frozenset[Part]) -> str:
     layers = sorted(part.layer for part in parts)
     if chosen == "random":
         return ""
@@ -291,19 +269,16 @@ def _span(chosen: str, parts: list[Part]) -> str:
     return ", ".join(map(str, layers))
 
 
-def _parts_table(ranking: list[tuple[Part, np.ndarray]], confirmed: dict[Part, Figure]) -> pd.DataFrame:
+def _parts_table(ranking: Ranked, confirmed: dict[Part, Figure]) -> pd.DataFrame:
     unpatched = (np.nan,) * 3
     rows = [
         (*part, shares.sum(), shares[0], shares[1:].sum(), *confirmed.get(part, unpatched))
-        for part, shares in ranking
+        for part, shares in ranking.items()
     ]
     columns = [*Part._fields, "estimate", "at_answer", "at_stop", "share", "low", "high"]
     return pd.DataFrame(rows, columns=columns).astype({"head": "Int64"})
 
 
-def _described(pairs: Pairs) -> dict[str, Any]:
-    return {
-        "relations": sorted(set(pairs.column("domain").tolist())),
-        "pairs": len(pairs),
-        "negated_pairs": int((pairs.column("category") == NEGATED).sum()),
-    }
+def _described(pairs: Pairs) -> Half:
+    relations = sorted(set(pairs.column("domain").tolist()))
+    return Half(relations=relations, pairs=len(pairs), negated_pairs=int(pairs.is_negated.sum()))

@@ -6,7 +6,6 @@ A pair gives four statements, in the order (Q1, a), (Q1, b), (Q2, b), (Q2, a), w
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -24,7 +23,7 @@ FEWEST_GROUPS = 3  # in each half
 
 
 @dataclass(frozen=True)
-class Statement:
+class FedStatement:
     encoding: Encoding
     side: int  # 0 for the right answer, and 1 for the wrong one
     ids: Ids  # the signal is read at the last
@@ -33,7 +32,7 @@ class Statement:
 
 @dataclass(frozen=True)
 class Pairs:
-    statements: Sequence[Statement]  # four for each pair
+    statements: Sequence[FedStatement]  # four for each pair
 
     def __len__(self) -> int:
         return len(self.statements) // 4
@@ -41,6 +40,10 @@ class Pairs:
     def column(self, name: str) -> np.ndarray:
         """A field of each pair's first query."""
         return np.array([getattr(statement.encoding.query, name) for statement in self.statements[::4]], str)
+
+    @property
+    def is_negated(self) -> np.ndarray:
+        return np.asarray(self.column("category") == NEGATED)
 
 
 def split_pairs(
@@ -62,7 +65,7 @@ def split_pairs(
     left_out: Counter[str] = Counter()
 
     def chosen(candidates: list[tuple[Query, Query]]) -> Pairs:
-        statements: list[Statement] = []
+        statements: list[FedStatement] = []
         for first, second in in_turn(candidates, lambda pair: (pair[0].domain, pair[0].category == NEGATED)):
             if len(statements) == 4 * most:
                 break
@@ -87,7 +90,7 @@ def split_pairs(
     return ranking, held_out, notes
 
 
-def _statements(query: Query, checkpoint: Checkpoint, target: str) -> list[Statement]:
+def _statements(query: Query, checkpoint: Checkpoint, target: str) -> list[FedStatement]:
     encoding = encode(query, checkpoint.tokenizer, checkpoint.settings)
     sequences: Sequence[Ids] = encoding.correct, encoding.incorrect
     if not all(map(checkpoint.fits, sequences)):
@@ -102,12 +105,12 @@ def _statements(query: Query, checkpoint: Checkpoint, target: str) -> list[State
         answer, last = encoding.prompt_length + encoding.answer_lengths[side] - 1, len(ids) - 1
         # An answer may end in a dot that closes the statement too.
         patched = (min(answer, last - 1), last) if goes_on else (last,)
-        statements.append(Statement(encoding, side, ids, patched))
+        statements.append(FedStatement(encoding, side, ids, patched))
     return statements
 
 
 @dataclass(frozen=True)
-class Contrast:
+class PairContrast:
     """G, a weighted sum over a pair's statements. With each donor in its statement's place, it is −G."""
 
     name: str
@@ -124,27 +127,15 @@ class Contrast:
 
 
 _OTHER_PROMPT, _OTHER_ANSWER = (3, 2, 1, 0), (1, 0, 3, 2)
-TRUTH = Contrast("truth", (0.5, -0.5, 0.5, -0.5), _OTHER_PROMPT)
-ECHO = Contrast("echo", (0.25, -0.25, 0.25, -0.25), _OTHER_ANSWER)  # (z+ − z−) / 2
-KNOWLEDGE = Contrast("knowledge", (0.25, 0.25, 0.25, 0.25), _OTHER_PROMPT)  # (z+ + z−) / 2
-
-
-class Readout(Protocol):
-    """Turns the statements' last states (4 n, d) at `layer` into numbers."""
-
-    layer: int
-    contrasts: tuple[Contrast, ...]
-
-    def values(self, pairs: Pairs, states: np.ndarray) -> np.ndarray: ...
-
-    def slopes(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
-        """Each value's gradient (4 n, d)."""
+TRUTH = PairContrast("truth", (0.5, -0.5, 0.5, -0.5), _OTHER_PROMPT)
+ECHO = PairContrast("echo", (0.25, -0.25, 0.25, -0.25), _OTHER_ANSWER)  # (z+ − z−) / 2
+KNOWLEDGE = PairContrast("knowledge", (0.25, 0.25, 0.25, 0.25), _OTHER_PROMPT)  # (z+ + z−) / 2
 
 
 class TruthDirection:
     """The state along the mean contrast of true and false. `states` (4 n, L + 1, d) are those of `pairs`."""
 
-    contrasts: tuple[Contrast, ...] = (TRUTH,)
+    contrasts = (TRUTH,)
 
     def __init__(self, pairs: Pairs, states: np.ndarray, layer: int | None) -> None:
         differences = TRUTH.of(states)
@@ -163,7 +154,7 @@ class TruthDirection:
 class Commitment:
     """z, the lens's logit for the right answer's token less the wrong one's."""
 
-    contrasts: tuple[Contrast, ...] = (ECHO, KNOWLEDGE)
+    contrasts = (ECHO, KNOWLEDGE)
 
     def __init__(self, model: Model, pairs: Pairs, states: np.ndarray, layer: int | None) -> None:
         self._lens = model.lens
@@ -182,6 +173,10 @@ class Commitment:
         return self._lens.gradient(states, _fork_tokens(pairs))
 
 
+# Each turns the statements' last states (4 n, d) at its `layer` into `values` (4 n,), with their `slopes`.
+Readout = TruthDirection | Commitment
+
+
 def _clearest_layer(pairs: Pairs, differences: np.ndarray) -> int:
     """Where the other relations' direction best tells true from false, on facts and on negations alike."""
     relations = pairs.column("domain")
@@ -190,8 +185,7 @@ def _clearest_layer(pairs: Pairs, differences: np.ndarray) -> int:
     for label in set(labels):
         own = labels == label
         along[own] = (differences[own] * _unit(differences[~own].sum(axis=0))).sum(axis=-1)
-    is_negated = pairs.column("category") == NEGATED
-    kinds = [along[is_negated == kind, 1:] for kind in set(is_negated)]
+    kinds = [along[pairs.is_negated == kind, 1:] for kind in set(pairs.is_negated)]
     # The mean over the root mean square, which rises with the t statistic and is never infinite.
     clarity = np.min([_unit(kind.T).sum(axis=1) / len(kind) ** 0.5 for kind in kinds], axis=0)
     equals = np.flatnonzero(clarity >= clarity.max() - 1e-4)

@@ -6,23 +6,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from ..text.terminal import printable
-from ..text.wording import aligned, counted, wrapped
+from ..text.wording import aligned, counted, listed, wrapped
 
 if TYPE_CHECKING:
     from .results import Attribution, Signal
 
-_TITLES = {"truth": "the mark of truth", "echo": "the echo", "knowledge": "the knowledge"}
-_SUPPRESSION = (
-    "The suppression is the lens's lean to a wrong answer that was just fed. It has two sides: the echo "
-    "leans to whichever answer was fed, and the knowledge leans to the right one."
-)
+_TITLES = {"truth": "the truth signal", "echo": "the echo", "knowledge": "the knowledge"}
+_TARGETS = {
+    "truth": "The truth signal is the direction in the hidden state that parts true statements from "
+    "false ones. It is read at the full stop after the answer",
+    "suppression": "The suppression is the logit lens's lean to a wrong answer that was just fed. It has two "
+    "sides: the echo leans to whichever answer was fed, and the knowledge to the right one. It is read after "
+    "the answer is fed",
+}
 KEY = (
-    "A patch gives a part the output that it has in the opposite statement. Its share is 0 if the signal "
-    "stays as it was, and 1 if it is wholly reversed. Shares of parts that work in series do not add up. "
-    "Only attention moves anything between tokens, so a share of 1 for all heads is no finding. "
+    "Activation patching gives a part the output that it has in the opposite statement. Its share is 0 if "
+    "the signal stays as it was, and 1 if it is wholly reversed. Shares of parts that work in series do not "
+    "add up. Only attention moves anything between tokens, so a share of 1 for all heads is no finding. "
     "Brackets give 95% intervals."
 )
+MOST_NAMED = 5
 
 
 class Figure(NamedTuple):
@@ -35,61 +38,67 @@ class Figure(NamedTuple):
         return f"{observed:.2f} ({low:.2f} to {high:.2f})"
 
 
-def title(found: "Attribution", signal: "Signal") -> str:
-    is_surprise = signal.name == "truth" and not signal.survives_negation
-    return "the mark of a right answer" if is_surprise else _TITLES[signal.name]
+def title(signal: "Signal") -> str:
+    may_be_surprise = signal.name == "truth" and signal.is_shown and not signal.survives_negation
+    return "the right-answer signal" if may_be_surprise else _TITLES[signal.name]
 
 
 def answer(found: "Attribution") -> str:
-    return f"{found.info['label']}: " + " ".join(headline(found, signal) for signal in found.signals)
+    headlines = [_headline(signal, found.layer) for signal in found.signals]
+    if any(signal.is_shown for signal in found.signals):
+        headlines.append("Layers count from 1, and heads from 0.")
+    return f"{found.record.label}: {' '.join(headlines)}"
 
 
-def headline(found: "Attribution", signal: "Signal") -> str:
-    name = title(found, signal)
+def best_heads(signal: "Signal", layer: int) -> pd.DataFrame:
+    """The fewest that clearly carry over half of the signal, or else the most tried short of all."""
+    *some, (total, _) = _by_count(signal.patches, "best").items()
+    enough = (count for count, share in some if share.low > 0.5)
+    heads = signal.parts[(signal.parts["part"] == "head") & (signal.parts["layer"] <= layer)]
+    return heads.head(next(enough, some[-1][0] if some else total))
+
+
+def name_of(part: Any) -> str:
+    return f"layer {part.layer} " + ("MLP" if part.part == "mlp" else f"head {part.head}")
+
+
+def _headline(signal: "Signal", layer: int) -> str:
     if not signal.is_shown:
         return (
-            f"No evidence of {_TITLES[signal.name]} on held-out relations at layer {found.layer}, so no part "
-            f"can be said to carry it. Its size is {signal.size}."
+            f"No evidence of {title(signal)} on held-out relations at layer {layer}, so no part can be said "
+            f"to carry it. Its size is {signal.size}."
         )
-    best, random = (_by_count(signal.patches, chosen, "heads") for chosen in ("best", "random"))
-    total = max(best)
-    enough = [count for count, share in best.items() if share.low > 0.5 and count < total]
-    count = min(enough) if enough else max((count for count in best if count < total), default=total)
-    verb = "carries" if count == 1 else "carry"
+    best, random = (_by_count(signal.patches, chosen) for chosen in ("best", "random"))
+    names = list(map(name_of, best_heads(signal, layer).itertuples()))
+    count, verb = len(names), "carry" if names[1:] else "carries"
+    names[MOST_NAMED:] = [f"{count - MOST_NAMED} more"] if count > MOST_NAMED else []
     return (
-        f"The best {count} of the {counted(total, 'head')} up to layer {found.layer} {verb} a share of "
-        f"{best[count]} of {name}, and {count} at random {verb} {random[count]}."
+        f"The best {count} of the {counted(max(best), 'head')} up to layer {layer} ({listed(names)}) {verb} "
+        f"a share of {best[count]} of {title(signal)}, and {count} at random {verb} {random[count]}."
     )
 
 
 def method(found: "Attribution") -> str:
-    ranked, patched = found.info["ranked_on"], found.info["patched_on"]
-    where = (
-        "at the full stop after the answer" if found.info["target"] == "truth" else "after the answer is fed"
-    )
+    record = found.record
     return (
-        f"It is read at layer {found.layer} of {found.info['model']['layers']}, {where}. Parts up to that "
-        f"layer were ranked on {counted(len(ranked['relations']), 'relation')}, and then patched on "
-        f"{counted(len(patched['relations']), 'other')}, with {patched['pairs']} pairs of twins: facts with "
-        "their answers exchanged."
+        f"{_TARGETS[record.target]}, at layer {record.layer} of {record.model.layers}. Parts up to that "
+        f"layer were ranked on {counted(len(record.ranked_on.relations), 'relation')}, and then patched on "
+        f"{counted(len(record.patched_on.relations), 'other')}, with {record.patched_on.pairs} pairs of "
+        "twins: facts with their answers exchanged."
     )
 
 
-def opening(found: "Attribution") -> list[str]:
-    return [_SUPPRESSION, method(found)] if found.info["target"] == "suppression" else [method(found)]
-
-
-def control(found: "Attribution", signal: "Signal") -> str:
-    size, copy = f"The size of {title(found, signal)} is {signal.size}.", signal.untrained
+def control(signal: "Signal") -> str:
+    size, copy = f"The size of {title(signal)} is {signal.size}.", signal.untrained
     if signal.size_on:
         size += f" It is {signal.size_on['facts']} on facts, and {signal.size_on['negations']} on negations."
     if signal.name == "truth" and not signal.survives_negation:
-        size += " It is not shown on both facts and negations, so it may mark surprise and not truth."
+        size += " It is not shown on both facts and negations, so it may track surprise, not truth."
     if copy is None:
         return size
     if not copy.is_shown:
         return f"{size} An untrained copy shows none, as is expected if it comes from training: {copy.size}."
-    best = _by_count(copy.patches, "best", "heads")
+    best = _by_count(copy.patches, "best")
     count = max(count for count in best if count <= 10)
     return (
         f"{size} An untrained copy shows it too, so some needs no training: its size is {copy.size}, and its "
@@ -100,8 +109,8 @@ def control(found: "Attribution", signal: "Signal") -> str:
 def shares(signal: "Signal") -> pd.DataFrame:
     """Every patch of several parts, as text."""
     rows = []
-    for table, column, noun in ((signal.patches, "heads", "head"), (signal.mlps, "mlps", "MLP")):
-        best, random = (_by_count(table, chosen, column) for chosen in ("best", "random"))
+    for table, noun in ((signal.patches, "head"), (signal.mlps, "MLP")):
+        best, random = (_by_count(table, chosen) for chosen in ("best", "random"))
         for count, share in best.items():
             is_all = count == max(best)
             name = f"all {counted(count, noun)}" if is_all else counted(count, noun)
@@ -112,42 +121,34 @@ def shares(signal: "Signal") -> pd.DataFrame:
 
 
 def best_parts(signal: "Signal") -> pd.DataFrame:
-    rows = [
-        (
-            f"layer {row.layer}, " + ("MLP" if row.part == "mlp" else f"head {row.head}"),
-            str(_figure(row)),
-            f"{row.estimate:.2f}",
-        )
-        for row in signal.parts.dropna(subset="share").itertuples()
-    ]
+    alone = signal.parts.dropna(subset="share").itertuples()
+    rows = [(name_of(part), str(_figure(part)), f"{part.estimate:.2f}") for part in alone]
     return pd.DataFrame(rows, columns=["best part", "share, patched alone", "estimate"])
 
 
 def details(found: "Attribution") -> Iterator["str | pd.DataFrame"]:
-    yield from opening(found)
+    yield method(found)
     for signal in found.signals:
         if signal.is_shown:
-            yield from (control(found, signal), shares(signal), best_parts(signal))
+            yield from (control(signal), shares(signal), best_parts(signal))
     if any(signal.is_shown for signal in found.signals):
         yield KEY
-    yield from (f"Warning: {warning}" for warning in found.info["warnings"])
-    yield from (f"Note: {note}" for note in found.info["notes"])
+    yield from (f"Warning: {warning}" for warning in found.record.warnings)
+    yield from (f"Note: {note}" for note in found.record.notes)
 
 
 def as_text(found: "Attribution") -> str:
-    width, blocks = min(shutil.get_terminal_size().columns, 110), []
-    for block in (answer(found), *details(found)):
+    def lines(block: "str | pd.DataFrame") -> Iterator[str]:
         if isinstance(block, str):
-            blocks.append("\n".join(wrapped([block], width, indent="")))
-        else:
-            blocks.append(
-                "\n".join(f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
-            )
-    return printable("\n\n".join(blocks))
+            return wrapped([block], min(shutil.get_terminal_size().columns, 110), indent="")
+        return (f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
+
+    return "\n\n".join("\n".join(lines(block)) for block in (answer(found), *details(found)))
 
 
-def _by_count(table: pd.DataFrame, chosen: str, column: str) -> dict[int, Figure]:
-    return {getattr(row, column): _figure(row) for row in table[table["chosen"] == chosen].itertuples()}
+def _by_count(table: pd.DataFrame, chosen: str) -> dict[int, Figure]:
+    """A table's second column counts the heads or MLPs."""
+    return {row[1]: _figure(row) for row in table[table["chosen"] == chosen].itertuples(index=False)}
 
 
 def _figure(row: Any) -> Figure:

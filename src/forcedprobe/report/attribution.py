@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from ..attribution import summary
-from .charts import BLUE, GREY, RULE, VERMILION, Chart, Panel, set_ticks
+from ..attribution.results import Attribution, Signal
+from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel, set_ticks
 from .page import Section, write_page
 from .tables import Table, typeset
 
-if TYPE_CHECKING:
-    from ..attribution.results import Attribution, Signal
-
-_MARK = "The mark is what a linear probe reads in the hidden state, to tell true statements from false ones."
 _PART_TITLES = {
     "layer": "Layer",
     "part": "Part",
@@ -31,41 +26,46 @@ _PART_TITLES = {
 }
 
 
-def map_chart(found: "Attribution", signal: "Signal") -> Chart:
+def map_chart(found: Attribution, signal: Signal) -> Chart:
     parts = signal.parts[signal.parts["layer"] <= found.layer]
     heads = int(parts["head"].max()) + 1
     mlp_column = heads + 1  # after a gap
     grid = np.full((found.layer, mlp_column + 1), np.nan)
     grid[parts["layer"] - 1, parts["head"].fillna(mlp_column).astype(int)] = parts["estimate"]
     reach = float(parts["estimate"].abs().max()) or 1.0
+    named = summary.best_heads(signal, found.layer).head(summary.MOST_NAMED if signal.is_shown else 0)
 
     def draw(axes: Axes) -> None:
-        colours = matplotlib.colormaps["RdBu"].with_extremes(bad="white")
         extent = (-0.5, mlp_column + 0.5, 0.5, found.layer + 0.5)
         axes.imshow(
-            grid,
-            cmap=colours,
-            vmin=-reach,
-            vmax=reach,
-            origin="lower",
-            extent=extent,
-            interpolation="nearest",
+            grid, "RdBu", vmin=-reach, vmax=reach, origin="lower", extent=extent, interpolation="none"
         )
-        labelled = range(0, heads, 1 + heads // 17)
+        for part, marker in zip(named.itertuples(), "os^Dv", strict=False):
+            name = summary.name_of(part)
+            axes.plot(part.head, part.layer, marker, color=INK, mfc="white", markersize=4, label=name)
+        step = 1 + heads // 10
+        labelled = range(0, heads + 1 - step, step)
         set_ticks(axes.xaxis, {**{head: str(head) for head in labelled}, mlp_column: "MLP"})
         layers = range(1, found.layer + 1, 1 + found.layer // 8)
         set_ticks(axes.yaxis, {layer: str(layer) for layer in layers})
 
     caption = (
-        f"Where {summary.title(found, signal)} is written. Each cell is one part's share, as a gradient "
+        f"Where {summary.title(signal)} is written. Each cell is one part's share, as a gradient "
         "estimates it: blue parts add to the signal, and red ones take from it. Only a real patch confirms "
-        "an estimate."
+        "an estimate. The symbols mark the best heads."
     )
-    panel = Panel("Estimated share of each part", draw, x="Head", y="Layer", colour_bar="Share", is_wide=True)
+    panel = Panel(
+        "Estimated share of each part",
+        draw,
+        x="Head, from 0",
+        y="Layer, from 1",
+        colour_bar="Share",
+        is_wide=True,
+    )
     return Chart(f"{signal.name}-map", caption, [panel])
 
 
-def patches_chart(found: "Attribution", signal: "Signal") -> Chart:
+def patches_chart(found: Attribution, signal: Signal) -> Chart:
     curves = [("best heads", signal, "best", BLUE), ("random heads", signal, "random", GREY)]
     if signal.untrained and signal.untrained.is_shown:
         curves.append(("an untrained copy's best", signal.untrained, "best", VERMILION))
@@ -81,7 +81,7 @@ def patches_chart(found: "Attribution", signal: "Signal") -> Chart:
         axes.minorticks_off()
 
     caption = (
-        f"How few heads carry {summary.title(found, signal)}. Real patches on held-out relations, with 95% "
+        f"How few heads carry {summary.title(signal)}. Activation patching on held-out relations, with 95% "
         "intervals. A curve that rises early, above the random one, means that few heads do the work."
     )
     subtitle = "" if signal.is_shown else "no signal to share out"
@@ -92,30 +92,27 @@ def patches_chart(found: "Attribution", signal: "Signal") -> Chart:
 CHARTS = {"map": map_chart, "patches": patches_chart}
 
 
-def write(found: "Attribution", out: Path, files: Mapping[str, bytes]) -> Path:
-    info = found.info
-    model = info["model"]
+def write(found: Attribution, out: Path, files: Mapping[str, bytes]) -> Path:
+    record, model = found.record, found.record.model.identity
     method = {
-        "Model": f"{model['name']}, revision {model['revision'] or 'none'}, in {info['precision']}",
-        "Ranked on": ", ".join(info["ranked_on"]["relations"]),
-        "Patched on": ", ".join(info["patched_on"]["relations"]),
+        "Model": f"{model.name}, revision {model.revision or 'none'}, in {record.precision}",
+        "Ranked on": ", ".join(record.ranked_on.relations),
+        "Patched on": ", ".join(record.patched_on.relations),
     }
     sections = [_section(found, signal) for signal in found.signals if signal.is_shown]
-    meaning = [_MARK] if info["target"] == "truth" else []
     return write_page(
         out,
-        title=f"Heads and MLPs of {info['label']}",
-        answer=" ".join(summary.headline(found, signal) for signal in found.signals),
-        detail=" ".join([*meaning, *summary.opening(found), summary.KEY]),
-        warnings=info["warnings"],
-        notes=info["notes"],
+        title=f"Heads and MLPs of {record.label}",
+        answer=summary.answer(found),
+        detail=summary.method(found),
+        warnings=record.warnings,
+        notes=record.notes,
         sections=[*sections, Section("Method", [method])],
         files=files,
     )
 
 
-def _section(found: "Attribution", signal: "Signal") -> Section:
-    title = summary.title(found, signal)
+def _section(found: Attribution, signal: Signal) -> Section:
     together = Table(
         f"{signal.name}-patches",
         "Parts patched together. Early, middle and late are the thirds of the model, with their layers.",
@@ -130,7 +127,6 @@ def _section(found: "Attribution", signal: "Signal") -> Section:
         filters=["Part"],
         exact=signal.parts,
     )
-    charts = patches_chart(found, signal), map_chart(found, signal)
-    return Section(
-        title[0].upper() + title[1:], [summary.control(found, signal), *charts, together, every_part]
-    )
+    charts = map_chart(found, signal), patches_chart(found, signal)
+    parts = summary.control(signal), *charts, summary.KEY, together, every_part
+    return Section(summary.title(signal).capitalize(), parts)

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,12 +15,12 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.legend import Legend
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
-from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from ..errors import ForcedProbeError
+from ..text.terminal import printable
 from .lettering import FAMILY, set_in_fonts, spelt, width_of, wrapped
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -27,8 +28,7 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072b2", "#d55e00", "#009e73", "
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
 INK, GREY, RULE = "#222222", "#767676", "#b5b5b5"
 
-TEXT, TITLE, SUBTITLE, LINE = 7.5, 8.5, 6.5, 9.5  # three sizes of type, and the height of a line
-DPI = 200
+TEXT, TITLE, SUBTITLE = 7.5, 8.5, 6.5  # sizes of type
 _STYLE: dict[Any, Any] = {
     "font.family": FAMILY,
     "font.size": TEXT,
@@ -46,13 +46,18 @@ _STYLE: dict[Any, Any] = {
     "lines.markeredgewidth": 0.9,
     "xtick.major.size": 2.5,
     "ytick.major.size": 2.5,
+    "xtick.major.pad": 2.5,
+    "ytick.major.pad": 2.5,
+    "axes.labelpad": 3,
     "text.hinting": "no_hinting",
     "text.parse_math": False,  # users' dollar signs are text
     "pdf.fonttype": 42,  # embedded TrueType, since publishers refuse Type 3
     "ps.fonttype": 42,
     "svg.fonttype": "none",  # the browser sets the text, in any script
-    "savefig.dpi": DPI,
+    "legend.frameon": False,
+    "legend.columnspacing": 1,
 }
+_STYLING = threading.RLock()  # matplotlib's settings are those of the whole process
 _UNLABELLED = re.compile(r"|_child\d+")
 
 
@@ -68,7 +73,7 @@ class Panel:
     level: float | None = None  # the height of a grey line, where there is no effect
     scale: str = ""  # panels that name the same one share their vertical limits
     rows: Sequence[str] = ()  # names down the side, for y = 0, 1, … from the top
-    row_height: float = LINE + 2
+    row_height: float = 11.5
     colour_bar: str = ""  # its label, for the panel's image or mesh
     is_wide: bool = False  # it takes the whole width of a paper
 
@@ -82,31 +87,27 @@ class Panel:
         if self.colour_bar:
             axes.set_aspect("auto")
             strip = axes.inset_axes((1.03, 0, 0.03, 1))
-            bar = axes.figure.colorbar([*axes.images, *axes.collections][0], cax=strip)
-            bar.set_label(self.colour_bar)
+            axes.figure.colorbar([*axes.images, *axes.collections][0], cax=strip, label=self.colour_bar)
 
-    def name_rows(self, axes: Axes, width: float, spell: Callable[[str], str] = spelt) -> float:
+    def name_rows(self, axes: Axes, room: float, spell: Callable[[str], str] = spelt) -> float:
         """Returns the height that the rows need."""
         if not self.rows:
             return 0
-        names = [wrapped(spell(name), 0.42 * width, TEXT, most_lines=4) for name in self.rows]
-        set_ticks(axes.yaxis, dict(enumerate(names)))
+        names = [wrapped(spell(name), room, TEXT) for name in self.rows]
+        # Flush left, so that each line starts where we put it, whatever font a browser sets it in.
+        axes.set_yticks(range(len(names)), names, ha="left", va="center")
+        axes.tick_params("y", pad=3 + max(width_of(name, TEXT) for name in names))
         axes.set_ylim(len(names) - 0.5, -0.5)
-        most_lines = 1 + max(name.count("\n") for name in names)
-        return len(names) * max(self.row_height, most_lines * LINE + 2)
+        return len(names) * max(self.row_height, max(map(_height_of, names)) + 3)
 
     def entitle(self, axes: Axes, room: float) -> float:
         """Returns the height that the title and the subtitle need."""
-        title, subtitle = (
-            wrapped(spelt(self.title), room, TITLE),
-            wrapped(spelt(self.subtitle), room, SUBTITLE),
-        )
-        below_title = 4 + 8 * len(subtitle.splitlines())
+        title = wrapped(spelt(self.title), room, TITLE)
+        subtitle = wrapped(spelt(self.subtitle), room, SUBTITLE)
+        below_title = 4 + _height_of(subtitle, SUBTITLE)
         axes.set_title(title, pad=below_title + 1)
-        if subtitle:
-            above: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-            axes.annotate(subtitle, (0, 1), (0, 4), size=SUBTITLE, color=GREY, **above)
-        return below_title + 11 * len(title.splitlines()) + 2
+        axes.annotate(subtitle, (0, 1), (0, 4), "axes fraction", "offset points", size=SUBTITLE, color=GREY)
+        return below_title + _height_of(title, TITLE) + 3
 
 
 @dataclass(frozen=True)
@@ -122,19 +123,6 @@ class Chart:
     @property
     def is_wide(self) -> bool:
         return any(panel.is_wide for panel in self.panels)
-
-    @property
-    def rows(self) -> int:
-        return math.ceil(len(self.panels) / (1 if self.is_wide else self.most_columns))
-
-    @property
-    def columns(self) -> int:
-        return math.ceil(len(self.panels) / self.rows)
-
-    @property
-    def width(self) -> float:
-        """That of a paper's page, or of its column."""
-        return 72 * (7.0 if self.columns > 1 or self.is_wide else 3.5)
 
     def draw_on(self, all_axes: Sequence[Axes]) -> dict[str, Any]:
         """Returns the legend: by each label, the first artist that has it."""
@@ -157,31 +145,28 @@ class Chart:
         if ax is not None:
             return self._draw_for_caller(list(np.ravel(np.array(ax, dtype=object))))
         with styled():
-            figure = StyledFigure(dpi=DPI, layout="constrained")
-            all_axes = [figure.add_subplot(self.rows, self.columns, at + 1) for at in range(len(self.panels))]
-            legend, heights = self.draw_on(all_axes), []
-            for panel, axes in zip(self.panels, all_axes, strict=True):
-                rows = panel.name_rows(axes, self.width / self.columns)
-                room = self.width / self.columns * (0.55 if panel.rows else 0.8)
-                heights.append(max(120, rows) + panel.entitle(axes, room) + 32)
-            height = self.rows * max(heights)
-            if legend:
-                names, columns, _ = legend_columns(list(legend), self.width)
-                layout: dict[str, Any] = {"ncols": columns, "columnspacing": 1, "frameon": False}
-                shown = figure.legend(
-                    legend.values(), [""] * len(names), loc="outside lower center", **layout
-                )
-                _write_names(shown, names)
-                height += 8 + 11 * math.ceil(len(names) / columns) * max(
-                    len(name.split("\n")) for name in names
-                )
-            if self.heading:
-                figure.suptitle(wrapped(spelt(self.heading), self.width, TITLE), fontsize=TITLE)
-            figure.set_size_inches(self.width / 72, (height + 16 * bool(self.heading)) / 72)
-            for axes in all_axes:
-                axes.get_yticklabels()  # which gives the ticks their texts
-            for text in figure.findobj(Text):
-                set_in_fonts(text)
+            return self.finish(*self.drawn())
+
+    def drawn(self) -> tuple[Figure, dict[str, Any]]:
+        """A figure with the panels' data on it, not yet arranged, and its legend."""
+        figure = StyledFigure(dpi=200)
+        return figure, self.draw_on([figure.add_axes((0, 0, 1, 1)) for _ in self.panels])
+
+    def finish(self, figure: Figure, legend: dict[str, Any]) -> Figure:
+        """Arrange it for a paper's page or column: panels in rows, with the legend beneath."""
+        rows = math.ceil(len(self.panels) / (1 if self.is_wide else self.most_columns))
+        columns = math.ceil(len(self.panels) / rows)
+        width, below = 72 * (7.0 if columns > 1 or self.is_wide else 3.5), 0.0
+        if names := [wrapped(spelt(label), width - 40, TEXT) for label in legend]:
+            fitting = max(1, int(width / (30 + max(width_of(name, TEXT) for name in names))))
+            figure.legend(legend.values(), names, loc="lower center", ncols=fitting, borderaxespad=0)
+            below = 4 + math.ceil(len(names) / fitting) * (2 + max(map(_height_of, names)))
+        heading = figure.suptitle(wrapped(spelt(self.heading), width, TITLE), y=0.995, size=TITLE)
+        panels = list(zip(self.panels, figure.axes, strict=True))
+        grid = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+        arrange(figure, grid, width, _height_of(heading.get_text(), TITLE), below)
+        for text in figure.findobj(lambda artist: isinstance(artist, Text) and bool(artist.get_text())):
+            set_in_fonts(text)
         return figure
 
     def _draw_for_caller(self, all_axes: list[Axes]) -> Figure:
@@ -191,12 +176,10 @@ class Chart:
             )
         legend, ours = self.draw_on(all_axes), []
         if legend:
-            shown = all_axes[0].legend(legend.values(), [""] * len(legend), frameon=False)
-            _write_names(shown, list(legend))
-            ours += shown.get_texts()
+            ours += all_axes[0].legend(legend.values(), list(legend), frameon=False).get_texts()
         for panel, axes in zip(self.panels, all_axes, strict=True):
             ours.append(axes.set_title(": ".join(filter(None, (panel.title, panel.subtitle)))))
-            if panel.name_rows(axes, self.width):
+            if panel.name_rows(axes, room=120):
                 ours += axes.get_yticklabels()
         for text in ours:
             set_in_fonts(text)
@@ -204,23 +187,53 @@ class Chart:
         return figure if isinstance(figure, Figure) else figure.figure
 
 
-def legend_columns(labels: Sequence[str], width: float) -> tuple[list[str], int, float]:
-    """The names as they fit, the count of columns that there is room for, and the width of one."""
-    names = [wrapped(spelt(label), width - 40, TEXT) for label in labels]
-    column_width = 32 + max((width_of(name, TEXT) for name in names), default=0)
-    return names, max(1, min(len(names), int(width / column_width))), column_width
+def arrange(
+    figure: Figure,
+    grid: Sequence[Sequence[tuple[Panel, Axes]]],
+    width: float,
+    above: float = 0,
+    below: float = 0,
+    is_for_browser: bool = False,
+) -> None:
+    """Size the figure for these panels alone. A browser sets their titles itself, and has its own fonts.
+
+    The margins are reckoned from the labels' lengths, since matplotlib's own layout draws everything twice.
+    """
+    each, top, boxes = width / len(grid[0]), above, {}
+    for row in grid:
+        spell = printable if is_for_browser else spelt
+        plotted = max(110, *(panel.name_rows(axes, 0.38 * each, spell) for panel, axes in row))
+        spans, titles, feet = {}, [5.0], []
+        for column, (panel, axes) in enumerate(row):
+            axes.set_ylabel(wrapped(axes.get_ylabel(), plotted, TEXT))
+            left = max(27, _widest_tick(axes.yaxis) + 9) + 1.3 * _height_of(axes.get_ylabel())
+            right = 44 + 0.05 * each if panel.colour_bar else 3 + _widest_tick(axes.xaxis) / 2
+            axes.set_xlabel(wrapped(axes.get_xlabel(), each - left, TEXT))
+            spans[axes] = column * each + left, each - left - right
+            titles += [] if is_for_browser else [panel.entitle(axes, each - left - 2)]
+            feet.append(20 + _height_of(axes.get_xlabel()))
+        top += max(titles) + plotted
+        boxes |= {axes: (start, top, length, plotted) for axes, (start, length) in spans.items()}
+        top += max(feet)
+    height = math.ceil(top + below)
+    figure.set_size_inches(width / 72, height / 72)
+    for axes in figure.axes:
+        axes.set_visible(axes in boxes)
+    for axes, (start, foot, length, plotted) in boxes.items():
+        axes.set_position((start / width, 1 - foot / height, length / width, plotted / height))
+
+
+def _height_of(text: str, size: float = TEXT) -> float:
+    return 1.35 * size * len(text.splitlines())
+
+
+def _widest_tick(axis: Axis) -> float:
+    labels = axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
+    return width_of("\n".join(labels), TEXT)
 
 
 def set_ticks(axis: Axis, labels: Mapping[float, str]) -> None:
-    """Unlike matplotlib's own, this makes no Tick objects, which are slow and which `export` never draws."""
-    axis.set_major_locator(FixedLocator(list(labels)))
-    axis.set_major_formatter(FixedFormatter(list(labels.values())))
-
-
-def _write_names(legend: Legend, names: Sequence[str]) -> None:
-    """Given to the legend itself, a name that starts with _ may be dropped."""
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set_text(name)
+    axis.set_ticks(list(labels), list(labels.values()))
 
 
 def colours(names: Sequence[str], palette: Sequence[str] = PALETTE) -> dict[str, str]:
@@ -233,7 +246,7 @@ def colours(names: Sequence[str], palette: Sequence[str] = PALETTE) -> dict[str,
 @contextmanager
 def styled() -> Iterator[None]:
     """Our style, whatever the user's own matplotlib settings, which are restored."""
-    with matplotlib.rc_context():
+    with _STYLING, matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
         yield

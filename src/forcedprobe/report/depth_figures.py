@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from ..claims.wording import CATEGORY_WORDS
 from ..data.categories import ALL, PAPERS
 from ..scorecard.score import CHANCE, Score
 from . import paper
-from .charts import BLUE, GREY, INK, PALETTE, VERMILION, Chart, Panel, colours, set_ticks
-from .views import RunView, Trace, skipping_nulls
+from .charts import BLUE, GREY, INK, PALETTE, VERMILION, Panel, colours, set_ticks
+from .views import RunView, Trace
 
 Step = Callable[[Axes], object]
 
@@ -31,9 +32,9 @@ _MEASURES: dict[str, tuple[str, float | None]] = {  # a title, and the level whe
     "eta": ("Length ratio η", 1),
     "knowledge": ("Knowledge", 0),
     "alpha_gap": ("Attention, α+ − α−", 0),
-    "probe_accuracy": ("Probe accuracy", 0.5),
+    "probe_accuracy": ("Held-out probe accuracy", 0.5),
 }
-_SPREADS = {"middle 90%": ((5, 95), 0.16), "middle 50%": ((25, 75), 0.34)}  # percentiles, and opacity
+_SPREADS = {"middle 90%": ([0.05, 0.95], 0.16), "middle 50%": ([0.25, 0.75], 0.34)}  # quantiles, and opacity
 
 
 @dataclass(frozen=True)
@@ -125,30 +126,27 @@ def _category_colours(views: Sequence[RunView]) -> dict[str, str]:
 def published(measure: str, *, is_hollow: bool = True) -> list[Step]:
     """The points that the paper states, with no line between them."""
     stated = ((model, paper.points(model, measure)) for model in paper.MODELS)
-    return [
-        partial(draw_published, model=model, points=points, is_hollow=is_hollow)
-        for model, points in stated
-        if points
-    ]
+    return [partial(draw_published, model, points, is_hollow=is_hollow) for model, points in stated if points]
 
 
 def draw_published(
-    axes: Axes, model: paper.PaperModel, points: Sequence[tuple[float, float]], is_hollow: bool = True
+    model: paper.PaperModel, points: Sequence[tuple[float, float]], axes: Axes, is_hollow: bool = True
 ) -> None:
     style = {"marker": model["marker"], "color": INK, "markerfacecolor": "none" if is_hollow else INK}
     axes.plot(*np.transpose(points), linestyle="none", label=f"{model['name']} (published)", **style)
 
 
-def beside_the_paper(views: Sequence[RunView], category: str = ALL) -> list[Panel]:
-    inks, panels = model_colours(views), []
-    for measure in ("tau", "displacement_cosine", "kappa_correct", "kappa_incorrect"):
-        steps = []
-        for view in views:
-            steps += line(view.trace(measure, category), view.label, inks[view.label], among=len(views))
-        title, level = _MEASURES[measure]
-        scale = "kappa" if measure.startswith("kappa") else ""
-        panels.append(depth_panel(title, steps + published(measure), level=level, scale=scale))
-    return panels
+def _beside_the_paper(views: Sequence[RunView], measure: str, *more: Step) -> Panel:
+    steps = []
+    for view, ink in zip(views, model_colours(views).values(), strict=True):
+        steps += line(view.trace(measure), view.label, ink, among=len(views))
+    (title, level), scale = _MEASURES[measure], "kappa" if measure.startswith("kappa") else ""
+    return depth_panel(title, [*steps, *more, *published(measure)], level=level, scale=scale)
+
+
+def beside_the_paper(views: Sequence[RunView]) -> list[Panel]:
+    measures = ("tau", "displacement_cosine", "kappa_correct", "kappa_incorrect")
+    return [_beside_the_paper(views, measure) for measure in measures]
 
 
 def beside_untrained(views: Sequence[RunView]) -> list[Panel]:
@@ -160,35 +158,27 @@ def beside_untrained(views: Sequence[RunView]) -> list[Panel]:
             category = model.attention_category if measure == "alpha_gap" else ALL
             ink = inks[model.label]
             steps += line(model.trace(measure, category), model.label, ink, among=bands)
-            steps += line(
-                copy.trace(measure, category), copy.label, ink if pairs[1:] else GREY, "--", among=bands
-            )
+            steps += line(copy.trace(measure, category), copy.label, ink, "--", among=bands)
         panels += [depth_panel(title, steps, level=level)] if steps else []
     return panels
 
 
 def probes_by_layer(views: Sequence[RunView]) -> list[Panel]:
-    def draw_peak(axes: Axes, trace: Trace, ink: str) -> None:
-        peak = 1 + np.nanargmax(trace.mean[1:])
-        axes.plot(trace.depth[peak], trace.mean[peak], "o", color=ink)
+    traces = {view.label: trace for view in views if (trace := view.trace("probe_accuracy"))}
 
-    inks, steps = model_colours(views), []
-    for view in views:
-        if trace := view.trace("probe_accuracy"):
-            steps += line(trace, view.label, inks[view.label], among=len(views))
-            steps.append(partial(draw_peak, trace=trace, ink=inks[view.label]))
-    if not steps:
-        return []
-    return [
-        depth_panel("Probes by layer", steps + published("probe_accuracy"), y="Held-out accuracy", level=0.5)
-    ]
+    def draw_peaks(axes: Axes) -> None:
+        for label, trace in traces.items():
+            peak = 1 + np.nanargmax(trace.mean[1:])
+            axes.plot(trace.depth[peak], trace.mean[peak], "o", color=model_colours(views)[label])
+
+    return [_beside_the_paper(views, "probe_accuracy", draw_peaks)] if traces else []
 
 
 def spread(views: Sequence[RunView]) -> list[Panel]:
     def draw(axes: Axes, view: RunView, trace: Trace) -> None:
         axes.plot(trace.depth, trace.mean, color=INK, label="mean")
-        for label, (percentiles, opacity) in _SPREADS.items():
-            low, high = skipping_nulls(np.nanpercentile, view.sample.values("eta"), percentiles, axis=0)
+        for label, (quantiles, opacity) in _SPREADS.items():
+            low, high = pd.DataFrame(view.sample.values("eta")).quantile(quantiles).to_numpy()
             axes.fill_between(trace.depth, low, high, color=BLUE, alpha=opacity, lw=0, label=label)
 
     options: dict[str, Any] = {"y": "η of single queries", "level": 1, "scale": "shared"}
@@ -199,7 +189,16 @@ def spread(views: Sequence[RunView]) -> list[Panel]:
     ]
 
 
-def one_score(score: Score, model: str) -> Chart:
+def score_look(name: str) -> dict[str, Any]:
+    """The options of a score's panel. On a scale of its own, noise around chance would look like a peak."""
+    return {
+        "subtitle": SCORE_MEASURES[name],
+        "level": CHANCE[name],
+        "scale": "" if name == "uses" else "shares",
+    }
+
+
+def one_score(score: Score, model: str) -> Panel:
     """All the curves of a score: its own or its parts', and dashed its controls'."""
     controls = {control.name for control in score.controls}
     labels = {figure.name: figure.label for figure in (*score.parts, *score.controls)}
@@ -207,28 +206,20 @@ def one_score(score: Score, model: str) -> Chart:
     for name, ink in colours(list(score.curves)).items():
         dashes = "--" if name in controls else "-"
         steps += _score_line(score, np.array(score.curves[name]), labels.get(name, name), ink, dashes)
-    return Chart(
-        score.name, "", [depth_panel(model, steps, y=SCORE_MEASURES[score.name], level=score.chance)]
-    )
+    return depth_panel(model, steps, y=SCORE_MEASURES[score.name], level=score.chance)
 
 
 def scores_by_depth(views: Sequence[RunView]) -> list[Panel]:
     """A score that is the lowest of its parts is drawn as their lowest at each layer."""
     inks, panels = model_colours(views), []
-    for name, chance in CHANCE.items():
+    for name in CHANCE:
         steps = []
         for view in views:
             if view.card and (score := view.card[name]).curves:
                 own = [name] if name in score.curves else [part.name for part in score.parts]
                 lowest = np.min([score.curves[curve] for curve in own], axis=0)
                 steps += _score_line(score, lowest, view.label, inks[view.label])
-        # On a scale of its own, the noise of a score at chance would look like a peak.
-        look = {
-            "subtitle": SCORE_MEASURES[name],
-            "level": chance,
-            "scale": "" if name == "uses" else "shares",
-        }
-        panels += [depth_panel(name, steps, **look)] if steps else []
+        panels += [depth_panel(name, steps, **score_look(name))] if steps else []
     return panels
 
 

@@ -1,4 +1,4 @@
-"""Figures of single estimates: by model size, by training step, under controls, and across domains."""
+"""Figures of single estimates: by model size, by training step, and across domains."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,11 @@ from matplotlib.axes import Axes
 
 from ..claims.verdicts import UNTRAINED, Verdict
 from ..scorecard.score import CHANCE, Score
-from ..stats.estimates import Estimate
 from ..text.terminal import parameter_count
 from . import paper
 from .charts import GREY, INK, RULE, Panel, colours, set_ticks
-from .depth_figures import SCORE_MEASURES, draw_published, model_colours
-from .views import RunView, claim_title, skipping_nulls
+from .depth_figures import draw_published, model_colours, score_look
+from .views import RunView, claim_title
 
 # By a line's name: its runs, each with its place on the axis, which is the logarithm of a count.
 Series = Mapping[str, Sequence[tuple[float, RunView]]]
@@ -32,7 +31,7 @@ def _by_step(views: Sequence[RunView]) -> Series:
     """Runs of one model and method at two or more training steps, in the order of their steps."""
     series: dict[str, list[tuple[float, RunView]]] = {}
     for view in views:
-        name = view.run.info["model"]["name"]
+        name = view.run.record.model.name
         if found := _CHECKPOINT.fullmatch(name):
             model = view.label.replace(name, found["model"], 1)
             series.setdefault(model, []).append((_place(int(found["step"])), view))
@@ -44,7 +43,7 @@ def _by_size(views: Sequence[RunView]) -> Series:
     """Each model alone, and a series of checkpoints by its last. Empty unless there are two."""
     earlier = [view for runs in _by_step(views).values() for _, view in runs[:-1]]
     shown = [view for view in views if view not in earlier]
-    series = {view.label: [(_place(view.run.info["model"]["parameters"]), view)] for view in shown}
+    series = {view.label: [(_place(view.run.record.model.parameters), view)] for view in shown}
     return series if len(series) > 1 else {}
 
 
@@ -59,27 +58,17 @@ def scores_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
         beside = 0.035 * (high - low)  # so that a copy at chance does not hide its model
         for label, ink in colours(list(series)).items():
             scores = [(place, view.card[name]) for place, view in series[label] if view.card]
-            if copies := [(place + beside, score[UNTRAINED]) for place, score in scores if _has_copy(score)]:
+            controls = ((place + beside, control) for place, score in scores for control in score.controls)
+            if copies := [(place, control) for place, control in controls if control.name == UNTRAINED]:
                 hollow: dict[str, Any] = {"color": GREY, "markerfacecolor": "none", "linestyle": "none"}
                 _draw_estimates(axes, _figures(copies), label="its untrained copy", **hollow)
             _draw_estimates(axes, _figures(scores), label=label, color=ink)
         if all(view.card[name].reason for runs in series.values() for _, view in runs if view.card):
             axes.text((low + high) / 2, 0.75, "undecided", color=GREY, ha="center")
-        axes.axhline(CHANCE[name], color=RULE, linewidth=0.6, label="chance")
         axes.update_datalim([(low, 1)])  # up to the best
         axes.autoscale(axis="y")
 
-    return [
-        Panel(
-            name, partial(draw, name=name), x=axis, subtitle=measure, scale="" if name == "uses" else "shares"
-        )
-        for name, measure in SCORE_MEASURES.items()
-        if series
-    ]
-
-
-def _has_copy(score: Score) -> bool:
-    return any(control.name == UNTRAINED for control in score.controls)
+    return [Panel(name, partial(draw, name=name), x=axis, **score_look(name)) for name in CHANCE if series]
 
 
 def _figures(scores: Sequence[tuple[float, Score]]) -> list[tuple[float, ...]]:
@@ -87,7 +76,7 @@ def _figures(scores: Sequence[tuple[float, Score]]) -> list[tuple[float, ...]]:
 
 
 def claims_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
-    """Each claim's headline figure, beside the paper's four models."""
+    """Each claim's headline figure. The paper's four models have a size, but no step."""
     series = _SERIES[axis](views)
     leads: dict[str, tuple[Verdict, str]] = {}
     for lead in (lead for runs in series.values() for _, view in runs for lead in view.model.leads):
@@ -95,60 +84,20 @@ def claims_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
             leads.setdefault(lead.claim.name, (lead, lead.evidence.parts[0].figure))
 
     def draw(axes: Axes, lead: Verdict) -> None:
-        ours = _places(series)
-        if axis == SIZE:
-            theirs = [_place(model["parameters"]) for model in paper.MODELS]
-            _logarithmic(axes, ours + theirs)
-        else:  # the paper's models have no step, so they stand in a margin
-            gap = max(0.06, 0.07 * float(np.ptp(ours)))
-            theirs = [max(ours) + gap * (2.5 + index) for index in range(len(paper.MODELS))]
-            _logarithmic(axes, ours, up_to=theirs[-1])
+        theirs = {_place(model["parameters"]): model for model in paper.MODELS if axis == SIZE}
+        _logarithmic(axes, [*_places(series), *theirs])
         for label, ink in colours(list(series)).items():
             found = ((place, view.evidence(lead.claim.name, lead.category)) for place, view in series[label])
             parts = ((place, evidence.parts[0]) for place, evidence in found if evidence is not None)
             figures = [(place, part.observed, *(part.interval or (np.nan, np.nan))) for place, part in parts]
             _draw_estimates(axes, figures, label=label, color=ink)
-        for place, model in zip(theirs, paper.MODELS, strict=True):
+        for place, model in theirs.items():
             if (value := paper.headline(model, lead.claim.name)) is not None:
-                draw_published(axes, model, [(place, value)])
+                draw_published(model, [(place, value)], axes)
 
     return [
         Panel(claim_title(lead), partial(draw, lead=lead), x=axis, subtitle=figure)
         for lead, figure in leads.values()
-    ]
-
-
-def under_controls(views: Sequence[RunView]) -> list[Panel]:
-    """Each claim as it was judged, and as a control judged it again. Those that hold, if any does."""
-    leads = [lead for view in views for lead in view.model.leads]
-    holding = {lead.claim.name for lead in leads if lead.holds}
-    claims: dict[tuple[str, str], dict[str, dict[str, Estimate]]] = {}  # by claim, by setting, by model
-    for lead in [lead for lead in leads if lead.claim.name in holding] or leads:
-        if lead.evidence is not None and (headline := lead.evidence.parts[0]).interval:
-            settings = claims.setdefault((claim_title(lead), headline.figure), {})
-            settings.setdefault("as judged", {})[lead.label] = headline
-            for control in lead.controls:
-                for part in () if control.evidence is None else control.evidence.parts:
-                    if part.setting not in ("", "trained") and part.interval:
-                        settings.setdefault(part.setting, {})[lead.label] = part
-    inks = model_colours(views)
-
-    def draw(axes: Axes, settings: dict[str, dict[str, Estimate]]) -> None:
-        for index, (model, ink) in enumerate(inks.items()):
-            offset = 0.7 * ((index + 0.5) / len(inks) - 0.5)
-            rows = (
-                (row + offset, parts[model]) for row, parts in enumerate(settings.values()) if model in parts
-            )
-            figures = [(row, part.observed, *(part.interval or ())) for row, part in rows]
-            _draw_estimates(axes, figures, is_lying=True, label=model, color=ink, linestyle="none")
-        axes.locator_params("x", nbins=2)
-
-    height = float(np.clip(6 + 4 * len(inks), 10, 60))
-    return [
-        Panel(
-            title, partial(draw, settings=settings), subtitle=figure, rows=list(settings), row_height=height
-        )
-        for (title, figure), settings in claims.items()
     ]
 
 
@@ -164,16 +113,15 @@ def transfer_summary(views: Sequence[RunView]) -> Panel:
         axes.plot([], [], "|", color=GREY, label="within, in-sample")
         for row, (label, transfer) in enumerate(ours.items()):
             values = transfer.matrix.to_numpy(float)
-            same = np.eye(len(values), dtype=bool)
-            low, mean, high = (skipping_nulls(of, values[~same]) for of in (np.nanmin, np.nanmean, np.nanmax))
-            axes.plot([low, mean, high], [row] * 3, "o-", markevery=[1], color=inks[label], linewidth=1)
-            axes.plot(skipping_nulls(np.nanmean, values[same]), row, "x", color=inks[label])
+            across = pd.Series(values[~np.eye(len(values), dtype=bool)]).agg(["min", "mean", "max"])
+            axes.plot(across, [row] * 3, "o-", markevery=[1], color=inks[label], linewidth=1)
+            axes.plot(pd.Series(values.diagonal()).mean(), row, "x", color=inks[label])
             axes.plot(transfer.in_sample.mean(), row, "|", color=inks[label], markersize=7)
         for row, model in enumerate(theirs.values(), len(ours)):
             stated = model["transfer"]
             axes.plot(stated["cross_range"], [row] * 2, color=INK, linewidth=1)
             axes.plot(stated["within"], row, "x", color=INK)
-            draw_published(axes, model, [(stated["cross"], row)])
+            draw_published(model, [(stated["cross"], row)], axes)
         axes.locator_params("x", nbins=3)
 
     return Panel("Transfer at half depth", draw, x="AUROC", rows=[*ours, *theirs])
@@ -210,15 +158,11 @@ def _matrix(view: RunView, matrix: pd.DataFrame) -> Panel:
     )
 
 
-def _draw_estimates(
-    axes: Axes, figures: Sequence[Sequence[float]], is_lying: bool = False, **style: Any
-) -> None:
+def _draw_estimates(axes: Axes, figures: Sequence[Sequence[float]], **style: Any) -> None:
     """Each of `figures` is a place, the figure there, and the two ends of its interval."""
     places, observed, low, high = np.reshape(figures, (-1, 4)).T
-    ends = np.column_stack([low, high, np.full(len(places), np.nan)]).ravel()  # NaN parts the bars
-    bars, points = (np.repeat(places, 3), ends), (places, observed)
-    axes.plot(*(reversed(bars) if is_lying else bars), color=style["color"], linewidth=1)
-    axes.plot(*(reversed(points) if is_lying else points), marker="o", **style)
+    axes.vlines(places, low, high, color=style["color"], linewidth=1)
+    axes.plot(places, observed, marker="o", **style)
 
 
 def _place(count: float) -> float:
@@ -229,7 +173,7 @@ def _places(series: Series) -> list[float]:
     return [place for runs in series.values() for place, _ in runs]
 
 
-def _logarithmic(axes: Axes, places: Sequence[float], up_to: float = -np.inf) -> tuple[float, float]:
+def _logarithmic(axes: Axes, places: Sequence[float]) -> tuple[float, float]:
     """Set at most four ticks among `places`. Returns the axis's limits."""
     first, last = min(places), max(places)
     powers = np.arange(np.ceil(max(first, 0)), np.floor(last) + 1).tolist()
@@ -237,6 +181,5 @@ def _logarithmic(axes: Axes, places: Sequence[float], up_to: float = -np.inf) ->
     if first == _PLACE_OF_ZERO:
         ticks[0] = first
     set_ticks(axes.xaxis, {tick: parameter_count(round(10**tick)) for tick in ticks})
-    last = max(last, up_to)
     margin = max(0.1, 0.08 * (last - first))
     return axes.set_xlim(first - margin, last + margin)

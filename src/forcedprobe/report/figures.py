@@ -9,9 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
-from ..data.categories import ALL
 from ..errors import ForcedProbeError, some_of
 from ..scorecard.card import Scorecard
 from ..scorecard.score import CHANCE
@@ -21,20 +19,13 @@ from . import estimate_figures as estimates
 from .charts import BLUE, GREY, INK, VERMILION, Chart, Panel
 from .depth_figures import PLOTS, depth_panel, line
 from .estimate_figures import SIZE, STEP
-from .views import RunView, Trace, views_of
+from .views import QUERY_CURVES, RunView, Trace
 
 _CAPTIONS = tomllib.loads((Path(__file__).parent / "templates/captions.toml").read_text("utf-8"))
 _NEEDS = {
     "alpha": "queries with deep and surface keywords, and a model with attention",
     "probe": "at least five groups of queries",
     "transfer": "two domains with at least five groups each",
-}
-_QUERY_CURVES = {
-    "tau": ["tau"],
-    "cosine": ["displacement_cosine"],
-    "eta": ["eta"],
-    "kappa": ["kappa_query", "kappa_correct", "kappa_incorrect"],
-    "alpha": ["alpha_correct", "alpha_incorrect"],
 }
 
 
@@ -45,9 +36,7 @@ def charts_of(views: Sequence[RunView]) -> list[Chart]:
         _chart("scores-by-depth", by_depth.scores_by_depth(views), most_columns=4),
         _chart("scores-by-size", estimates.scores_along(SIZE, views), most_columns=4),
         _chart("scores-by-step", estimates.scores_along(STEP, views), most_columns=4),
-        _chart(
-            "beside-the-paper", by_depth.beside_the_paper(views) if len(views) > 1 else [], most_columns=2
-        ),
+        _chart("beside-the-paper", by_depth.beside_the_paper(views) if views[1:] else [], most_columns=2),
         _chart("figure1-tau", by_depth.curves(views, "tau")),
         _chart("figure2-kappa", by_depth.curves(views, "kappa")),
         _chart("figure3-probes", [*probes, estimates.transfer_summary(views)] if probes else []),
@@ -56,7 +45,6 @@ def charts_of(views: Sequence[RunView]) -> list[Chart]:
         _chart("control-untrained", by_depth.beside_untrained(views), most_columns=4),
         _chart("control-echo", by_depth.curves(views, "echo")),
         _chart("control-spread", by_depth.spread(views)),
-        _chart("control-intervals", estimates.under_controls(views)),
         _chart("by-size", estimates.claims_along(SIZE, views), most_columns=4),
         _chart("by-step", estimates.claims_along(STEP, views), most_columns=4),
     ]
@@ -88,37 +76,19 @@ def plot_run(
     return _chart(what, panels).figure(ax)
 
 
-def plot_scores(verdicts: Verdicts, *, ax: Sequence[Axes] | None = None) -> Figure:
-    """The four scores against parameter count, with intervals, chance and the untrained copies."""
-    if not (panels := estimates.scores_along(SIZE, views_of(verdicts))):
-        raise ForcedProbeError("This figure needs two models that were measured with the scorecard.")
-    return _chart("scores", panels, most_columns=4).figure(ax)
-
-
-def plot_beside_the_paper(
-    verdicts: Verdicts, category: str = ALL, *, ax: Sequence[Axes] | None = None
-) -> Figure:
-    """Each model's mean τ, displacement cosine, κ+ and κ− by depth, and the points that the paper states."""
-    return _chart("curves", by_depth.beside_the_paper(views_of(verdicts), category), most_columns=2).figure(
-        ax
-    )
-
-
 def _score_chart(run: Run, name: str) -> Chart:
     if (card := Scorecard.of(run)) is None:
         raise ForcedProbeError(f"This run has no scorecard, so no {name} to plot. Use forcedprobe.score().")
     if not card[name].curves:
         raise ForcedProbeError(f"This run has no {name} to plot. {card[name].reason or ''}".strip())
-    return by_depth.one_score(card[name], run.label)
+    return _chart(name, [by_depth.one_score(card[name], run.label)])
 
 
 def _query_chart(run: Run, name: str, only: str | None) -> Chart:
     rows = run.table[run.table["query_id"] == name].sort_values("layer")
     if rows.empty:
-        reason = next((query["reason"] for query in run.info["left_out"] if query["id"] == name), None)
-        hint = (
-            f"It was left out: {reason}" if reason else f"Its ids are {some_of(list(run.queries['id']), 3)}"
-        )
+        reasons = {query.id: f"It was left out: {query.reason}" for query in run.record.left_out}
+        hint = reasons.get(name, f"Its ids are {some_of(list(run.queries['id']), 3)}")
         raise ForcedProbeError(f"This run has no query {name!r}. {hint}.")
     query = run.queries.set_index("id").loc[name]
     looks = {
@@ -127,7 +97,7 @@ def _query_chart(run: Run, name: str, only: str | None) -> Chart:
         "incorrect": (f"wrong: {query['incorrect']}", VERMILION, "--"),
     }
     panels = []
-    for what, measures in _QUERY_CURVES.items():
+    for what, measures in QUERY_CURVES.items():
         if only in (None, what) and rows[measures].notna().any(axis=None):
             steps = []
             for measure in measures:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -35,14 +35,6 @@ class Passages:
     caption: str
     items: Sequence[Passage]
 
-    @property
-    def legend(self) -> Markup:
-        return Markup(legend_html(self.items))
-
-    @property
-    def html(self) -> list[Markup]:
-        return [Markup(passage_html(item)) for item in self.items]
-
 
 @dataclass(frozen=True)
 class Section:
@@ -71,25 +63,20 @@ def write_page(
     from .charts import Chart
     from .exporting import export
 
-    written, figures = {}, {}
-    for part in (part for section in sections for part in section.parts):
-        if isinstance(part, Table):
-            written[f"tables/{part.name}.csv"] = part.csv()
-        elif isinstance(part, Chart):
-            figures[part.name], exported = export(part)
-            written |= exported
-    content = {"title": title, "answer": answer, "detail": detail, "sections": sections}
-    content |= {"warnings": list(map(without_paths, warnings)), "notes": list(map(without_paths, notes))}
-    page = render("sections.html", written, figures, content)
-    return publish({**(files or {}), **written, PAGE: page}, out)
+    parts = [part for section in sections for part in section.parts]
+    figures, written = export(part for part in parts if isinstance(part, Chart))
+    written |= {f"tables/{part.name}.csv": part.csv() for part in parts if isinstance(part, Table)}
+    content = {"title": title, "answer": answer, "detail": detail, "sections": sections, "figures": figures}
+    return publish({**(files or {}), **with_page("sections.html", written, warnings, notes, **content)}, out)
 
 
-def render(
-    template: str, files: Mapping[str, bytes], figures: Mapping[str, Any], content: Mapping[str, Any]
-) -> bytes:
-    """`files` can be downloaded from the page. `figures` are what `export` shows, by name."""
-    shared = {"files": files, "figures": figures}
-    return _environment().get_template(template).render({**shared, **content}).encode()
+def with_page(
+    template: str, files: Mapping[str, bytes], warnings: Iterable[str], notes: Iterable[str], **content: Any
+) -> dict[str, bytes]:
+    """`files`, and a page from which they can be downloaded. Its caveats name no private path."""
+    for name, caveats in (("warnings", warnings), ("notes", notes)):
+        content[name] = list(dict.fromkeys(map(without_paths, caveats)))
+    return {**files, PAGE: _environment().get_template(template).render(content, files=files).encode()}
 
 
 @cache
@@ -103,11 +90,8 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
-        "prose": _prose,
-        "data_url": _data_url,
-        "number": number,
-        "printable": printable,
-        "typeset": typeset,
+        function.__name__.lstrip("_"): function
+        for function in (_data_url, _prose, legend_html, number, passage_html, printable, typeset)
     }
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS)
     environment.globals |= {
@@ -127,7 +111,7 @@ def _inert(value: Any) -> Any:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", str(escape(typeset(printable(text))))))
+    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _data_url(content: bytes, name: str) -> Markup:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..stats.depth import layer_at
 from ..text.terminal import parameter_count
-from .tables import Table, number, p_value, typeset
+from .tables import Table, number, p_value
 from .views import RunView
 
 PaperModel = dict[str, Any]
@@ -40,13 +40,8 @@ def headline(model: PaperModel, claim: str) -> float | None:
         "attention": round(model["attention"]["correct"] - model["attention"]["incorrect"], 2),
         "probe_peak": model["probe_peak"],
         "domain_transfer": model.get("transfer", {}).get("cross"),
-        "isometry": _furthest_from_one(model.get("eta", [])),
+        "isometry": max(sorted(model.get("eta", [])), key=lambda eta: round(abs(eta - 1), 2), default=None),
     }.get(claim)
-
-
-def _furthest_from_one(values: list[float]) -> float | None:
-    """Of a tie, the lower."""
-    return max(sorted(values), key=lambda value: round(abs(value - 1), 2), default=None)
 
 
 def tables(views: Sequence[RunView]) -> list[Table]:
@@ -58,15 +53,13 @@ def _table(name: str, caption: str, titles: Sequence[str], measured: Rows, publi
         return p_value(value) if title in _P_COLUMNS else number(value, _FEWER_DIGITS.get(title, 3))
 
     def their_digits(value: Any) -> str:
-        if isinstance(value, float):
-            return typeset(f"{value:.2f}" if abs(value) < 2 else f"{value:g}")
-        return number(value)
+        return number(value, 1 if isinstance(value, float) and abs(value) > 2 else 2)
 
-    ours = pd.DataFrame([list(map(our_digits, titles, row)) for row in measured], columns=titles)
-    theirs = pd.DataFrame([list(map(their_digits, row)) for row in published], columns=titles)
+    shown = [list(map(our_digits, titles, row)) for row in measured]
+    shown += [[f"{model} (published)", *map(their_digits, values)] for model, *values in published]
     rows = [[*row, "measured"] for row in measured] + [[*row, "published"] for row in published]
     exact = pd.DataFrame(rows, columns=[*titles, "source"], dtype=object)
-    return Table(name, caption, ours, exact=exact, published=theirs)
+    return Table(name, caption, pd.DataFrame(shown, columns=titles), exact=exact)
 
 
 def _models(views: Sequence[RunView]) -> Table:
@@ -77,7 +70,7 @@ def _models(views: Sequence[RunView]) -> Table:
         "table1-models",
         "Table 1. The models. d is the width of the hidden state.",
         ["Model", "Parameters", "Layers", "d", "Queries"],
-        [row(view.label, view.run.info["model"], len(view.sample)) for view in views],
+        [row(view.label, dict(view.run.record.model), len(view.sample)) for view in views],
         [row(model["name"], model, _PUBLISHED["queries"]) for model in MODELS],
     )
 
@@ -119,16 +112,11 @@ def _commitment(views: Sequence[RunView]) -> Table:
 
 
 def _commitment_row(view: RunView) -> list[Any]:
-    correct, incorrect = (
-        view.sample.values(name).mean(axis=0) for name in ("kappa_correct", "kappa_incorrect")
-    )
-    layer = 1 + int(np.argmin(incorrect[1:]))
-    evidence = view.evidence("suppression")
-    figures = [correct[-1], incorrect[layer], layer / view.sample.last_layer, 0.5 - incorrect[layer]]
-    if evidence is None:
-        return [view.label, *map(float, figures), None, None, None]
-    lowest = evidence.parts[0]
-    return [view.label, *map(float, figures), evidence.details["t"], lowest.paper_p, lowest.p]
+    right, wrong = (view.sample.values(name).mean(axis=0) for name in ("kappa_correct", "kappa_incorrect"))
+    layer, found = 1 + int(np.argmin(wrong[1:])), view.evidence("suppression")
+    figures = [right[-1], wrong[layer], layer / view.sample.last_layer, 0.5 - wrong[layer]]
+    tests = [None] * 3 if found is None else [found.details["t"], found.parts[0].paper_p, found.parts[0].p]
+    return [view.label, *map(float, figures), *tests]
 
 
 def _attention(views: Sequence[RunView]) -> Table:

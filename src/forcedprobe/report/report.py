@@ -2,35 +2,33 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from ..claims import wording as claim_words
 from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
-from ..claims.summary import sentences
+from ..claims.summary import account
 from ..claims.verdicts import UNTRAINED
 from ..data.audit import audit_queries
 from ..data.query import Query
-from ..scorecard.card import Scorecard
 from ..scorecard.score import interval_words
 from ..scorecard.summary import KEY
-from ..storage.run import Run
-from ..text.paths import without_paths
-from ..text.terminal import parameter_count
 from . import paper, run_tables
-from .page import render
-from .publishing import PAGE, VERDICTS, publish
-from .tables import as_csv, latex_figures
-from .views import MOST_DRAWN_CATEGORIES, Grid, RunView, cause, outcome, views_of
+from .latex import latex_figures
+from .page import with_page
+from .publishing import VERDICTS, publish
+from .tables import as_csv
+from .views import MOST_DRAWN_CATEGORIES, Grid, RunView, views_of, with_copies
 
-_DRAWN = "figures/drawn.json"  # the figures as the page shows them, and a fingerprint of their making
+_DRAWN = "figures/drawn.json"  # the figures as the page shows them, and a hash of their recipe
 _CURVES = "tables/curves.csv"
 
 
@@ -41,6 +39,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     """
     subjects = [model.subject for model in verdicts.models if model.subject]
     cards = {subject.label: card for subject in subjects if (card := subject.scorecard)}
+    accounts = {model.label: account(model) for model in verdicts.models}
     views, files = views_of(verdicts), {VERDICTS: verdicts.to_json(out)}
     figures, drawn = _figures(views, files[VERDICTS], out)
     tables = paper.tables(views)
@@ -51,7 +50,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     if cards:
         data |= {"scores": run_tables.scores(cards), "facts": run_tables.all_facts(cards)}
     files |= drawn | {f"tables/{name}.csv": as_csv(rows) for name, rows in data.items()}
-    files["tables/claims.tex"] = run_tables.claims_in_latex(verdicts).encode()
+    files["tables/claims.tex"] = run_tables.claims_in_latex(verdicts, accounts).encode()
 
     content = {
         "models": verdicts.models,
@@ -59,8 +58,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         "cards": cards,
         "relations": {label: run_tables.relations(card) for label, card in cards.items()},
         "facts": [run_tables.fact_listing(label, card) for label, card in cards.items()],
-        "warnings": [*_warnings(subjects), *map(without_paths, warnings)],
-        "notes": _by_whom({subject.label: _notes(subject, cards.get(subject.label)) for subject in subjects}),
+        "figures": figures,
         "scorecard_key": KEY,
         "interval_words": interval_words,
         "grid": Grid.of(verdicts),
@@ -69,30 +67,27 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         "queries": [run_tables.query_listing(view, run_tables.MOST_QUERIES // len(views)) for view in views],
         "most_categories": MOST_DRAWN_CATEGORIES,
         "UNTRAINED": UNTRAINED,
-        "sentences": sentences,
-        "parameter_count": parameter_count,
+        "accounts": accounts,
         "claim_words": claim_words,
-        "cause": cause,
-        "outcome": outcome,
     }
-    return publish(files | {PAGE: render("report.html", files, figures, content)}, out)
+    own = _by_whom({label: said.warnings for label, said in accounts.items()})
+    notes = _by_whom({label: said.notes for label, said in accounts.items()})
+    page = with_page("report.html", files, [*own, *_query_warnings(subjects), *warnings], notes, **content)
+    return publish(page, out)
 
 
-def _warnings(subjects: Sequence[Subject]) -> Iterator[str]:
-    """Whoever is sent the page never sees the terminal."""
-    yield from _by_whom({subject.label: subject.warnings for subject in subjects})
-    by_queries = {subject.run.info["queries"]["hash"]: subject for subject in subjects}
+def _query_warnings(subjects: Sequence[Subject]) -> Iterator[str]:
+    """Whoever is sent the page never saw what was printed when the queries were read."""
+    by_queries = {subject.run.record.queries.hash: subject for subject in subjects}
     if len(by_queries) > 1:
         yield "The runs used different queries, so a difference between them may not be the models'."
     for subject in by_queries.values():
         whose = f"The queries of {subject.label}" if len(by_queries) > 1 else "The queries"
-        yield from (f"{whose}: {warning}" for warning in subject.run.info.get("query_warnings", ()))
-        for finding in audit_queries(_queries_of(subject.run)):
+        yield from (f"{whose}: {warning}" for warning in subject.run.record.query_warnings)
+        rows = subject.run.queries.filter([field.name for field in fields(Query)])
+        queries = rows.map(lambda cell: tuple(cell) if is_list_like(cell) else cell).to_dict("records")
+        for finding in audit_queries([Query(**row) for row in queries]):
             yield f"{whose}: {finding.title} ({len(finding.cases)}). For example: {finding.cases[0]}"
-
-
-def _notes(subject: Subject, card: Scorecard | None) -> list[str]:
-    return [*subject.run.info["notes"], *(card.notes if card else ())]
 
 
 def _by_whom(remarks: Mapping[str, Sequence[str]]) -> list[str]:
@@ -104,67 +99,40 @@ def _by_whom(remarks: Mapping[str, Sequence[str]]) -> list[str]:
     return [f"{', '.join(labels)}: {remark}" for remark, labels in models.items()]
 
 
-def _queries_of(run: Run) -> list[Query]:
-    texts = run.queries[["prompt", "correct", "incorrect", "id", "category", "domain", "group"]]
-    keywords = zip(run.queries["deep_keywords"], run.queries["surface_keywords"], strict=True)
-    return [
-        Query(**fields, deep_keywords=tuple(deep), surface_keywords=tuple(surface))
-        for fields, (deep, surface) in zip(texts.to_dict("records"), keywords, strict=True)
-    ]
-
-
 def _figures(views: Sequence[RunView], verdicts: bytes, out: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """What the page shows, and the files. They are the last report's if they would come out the same."""
+    """What the page shows, and the files. They are the last report's if they would come out the same.
+
+    A file that was edited since is no risk, because `publish` then refuses.
+    """
     if not views:
         return {}, {}
     recipe = _recipe(views, verdicts)
     with suppress(OSError, ValueError, KeyError):
         saved = json.loads((out / _DRAWN).read_bytes())
-        names = [f"figures/{name}.{suffix}" for name in saved["figures"] for suffix in ("png", "pdf")]
-        files = {name: (out / name).read_bytes() for name in (*names, _CURVES)}
-        if saved["fingerprint"] == _fingerprint(recipe, saved["figures"], files.values()):
-            return saved["figures"], files | {_DRAWN: (out / _DRAWN).read_bytes()}
+        if saved["recipe"] == recipe:
+            names = [f"figures/{name}.{suffix}" for name in saved["figures"] for suffix in ("png", "pdf")]
+            return saved["figures"], {name: (out / name).read_bytes() for name in (*names, _CURVES, _DRAWN)}
 
     # Importing matplotlib takes longer than all the rest of an unchanged report.
     from .exporting import export
     from .figures import charts_of
     from .lettering import spelt
 
-    figures, files = {}, {}
-    for chart in charts_of(views):
-        figures[chart.name], exported = export(chart)
-        files |= exported
+    figures, files = export(charts_of(views))
     files[_CURVES] = as_csv(run_tables.curves(views))
-    shown = json.dumps(figures, ensure_ascii=False)
-    if spelt(shown).count("[U+") == shown.count("[U+"):  # or else a missing font may be there next time
-        saved = {"fingerprint": _fingerprint(recipe, figures, files.values()), "figures": figures}
-        files[_DRAWN] = json.dumps(saved).encode()
+    drawn = json.dumps({"recipe": recipe, "figures": figures}, ensure_ascii=False)
+    if spelt(drawn).count("[U+") == drawn.count("[U+"):  # or else a missing font may be there next time
+        files[_DRAWN] = drawn.encode()
     return figures, files
 
 
-def _recipe(views: Sequence[RunView], verdicts: bytes) -> bytes:
+def _recipe(views: Sequence[RunView], verdicts: bytes) -> str:
     """A hash of all that figures are made from: the runs, the verdicts, our code and the libraries."""
-    digest = hashlib.sha256(verdicts + _code())
-    for view in (view for trained in views for view in (trained, trained.untrained) if view):
-        run = view.run
-        digest.update(repr([view.label, view.subject.domains, run.info]).encode())
-        for table in (
-            run.table,
-            run.probe_scores,
-            run.transfer_scores,
-            run.queries[["id", "category", "domain", "group"]],
-        ):
+    sources = sorted(file for kind in ("py", "toml") for file in Path(__file__).parents[1].rglob(f"*.{kind}"))
+    libraries = " ".join(map(version, ("matplotlib", "numpy", "scipy")))
+    digest = hashlib.sha256(b"".join([verdicts, libraries.encode(), *map(Path.read_bytes, sources)]))
+    for run in (view.run for view in with_copies(views)):
+        digest.update(run.record.model_dump_json().encode())
+        for table in (run.table, run.probe_scores, run.transfer_scores):
             digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
-    return digest.digest()
-
-
-@cache
-def _code() -> bytes:
-    package = Path(__file__).parents[1]
-    sources = [file.read_bytes() for file in sorted([*package.rglob("*.py"), *package.rglob("*.toml")])]
-    libraries = repr([version(library) for library in ("matplotlib", "numpy", "scipy")])
-    return hashlib.sha256(b"".join([*sources, libraries.encode()])).digest()
-
-
-def _fingerprint(recipe: bytes, figures: dict[str, Any], files: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join([recipe, json.dumps(figures).encode(), *files])).hexdigest()
+    return digest.hexdigest()

@@ -1,10 +1,9 @@
 """The report's tables on judged runs: the verdicts, the scores, and the facts and queries behind them."""
 
 import base64
-import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,25 +11,27 @@ import pandas as pd
 
 from ..claims.engine import Verdicts
 from ..claims.evidence import Ranking
-from ..claims.verdicts import ModelVerdicts, Verdict
+from ..claims.summary import Account
+from ..claims.verdicts import Verdict
 from ..claims.wording import with_interval
 from ..scorecard.card import Scorecard
 from ..scorecard.score import Score
 from ..stats.estimates import Estimate
 from ..text.terminal import printable
-from .tables import MISSING, latex_prose, listing_of, rounded, typeset
-from .views import RunView, claim_title, outcome, skipping_nulls
+from .latex import latex_table
+from .tables import MISSING, Table, rounded, typeset
+from .views import QUERY_CURVES, RunView, claim_title, with_copies
 
 MOST_QUERIES = 15_000  # over all runs: about 1 kB each, and a browser must open the page
 _WORST_KEPT = 20
 _CURVES = [
-    *("tau", "displacement_cosine", "log_eta", "kappa_query", "kappa_correct", "kappa_incorrect"),
-    *("alpha_correct", "alpha_incorrect"),
+    *(measure for measures in QUERY_CURVES.values() for measure in measures if measure != "eta"),
+    "log_eta",
 ]
 _NULL = -32768
 _PART_OF_A_CHARACTER = re.compile("\ufffd|<0x[0-9A-F]{2}>")
 _ESTIMATE = "figure observed low high layer"
-_FACT_TITLES = {
+FACT_TITLES = {
     "domain": "Relation",
     "kind": "Kind",
     "prompt": "Prompt",
@@ -56,17 +57,21 @@ def claims(verdicts: Verdicts) -> pd.DataFrame:
     return _table(f"model claim category verdict {_ESTIMATE} {rest}", rows)
 
 
-def claims_in_latex(verdicts: Verdicts) -> str:
-    """Each model's leading verdicts, under its name."""
+def claims_in_latex(verdicts: Verdicts, accounts: Mapping[str, Account]) -> str:
+    """Each model's leading verdicts, under its name and its summary."""
 
-    def row(lead: Verdict, model: ModelVerdicts) -> list[str]:
+    def row(lead: Verdict) -> list[str]:
         headline = None if lead.evidence is None else lead.evidence.parts[0]
-        figure = typeset(f"{headline.figure}: {with_interval(headline)}") if headline else MISSING
-        return [claim_title(lead), figure, outcome(lead, model)]
+        figure = f"{headline.figure}: {with_interval(headline)}" if headline else MISSING
+        verdict = accounts[lead.label].claims[lead.claim.name, lead.category]
+        return [claim_title(lead), typeset(figure), typeset(verdict)]
 
-    models = (model for model in verdicts.models if model.is_worth_showing)
-    sections = {model.label: [row(lead, model) for lead in model.leads] for model in models}
-    return latex_prose({"Claim": 0.26, "Figure (95% interval)": 0.36, "Verdict": 0.38}, sections)
+    sections = [
+        (f"{model.label}. {' '.join(accounts[model.label].sentences)}", list(map(row, model.leads)))
+        for model in verdicts.models
+        if model.is_worth_showing
+    ]
+    return latex_table({"Claim": 0.26, "Figure (95% interval)": 0.36, "Verdict": 0.38}, sections)
 
 
 def controls(verdicts: Verdicts) -> pd.DataFrame:
@@ -83,7 +88,7 @@ def controls(verdicts: Verdicts) -> pd.DataFrame:
 def curves(views: Sequence[RunView]) -> pd.DataFrame:
     """Every curve that has been drawn."""
     rows = []
-    for view in (view for trained in views for view in (trained, trained.untrained) if view):
+    for view in with_copies(views):
         for (measure, category), trace in sorted(view.traces.items()):
             if trace:
                 band = np.full((2, len(trace.mean)), np.nan) if trace.band is None else trace.band
@@ -108,40 +113,23 @@ def scores(cards: Mapping[str, Scorecard]) -> pd.DataFrame:
             kinds = {"part": score.parts, "control": score.controls, "relation": score.relations}
             for kind, figures in {"score": (score,), **kinds}.items():
                 for figure in figures:
-                    rows.append(
-                        [label, score.name, kind, *(getattr(figure, name) for name in fields.split())]
-                    )
+                    rows.append([label, score.name, kind, *attrgetter(*fields.split())(figure)])
     return _table(f"model score kind {fields}", rows)
 
 
-@dataclass(frozen=True)
-class Relation:
-    name: str
-    scores: dict[str, Score]  # its own figure on each score that could be decided
-    facts: int
-    mistakes: int
-
-
-def relations(card: Scorecard) -> list[Relation]:
-    """The weakest first."""
+def relations(card: Scorecard) -> dict[str, dict[str, Score]]:
+    """Each relation's own figure on each score that could be decided, with the weakest relation first."""
     by_name: dict[str, dict[str, Score]] = {}
     for score in card.scores:
         for own in score.relations:
             by_name.setdefault(own.name, {}).update({} if own.reason else {score.name: own})
-    facts = card.queries.loc[card.queries["kind"] == "fact", "domain"].value_counts()
-    mistakes = card.mistakes["domain"].value_counts()
     # A probe that is at chance overall would order them by luck, and `uses` is on another scale.
-    telling = ["knows", *(name for name in ("notices", "truth") if card[name].holds)]
+    telling = {"knows", *(name for name in ("notices", "truth") if card[name].holds)}
 
     def lowest(name: str) -> float:
-        return min(
-            (own.observed for score, own in by_name[name].items() if score in telling), default=math.inf
-        )
+        return min((by_name[name][score].observed for score in telling & set(by_name[name])), default=np.inf)
 
-    return [
-        Relation(name, by_name[name], int(facts.get(name, 0)), int(mistakes.get(name, 0)))
-        for name in sorted(by_name, key=lowest)
-    ]
+    return {name: by_name[name] for name in sorted(by_name, key=lowest)}
 
 
 def facts(card: Scorecard) -> pd.DataFrame:
@@ -149,14 +137,14 @@ def facts(card: Scorecard) -> pd.DataFrame:
     rows = card.queries
     is_judged = rows["kind"] != "habit"  # a habit has a usual ending, and no right one
     is_mistake = is_judged & (rows["knows"] <= 0)
-    marks = np.select([is_mistake, is_judged], ["wrong", "right"], "")
+    grades = np.select([is_mistake, is_judged], ["wrong", "right"], "")
     order = np.lexsort([rows["knows"], rows["kind"] != "fact", ~is_judged, ~is_mistake])
-    return rows.assign(outcome=marks).iloc[order]
+    return rows.assign(outcome=grades).iloc[order]
 
 
 def fact_listing(label: str, card: Scorecard) -> dict[str, Any]:
-    rows = facts(card)[list(_FACT_TITLES)].dropna(axis="columns", how="all").rename(columns=_FACT_TITLES)
-    return listing_of(label, rows, filters=[_FACT_TITLES[name] for name in ("domain", "kind", "outcome")])
+    rows = facts(card)[list(FACT_TITLES)].dropna(axis="columns", how="all").rename(columns=FACT_TITLES)
+    return Table(label, "", rows, filters=["Relation", "Kind", "The model is"]).listing
 
 
 def all_facts(cards: Mapping[str, Scorecard]) -> pd.DataFrame:
@@ -176,12 +164,10 @@ def query_listing(view: RunView, most: int) -> dict[str, Any]:
     table = view.run.table.assign(log_eta=np.log(view.run.table["eta"]))
     by_layer = table.pivot(index="query_id", columns="layer", values=[*_CURVES, "eta"]).loc[queries.index]
     texts = queries.reset_index()[["id", "category", "domain", "prompt"]].rename(columns=str.capitalize)
-    rows = texts.loc[:, (texts != "").any()].assign(**_figures(by_layer))
-    curves = np.stack(
-        [by_layer[name].to_numpy(float) for name in _CURVES], axis=1
-    )  # (queries, curves, L + 1)
+    rows = texts.loc[:, (texts != "").any()].join(_figures(by_layer))
+    curves = np.stack([by_layer[name].to_numpy(float) for name in _CURVES], 1)  # (queries, curves, L + 1)
     thousandths = np.nan_to_num(np.clip(np.round(curves * 1000), -32767, 32767), nan=_NULL).astype("<i2")
-    return listing_of(view.label, rows, filters=["Category", "Domain"]) | {
+    return Table(view.label, "", rows, filters=["Category", "Domain"]).listing | {
         "total": total,
         "kept": "each claim's worst and an even sample",
         "rankings": {claim: _ranking(ranking, queries.index) for claim, ranking in rankings.items()},
@@ -216,20 +202,19 @@ def _ranking(ranking: Ranking, ids: pd.Index) -> dict[str, Any]:
     return {"title": ranking.title, "rule": ranking.rule, "values": values, "order": rows[rows >= 0].tolist()}
 
 
-def _figures(by_layer: pd.DataFrame) -> dict[str, np.ndarray]:
-    def over_layers(reduce: Any, values: pd.DataFrame) -> np.ndarray:
-        return skipping_nulls(reduce, values.to_numpy(float)[:, 1:], axis=1)
-
+def _figures(by_layer: pd.DataFrame) -> pd.DataFrame:
+    """Over the layers from 1. A column with no figure, such as α's without keywords, is left out."""
+    later = by_layer.drop(columns=0, level="layer").astype(float)
     figures = {
-        "lowest τ": over_layers(np.nanmin, by_layer["tau"]),
-        "lowest cosine": over_layers(np.nanmin, by_layer["displacement_cosine"]),
-        "mean η": over_layers(np.nanmean, by_layer["eta"]),
-        "κ before, at L": by_layer["kappa_query"].to_numpy(float)[:, -1],
-        "κ+ at L": by_layer["kappa_correct"].to_numpy(float)[:, -1],
-        "lowest κ−": over_layers(np.nanmin, by_layer["kappa_incorrect"]),
-        "α+ − α−": over_layers(np.nanmean, by_layer["alpha_correct"] - by_layer["alpha_incorrect"]),
+        "lowest τ": later["tau"].min(axis=1),
+        "lowest cosine": later["displacement_cosine"].min(axis=1),
+        "mean η": later["eta"].mean(axis=1),
+        "κ before, at L": later["kappa_query"].iloc[:, -1],
+        "κ+ at L": later["kappa_correct"].iloc[:, -1],
+        "lowest κ−": later["kappa_incorrect"].min(axis=1),
+        "α+ − α−": (later["alpha_correct"] - later["alpha_incorrect"]).mean(axis=1),
     }
-    return {title: values for title, values in figures.items() if np.isfinite(values).any()}
+    return pd.DataFrame(figures).dropna(axis="columns", how="all").reset_index(drop=True)
 
 
 def pieces(query: dict[str, Any]) -> list[list[Piece]]:

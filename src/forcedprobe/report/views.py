@@ -1,11 +1,9 @@
-"""Judged runs as the report shows them: their mean curves, and their verdicts in words and in a grid."""
+"""Judged runs as the report shows them: their mean curves, and their verdicts in a grid."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +12,18 @@ from ..claims.domain_transfer import Transfer
 from ..claims.engine import Verdicts
 from ..claims.evidence import Evidence
 from ..claims.subjects import Subject
-from ..claims.verdicts import ALL_MODELS, UNTRAINED, CellResult, ModelVerdicts, Verdict
-from ..claims.wording import why_unmet
+from ..claims.verdicts import ALL_MODELS, UNTRAINED, ModelVerdicts, Verdict
 from ..data.categories import ALL, PAPERS
-from ..scorecard.card import Scorecard
 from ..stats.undecided import Undecided
-from ..storage.run import Run
-from .tables import typeset
 
 MOST_DRAWN_CATEGORIES = 6
+QUERY_CURVES = {  # the measurements of each plot of a single query
+    "tau": ["tau"],
+    "cosine": ["displacement_cosine"],
+    "eta": ["eta"],
+    "kappa": ["kappa_query", "kappa_correct", "kappa_incorrect"],
+    "alpha": ["alpha_correct", "alpha_incorrect"],
+}
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,8 @@ class RunView:
 
     def __post_init__(self) -> None:
         self.label, self.sample = self.subject.label, self.subject.sample
+        self.run, self.card = self.subject.run, self.subject.scorecard
         self.untrained = RunView(self.subject.untrained) if self.subject.untrained else None
-
-    @cached_property
-    def card(self) -> Scorecard | None:
-        return self.subject.scorecard
-
-    @property
-    def run(self) -> Run:
-        return self.subject.run
 
     @cached_property
     def queries(self) -> pd.DataFrame:
@@ -93,23 +87,18 @@ class RunView:
         return self.traces[measure, category]
 
     def _trace(self, measure: str, category: str) -> Trace | None:
-        try:
+        trace = None
+        with suppress(Undecided):  # with too few groups for a band, the mean stands alone
             sample = self.sample.where(category)
-            values = sample.values(measure)
-        except Undecided:
-            return None
-        if np.isnan(values).all():
-            return None
-        with suppress(Undecided):
-            curve = sample.curve(measure)
-            return Trace(curve.mean, curve.band)
-        return Trace(skipping_nulls(np.nanmean, values, axis=0))
+            if not np.isnan(values := sample.values(measure)).all():
+                trace = Trace(pd.DataFrame(values).mean().to_numpy())
+                curve = sample.curve(measure)
+                trace = Trace(curve.mean, curve.band)
+        return trace
 
     def evidence(self, claim: str, category: str | None = ALL) -> Evidence | None:
-        for verdict in self.model.verdicts:
-            if (verdict.claim.name, verdict.category) == (claim, category):
-                return verdict.evidence
-        return None
+        verdicts = (verdict for verdict in self.model.verdicts if verdict.claim.name == claim)
+        return next((verdict.evidence for verdict in verdicts if verdict.category == category), None)
 
 
 def views_of(verdicts: Verdicts) -> Sequence[RunView]:
@@ -121,10 +110,8 @@ def views_of(verdicts: Verdicts) -> Sequence[RunView]:
     return views
 
 
-def skipping_nulls(reduce: Any, *arguments: Any, **options: Any) -> np.ndarray:
-    """Call one of NumPy's nan-functions. A slice with no values gives NaN, and no warning."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.asarray(reduce(*arguments, **options))
+def with_copies(views: Sequence[RunView]) -> list[RunView]:
+    return [view for trained in views for view in (trained, trained.untrained) if view]
 
 
 @dataclass(frozen=True)
@@ -154,23 +141,3 @@ class Grid:
 
 def claim_title(verdict: Verdict) -> str:
     return verdict.claim.name + ("" if verdict.category in (None, ALL) else f", {verdict.category}")
-
-
-def cause(result: CellResult) -> str:
-    """Why a claim or a control does not hold: each unmet condition, or what kept it from being judged."""
-    if result.evidence is None:
-        return result.reason
-    return typeset("; ".join(why_unmet(part) for part in result.evidence.unmet))
-
-
-def outcome(verdict: Verdict, model: ModelVerdicts) -> str:
-    """One phrase that is safe to quote alone."""
-    if not verdict.holds:
-        return f"{verdict.word}: {cause(verdict)}"
-    holds = f"holds ({verdict.remark})" if verdict.remark else "holds"
-    if verdict.objections:
-        return f"{holds}, but {'; '.join(control.words for control in verdict.objections)}"
-    if model.has_random_weights:
-        return f"{holds}, in a model with random weights"
-    caveat = "" if model.has_untrained_control else ", but no untrained copy was tested"
-    return (f"{holds}, and survives its controls" if verdict.survives else holds) + caveat

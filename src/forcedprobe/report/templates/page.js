@@ -19,7 +19,16 @@ class LongTable {
     this.find("[name=claim]").onchange = event => this.change({claim: event.target.value, sort: null});
     this.find("[name=search]").oninput = event => this.change({search: event.target.value});
     this.find(".more").onclick = () => this.showMore();
+    this.find(".save").onclick = () => this.save();
     this.render();
+  }
+
+  // The rows that the reader has chosen, in their order and under the page's headings.
+  save() {
+    const {rows, columns} = this.chosen;
+    const lines = [columns.map(({title}) => title), ...rows.map(row => columns.map(({values}) => values[row]))];
+    const file = new Blob(["\ufeff", ...lines.map(cells => `${cells.map(csvCell).join(",")}\n`)], {type: "text/csv"});
+    Object.assign(element("a"), {href: URL.createObjectURL(file), download: `${this.root.id}.csv`}).click();
   }
 
   change(choices) {
@@ -42,7 +51,7 @@ class LongTable {
     const listing = this.listing = JSON.parse(this.root.querySelectorAll("script")[select.selectedIndex].textContent);
     listing.searched = listing.columns[0].values.map((_, row) => {
       const {correct = "", incorrect = ""} = listing.queries?.[row] ?? {};
-      return [...listing.columns.map(column => cellText(column, row)), correct, incorrect].join("\n").toLowerCase();
+      return [...listing.columns.filter(column => !isNumeric(column)).map(({values}) => values[row]), correct, incorrect].join("\n").toLowerCase();
     });
     listing.curves &&= atob(listing.curves);
     listing.rankings = new Map(Object.entries(listing.rankings ?? {}));
@@ -72,33 +81,26 @@ class LongTable {
 
   matchingRows(columns, ranking) {
     const {searched} = this.listing, {search, sort} = this.choices, filters = this.activeFilters();
-    const words = search.toLowerCase().split(/\s+/);
-    const rows = (ranking?.order ?? [...searched.keys()]).filter(row =>
-      words.every(word => searched[row].includes(word)) && filters.every(({column, name}) => String(column.values[row]) === name));
+    const tests = searchTests(search, columns.filter(isNumeric), searched);
+    const rows = [...new Set([...ranking?.order ?? [], ...searched.keys()])].filter(row =>
+      tests.every(test => test(row)) && filters.every(({column, name}) => String(column.values[row]) === name));
     const column = columns.find(({title}) => title === sort?.title);
-    if (!column) return rows;
-    return rows.sort((first, second) => {
-      const a = column.values[first], b = column.values[second];
-      if (a === null || b === null) return (a === null) - (b === null);  // nulls last, either way
-      return sort.sign * (column.digits === undefined ? collator.compare(a, b) : a - b);
-    });
+    return column ? rows.sort((a, b) => compare(column.values[a], column.values[b], sort.sign)) : rows;
   }
 
   header(column, index) {
-    const cell = element("th", "", cellClass(column)), button = cell.appendChild(element("button", column.title));
-    const sign = this.choices.sort?.title === column.title ? this.choices.sort.sign : 0;
-    if (sign) cell.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-    button.onclick = () => {
-      this.change({sort: {title: column.title, sign: sign > 0 ? -1 : 1}});
+    const cell = element("th", column.title, cellClass(column));
+    sortButton(cell, this.choices.sort?.title === column.title ? this.choices.sort.sign : 0, sign => {
+      this.change({sort: sign ? {title: column.title, sign} : null});
       this.root.querySelectorAll("th button")[index].focus();
-    };
+    });
     return cell;
   }
 
   tableRows(row, columns) {
     const line = element("tr", "", "row");
     for (const column of columns) {
-      const value = column.values[row], isNumber = column.digits !== undefined;
+      const value = column.values[row], isNumber = isNumeric(column);
       const cell = line.appendChild(element("td", cellText(column, row), cellClass(column)));
       cell.dataset.title = column.title;
       if (!isNumber) cell.dir = "auto";
@@ -112,7 +114,11 @@ class LongTable {
     const query = this.listing.queries[row], id = columns[0].values[row];
     const tokens = line.querySelector("[data-title=Prompt]"), prompt = tokens.textContent;
     tokens.className = "tokens";
-    tokens.replaceChildren(...query.pieces.flatMap(part => [...part.map(([text, role]) => element("span", text || "·", `token ${role}`)), " "]));
+    tokens.replaceChildren(...query.pieces.flatMap((part, at) => {
+      const holder = element("bdi", "", ["", "answer right", "answer wrong"][at]);
+      holder.append(...part.map(([text, role]) => element("span", text || "·", `token ${role}`)));
+      return at ? [holder, " "] : [...holder.children, " "];
+    }));
     const button = element("button", id), isOpen = () => this.choices.opened.includes(id);
     const view = () => queryView(this.listing, row, prompt, columns.length);
     line.cells[0].replaceChildren(button);
@@ -133,9 +139,10 @@ class LongTable {
     const {listing, choices} = this, ranking = listing.rankings.get(choices.claim), columns = [...listing.columns];
     if (ranking) {
       const ranked = {title: ranking.title, values: ranking.values, digits: 3, isRanked: true};
-      columns.splice(columns.findIndex(({digits}) => digits !== undefined), 0, ranked);
+      columns.splice(columns.findIndex(isNumeric), 0, ranked);
     }
     const rows = this.matchingRows(columns, ranking);
+    this.chosen = {rows, columns};
     this.find("[name=claim]").value = ranking ? choices.claim : "";
     if (this.find("[name=search]").value !== choices.search) this.find("[name=search]").value = choices.search;
     for (const {column, select, names} of this.filters) select.selectedIndex = 1 + names.indexOf(choices.filters[column.title]);
@@ -148,15 +155,75 @@ class LongTable {
   describe(count, ranking) {
     const {listing, choices} = this, held = listing.searched.length;
     const order = ranking && !choices.sort ? `, by ${ranking.title}, ${ranking.rule}` : "";
+    const unranked = order && ranking.order.length < held ? ` The claim ranks ${ranking.order.length}, and the others come last.` : "";
     const kept = listing.total > held ? ` There are ${listing.total} in all: this page keeps ${listing.kept}.` : "";
-    this.find(".count").textContent = `${count} of ${held} ${this.root.dataset.noun}${order}.${kept}`;
+    this.find(".count").textContent = `${count} of ${held} ${this.root.dataset.noun}${order}.${unranked}${kept}`;
     this.find(".printed").textContent = [
-      listing.label && `Run: ${listing.label}.`,
+      listing.label && this.root.dataset.noun !== "rows" && `Run: ${listing.label}.`,
       ...this.activeFilters().map(({column, name}) => `${column.title}: ${name}.`),
       choices.search && `Search: ${choices.search}.`,
       count > choices.limit && `The first ${choices.limit} are listed.`,
     ].filter(Boolean).join(" ");
   }
+}
+
+function isNumeric({digits}) {
+  return digits !== undefined;
+}
+
+// "layer 15" asks for that number in the column Layer. Any other word may be in a text, or be any of a row's numbers.
+function searchTests(search, numeric, texts) {
+  const tests = [];
+  let rest = ` ${search.toLowerCase().replace(/\s+/g, " ")} `;
+  for (const column of numeric.toSorted((a, b) => b.title.length - a.title.length)) {
+    const title = ` ${column.title.toLowerCase()} `, [, after] = rest.split(title);
+    const [number] = after?.match(/^[-−]?[\d.]+%?(?= |$)/) ?? [];
+    if (!number) continue;
+    tests.push(row => showsNumber(column, row, number));
+    rest = rest.replace(title + number, "");
+  }
+  return tests.concat(rest.split(" ").map(word => row =>
+    texts[row].includes(word) || numeric.some(column => showsNumber(column, row, word))));
+}
+
+// 30 is neither 300 nor 0.30, but 0.85 is also 0.853.
+function showsNumber(column, row, typed) {
+  const shown = cellText(column, row), start = typed.replace(/^-/, "−").replace(/%$/, "");
+  return shown.startsWith(start) && (start.includes(".") || !/\d/.test(shown[start.length] ?? ""));
+}
+
+// Nulls come last, either way.
+function compare(a, b, sign) {
+  if (a === null || b === null) return (a === null) - (b === null);
+  return sign * (typeof a === "number" ? a - b : collator.compare(a, b));
+}
+
+// A click sorts upwards, a second downwards, and a third clears the sort.
+function sortButton(cell, sign, sortBy) {
+  const button = element("button", cell.textContent);
+  button.onclick = () => sortBy({0: 1, 1: -1, [-1]: 0}[sign]);
+  cell.ariaSort = {1: "ascending", [-1]: "descending"}[sign] ?? null;
+  cell.replaceChildren(button);
+  return button;
+}
+
+// A short table is in the page as it stands, so it is sorted by what its cells show.
+function sortShortTable(table, rows, by = null, sign = 0) {
+  const key = row => {
+    const {textContent, classList} = row.cells[by], number = parseFloat(textContent.replace("−", "-").replaceAll(",", ""));
+    return !classList.contains("numeric") ? textContent : Number.isNaN(number) ? null : number;
+  };
+  table.tBodies[0].append(...sign ? rows.toSorted((a, b) => compare(key(a), key(b), sign)) : rows);
+  for (const cell of table.tHead.rows[0].cells) {
+    const at = cell.cellIndex, button = sortButton(cell, at === by ? sign : 0, next => sortShortTable(table, rows, at, next));
+    if (at === by) button.focus();
+  }
+}
+
+// As in tables.py, text that a spreadsheet would run gains an apostrophe.
+function csvCell(value) {
+  if (typeof value !== "string") return value;
+  return `"${/^\s*[=+@-]/.test(value.normalize("NFKC")) ? "'" : ""}${value.replaceAll('"', '""')}"`;
 }
 
 function cellText({values, digits, percent}, row) {
@@ -173,7 +240,7 @@ function queryView(listing, row, prompt, span) {
   const cell = Object.assign(view.insertCell(), {colSpan: span});
   const charts = element("div", "", "charts"), key = element("p");
   charts.append(...queryCharts(listing, row));
-  key.append(element("bdi", prompt), " ", element("bdi", query.correct, "token right"), " (solid blue) or ",
+  key.append(element("bdi", prompt, "reason"), " ", element("bdi", query.correct, "token right"), " (solid blue) or ",
     element("bdi", query.incorrect, "token wrong"), " (dashed orange). Dotted grey is before the answer.");
   cell.append(key, charts, element("p", `Group: ${query.group}. ${query.source}`, "aside"));
   return view;
@@ -186,6 +253,8 @@ addEventListener("popstate", remember);  // a link within the page makes a new e
 
 const tables = new Map([...document.querySelectorAll(".long")].map(root =>
   [root.id, new LongTable(root, state.tables[root.id] ??= {}, remember)]));
+
+for (const table of document.querySelectorAll("table.sorts")) sortShortTable(table, [...table.tBodies[0].rows]);
 
 for (const link of document.querySelectorAll("a[data-choices]")) {
   link.onclick = () => tables.get(link.dataset.table).change({search: "", sort: null, ...JSON.parse(link.dataset.choices)});
