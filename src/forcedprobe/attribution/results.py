@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import ForcedProbeError
 from ..model.identity import ModelIdentity
-from ..storage.formats import read_as, reading
+from ..storage.formats import read_versioned, reading, typed
 from ..storage.record import Record
 from ..text.notebook import notebook_html
 from . import summary
@@ -155,9 +155,10 @@ class Attribution:
     def load(cls, folder: str | Path) -> "Attribution":
         file = Path(folder).expanduser()
         file = file if file.is_file() else file / FILE
-        record = read_as(SearchRecord, file, FORMAT_VERSION)
+        saved = read_versioned(file, FORMAT_VERSION, ())
         with reading(file, "Run `forcedprobe locate` again"):
-            return cls(record, tuple(map(Signal.from_json, (record.model_extra or {}).pop("signals"))))
+            signals = tuple(map(Signal.from_json, saved.pop("signals")))
+        return cls(typed(SearchRecord, saved, file), signals)
 
 
 def _table(saved: dict[str, Any]) -> pd.DataFrame:
