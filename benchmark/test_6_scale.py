@@ -2,14 +2,7 @@
 
 from forcedprobe.claims.definitions import EVERY_CATEGORY, claim, is_large
 from forcedprobe.claims.evidence import at_layer
-from forcedprobe.claims.figures import (
-    attention_gap,
-    by_size,
-    none_wholly_below,
-    other_effects,
-    sigma,
-    wholly_above,
-)
+from forcedprobe.claims.figures import attention_gap, by_size, none_wholly_below, sigma, wholly_above
 from forcedprobe.stats.estimates import if_measurable
 from forcedprobe.stats.undecided import Undecided
 
@@ -61,5 +54,4 @@ def test_scale(samples, verdict):
         *reversed(sigmas),
         none_wholly_below(models, sigmas),
         wholly_above(sigmas[-1], sigmas[0]).described_as("gain from the smallest model to the largest"),
-        details=other_effects(models),
     )

@@ -104,7 +104,7 @@ def test_a_table_that_does_not_fit_the_run(saved, name, edit, message):
 @pytest.mark.parametrize("shape", [(6, 24, 2, 40), (7, 23, 2, 40)])
 def test_the_states_of_another_run(saved, shape):
     save_states(list(np.zeros(shape, np.float32)), saved / "states.safetensors")
-    with pytest.raises(ForcedProbeError, match=r"states\.safetensors does not have"):
+    with pytest.raises(ForcedProbeError, match=r"states\.safetensors is damaged: it does not have"):
         load(saved)
 
 

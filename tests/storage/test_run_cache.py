@@ -1,6 +1,7 @@
 """A run is reused only when the weights, queries, settings, code and libraries all match."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest.mock import Mock
@@ -83,21 +84,39 @@ def test_another_way_to_compute_measures_again(ensure, change):
 
 @pytest.fixture
 def installed(monkeypatch, tmp_path):
-    """A stand-in for our package's folder. After a change to it, `ensure` acts as a new process would."""
-    for name in ("model/lens.py", "stats/logistic.py", "report/report.py"):
-        (tmp_path / "package" / name).parent.mkdir(parents=True)
-        (tmp_path / "package" / name).write_text("before")
+    """A copy of our package's folder. After a change to it, `ensure` acts as a new process would."""
+    shutil.copytree(provenance._PACKAGE, tmp_path / "package", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(provenance, "_PACKAGE", tmp_path / "package")
     monkeypatch.setattr(provenance, "_versions", provenance._versions.__wrapped__)
     return tmp_path / "package"
 
 
 @pytest.mark.parametrize(
-    ("file", "reused"), [("model/lens.py", False), ("stats/logistic.py", False), ("report/report.py", True)]
+    ("file", "before", "after", "reused"),
+    [
+        ("model/lens.py", "\ndef ", "\nSCALE = 2\ndef ", False),
+        ("stats/logistic.py", "1e-8", "1e-3", False),
+        ("scorecard/uses.py", "Fire is hot.", "Ice is cold.", False),  # which the model reads
+        ("stats/logistic.py", "The paper's probe", "Our probe", True),
+        ("stats/logistic.py", "# The intercept is free", "# It is free", True),
+        ("scorecard/uses.py", "It needs twins", "Twins are needed", True),
+        ("scorecard/wording.py", "Does it prefer", "Does it like", True),
+        *(
+            (file, "\ndef ", "\nSCALE = 2\ndef ", True)
+            for file in (
+                "report/report.py",
+                "scorecard/summary.py",
+                "data/questions.py",
+                "model/generation.py",
+            )
+        ),
+    ],
 )
-def test_other_measuring_code_measures_again(ensure, installed, file, reused):
+def test_only_other_measuring_code_measures_again(ensure, installed, file, before, after, reused):
     folder, _ = ensure()
-    (installed / file).write_text("after")
+    code = (installed / file).read_text("utf-8")
+    assert before in code
+    (installed / file).write_text(code.replace(before, after), "utf-8")
     assert ensure() == (folder, reused)
 
 

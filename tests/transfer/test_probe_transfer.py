@@ -96,10 +96,10 @@ def test_neutral_queries_and_shared_sentences_take_no_part(runs):
 @pytest.mark.parametrize(
     ("part", "change", "message"),
     [
-        ("model", {"source": "org/other"}, "differ in their model: .* and org/other"),
-        ("model", {"revision": "abc"}, "revision of the model: .* and abc"),
-        ("settings", {"chat": True}, r"method: chat \(False, True\)"),
-        ("settings", {"untrained": True}, "method: untrained"),
+        ("model", {"source": "org/other"}, r"differ in their model \(.*'org/other'\)"),
+        ("model", {"revision": "abc"}, r"their revision \(.*'abc'\)"),
+        ("settings", {"chat": True}, r"their chat \(False, True\)"),
+        ("settings", {"untrained": True}, "their untrained"),
     ],
 )
 def test_runs_of_different_models_or_methods_are_refused(runs, part, change, message):
@@ -117,7 +117,9 @@ def test_runs_whose_weights_are_unknown_are_refused(runs):
 def test_a_notebook_gets_tables_and_a_users_own_file_is_kept(runs, tmp_path):
     result = forcedprobe.probe_transfer(*runs)
     assert result._repr_html_().count("<tr>") == LAYERS + 1 + 6
-    assert result.save(tmp_path) == result.save(tmp_path)
+    file = result.save(tmp_path)
+    file.write_text(json.dumps(json.loads(file.read_text()), sort_keys=True))  # as a formatter may leave it
+    assert result.save(tmp_path) == file
     (tmp_path / "transfer.json").write_text("mine")
     with pytest.raises(ForcedProbeError, match="not written by forcedprobe"):
         result.save(tmp_path)

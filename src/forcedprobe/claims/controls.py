@@ -196,7 +196,7 @@ def adjusted_for_word_choice(contrast: Contrast, layer: int | None, level: float
     complete = np.isfinite(means).all(axis=1) & np.isfinite(likeness)
     design = np.column_stack([np.arange(len(means)) < len(first), likeness, np.ones(len(means))])[complete]
     if len(design) < 10 or np.linalg.matrix_rank(design, tol=1e-4) < 3:
-        raise Undecided("the answers all start equally alike, as with --suffix")
+        raise Undecided("the answers all start equally alike, as they do if they share an ending")
     solver = np.linalg.pinv(design)
     coefficients = solver @ means[complete]
     leverage = np.einsum("gc,cg->g", design, solver)

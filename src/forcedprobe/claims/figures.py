@@ -1,6 +1,6 @@
 """The figures that claims read besides a mean curve: contrasts, coupling, scale, and the paper's tables."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations
@@ -30,13 +30,6 @@ from .sample import Sample, inflation_of
 from .wording import SYMBOLS
 
 _FEWEST_SIZES = 3
-_OTHER_EFFECTS: dict[str, Callable[[Sample], Estimate]] = {
-    "lowest τ": lambda sample: sample.curve("tau").lowest(),
-    "lowest cosine": lambda sample: sample.curve("displacement_cosine").lowest(),
-    "κ+ at L": lambda sample: sample.curve("kappa_correct").final,
-    "mean α+ − α−": lambda sample: sample.curve("alpha_gap").average,
-    "highest accuracy": lambda sample: sample.curve("probe_accuracy").highest(),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,18 +187,6 @@ def none_wholly_below(samples: Sequence[Sample], effects: Sequence[Estimate]) ->
     return count.described_as("count of pairs in which the larger model suppresses less").judged(
         "0", max(gaps) <= 0, borderline=abs(max(gaps)) < NEAR
     )
-
-
-def other_effects(samples: Sequence[Sample]) -> dict[str, Any]:
-    details: dict[str, Any] = {}
-    for sample in samples:
-        details[f"parameters of {sample.model['name']}"] = sample.model["parameters"]
-        for name, effect in _OTHER_EFFECTS.items():
-            try:
-                details[f"{name} of {sample.model['name']}"] = effect(sample).observed
-            except Undecided:
-                details[f"{name} of {sample.model['name']}"] = None
-    return details
 
 
 def where_it_lies(sample: Sample, lowest: Estimate, papers_layers: range, papers_place: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,46 +18,37 @@ from ..model.lookup import same_model
 from ..scorecard.score import interval_words
 from ..stats.auroc import paired_auroc
 from ..stats.depth import layer_at
-from ..stats.estimates import Estimate
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from ..stats.ridge import LayerProbe, exchanges
 from ..stats.significance import LEVEL
 from ..stats.threads import one_blas_thread
 from ..storage import atomic
-from ..storage.formats import plain
+from ..storage.formats import plain, read_versioned
 from ..storage.run import Run, load
 from ..text.notebook import notebook_html
 from ..text.terminal import progress
 from ..text.wording import aligned, wrapped
 from .sample import Sample
 
-# By the name in transfer.json: its plain name, and how to read it.
-_MEASUREMENTS: dict[str, tuple[str, Callable[[Sample], Estimate]]] = {
-    "κ at L, before the answer": (
-        "right answer's share, before any answer",
-        lambda facts: facts.curve("kappa_query").final,
-    ),
-    "lowest τ": ("lowest similarity of the two states", lambda facts: facts.curve("tau").lowest()),
-    "lowest displacement cosine": (
-        "lowest cosine of the two moves",
-        lambda facts: facts.curve("displacement_cosine").lowest(),
-    ),
-    "η furthest from 1": (
-        "ratio of their lengths, furthest from 1",
-        lambda facts: facts.curve("eta").furthest_from(1),
-    ),
-    "κ+ at L": ("right answer's share, once fed it", lambda facts: facts.curve("kappa_correct").final),
-    "κ− minimum": (
-        "its lowest, once fed the wrong one",
-        lambda facts: facts.curve("kappa_incorrect").lowest(),
-    ),
-}
+_FORMAT_VERSION = 1
 _DIRECTIONS = [("A", "A"), ("B", "A"), ("B", "B"), ("A", "B")]
 _BY_LAYER = (
     "AUROC by layer (0.5 is chance), as trained on → tested on, with 95% intervals. "
     "Within a set it is held out. Across sets, even a probe that means nothing can stray from 0.5."
 )
 _BESIDE = "The paper's measurements on each set's facts, with 95% intervals:"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One of the paper's figures, on the facts of one set."""
+
+    figure: str
+    meaning: str
+    set: str
+    observed: float
+    interval: tuple[float, float]
+    layer: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +81,7 @@ class ProbeTransfer:
     """Print it for the summary. `table` has a row for each layer, training set and tested set."""
 
     sets: tuple[QuerySet, QuerySet]
-    measurements: list[dict[str, Any]]
+    measurements: list[Measurement]
     table: pd.DataFrame
 
     def __repr__(self) -> str:
@@ -115,7 +106,12 @@ class ProbeTransfer:
             }
             for queries in self.sets
         }
-        content = {"format_version": 1, "label": run.label, "model": run.record.model.as_json(), "sets": sets}
+        content = {
+            "format_version": _FORMAT_VERSION,
+            "label": run.label,
+            "model": run.record.model.as_json(),
+            "sets": sets,
+        }
         content |= {"measurements": self.measurements, "transfer": self.table.to_dict("records")}
         atomic.write_text(file, json.dumps(plain(content), indent=1) + "\n")
         return file
@@ -153,9 +149,9 @@ class ProbeTransfer:
             | {f"{train} → {test}": self._auroc(layer, train, test) for train, test in _DIRECTIONS}
             for layer in range(len(self.sets[0].run.states))
         ]
-        beside = {figure: {"measurement": name} for figure, (name, _) in _MEASUREMENTS.items()}
+        beside = {row.meaning: {"measurement": row.meaning} for row in self.measurements}
         for row in self.measurements:
-            beside[row["figure"]][row["set"]] = interval_words(row["observed"], *row["interval"])
+            beside[row.meaning][row.set] = interval_words(row.observed, *row.interval)
         return {_BY_LAYER: pd.DataFrame(by_layer), _BESIDE: pd.DataFrame(list(beside.values()))}
 
     def _row(self, layer: int, train: str, test: str) -> pd.Series:
@@ -170,28 +166,41 @@ def probe_transfer(first: Run | str | PathLike[str], second: Run | str | PathLik
     one, other = (run if isinstance(run, Run) else load(run) for run in (first, second))
     _require_comparable(one, other)
     sets = _query_set("A", one, other), _query_set("B", other, one)
-    facts = {queries.name: Sample.of(queries.run).facts() for queries in sets}
-    measurements = []
-    for figure, (_, read) in _MEASUREMENTS.items():
-        for name, sample in facts.items():
-            found = read(sample)
-            row = {"observed": found.observed, "interval": found.interval, "layer": found.layer}
-            measurements.append({"figure": figure, "set": name} | row)
-    return ProbeTransfer(sets, measurements, _transfer_table(sets))
+    return ProbeTransfer(sets, [row for queries in sets for row in _measured(queries)], _transfer_table(sets))
+
+
+def _measured(queries: QuerySet) -> Iterator[Measurement]:
+    curve = Sample.of(queries.run).facts().curve
+    for figure, meaning, found in (
+        ("κ at L, before the answer", "right answer's share, before any answer", curve("kappa_query").final),
+        ("lowest τ", "lowest similarity of the two states", curve("tau").lowest()),
+        ("lowest displacement cosine", "lowest cosine of the moves", curve("displacement_cosine").lowest()),
+        ("η furthest from 1", "ratio of their lengths, furthest from 1", curve("eta").furthest_from(1)),
+        ("κ+ at L", "right answer's share, once fed it", curve("kappa_correct").final),
+        ("κ− minimum", "its lowest, once fed the wrong one", curve("kappa_incorrect").lowest()),
+    ):
+        assert found.interval is not None
+        yield Measurement(figure, meaning, queries.name, found.observed, found.interval, found.layer)
 
 
 def free_file(folder: str | PathLike[str]) -> Path:
     """Where transfer.json goes. It may replace an earlier result, and nothing else."""
     file = Path(folder).expanduser() / "transfer.json"
     atomic.require_writable(file.parent)
-    if file.exists() and not file.read_bytes().startswith(b'{\n "format_version": 1,\n "label":'):
-        raise ForcedProbeError(f"{file} was not written by forcedprobe. Move it, or choose another folder.")
+    try:
+        if file.exists():
+            read_versioned(file, _FORMAT_VERSION, ["sets", "transfer"])
+    except ForcedProbeError as error:
+        raise ForcedProbeError(
+            f"{file} was not written by forcedprobe. Move it, or choose another folder."
+        ) from error
     return file
 
 
 def _query_set(name: str, run: Run, other: Run) -> QuerySet:
     """Only facts take part, less any sentence in both runs, which would be tested where it was trained."""
-    queries, theirs = _probed(run), set().union(*_sentences(_probed(other)))
+    queries, others = (one.queries[: len(one.record.probed)] for one in (run, other))
+    theirs = set().union(*_sentences(others))
     groups, is_fact = queries["group"].to_numpy(str), ~queries["category"].isin(NOT_FACTS).to_numpy()
     overlaps = np.array([bool(pair & theirs) for pair in _sentences(queries)], bool)
     shared = is_fact & np.isin(groups, groups[overlaps])
@@ -203,10 +212,6 @@ def _query_set(name: str, run: Run, other: Run) -> QuerySet:
             "that overlap with the other run. Measure two different sets of queries."
         )
     return QuerySet(name, run, rows, groups[rows], int(shared.sum()))
-
-
-def _probed(run: Run) -> pd.DataFrame:
-    return run.queries.set_index("id").loc[run.record.probed]
 
 
 def _sentences(queries: pd.DataFrame) -> list[set[tuple[int, ...]]]:
@@ -255,24 +260,20 @@ def ridge_test(train: np.ndarray, groups: np.ndarray, test: np.ndarray) -> tuple
 
 
 def _require_comparable(first: Run, second: Run) -> None:
-    for what, keys in (("model", ("source", "layers", "width")), ("revision of the model", ("revision",))):
-        one, other = ([getattr(run.record.model, key) for key in keys] for run in (first, second))
-        if one != other:
-            raise ForcedProbeError(
-                f"The runs differ in their {what}: {one[0]} and {other[0]}. "
-                "A probe means nothing on other weights, so measure both sets on one model."
-            )
-    if not same_model(first.record.model.as_json(), second.record.model.as_json()):
-        raise ForcedProbeError(
-            "These runs of a model in memory do not record its weights, which may have differed. "
-            "Measure both again."
-        )
-    ours, theirs = (run.record.settings.method for run in (first, second))
+    ours, theirs = (
+        {"model": run.model.source, "revision": run.model.revision} | run.settings.method
+        for run in (first.record, second.record)
+    )
     if differences := [
         f"{name} ({ours.get(name)!r}, {theirs.get(name)!r})"
         for name in ours | theirs
         if ours.get(name) != theirs.get(name)
     ]:
         raise ForcedProbeError(
-            f"The runs differ in their method: {', '.join(differences)}. Measure both with the same options."
+            f"The runs differ in their {', '.join(differences)}. A probe means nothing on other states, so "
+            "measure both sets on one model, with the same options."
+        )
+    if not same_model(first.record.model.identity, second.record.model.identity):
+        raise ForcedProbeError(
+            "These runs of a model in memory do not record its weights. Measure both again."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -137,38 +138,30 @@ def _requests(editor: Editor, encoding: Encoding) -> list[Request]:
     ]
 
 
-def measurement_table(encodings: Sequence[Encoding], measured: Measured) -> pd.DataFrame:
+def measurement_table(queries: pd.DataFrame, measured: Measured) -> pd.DataFrame:
+    labels = queries[["id", "category", "domain", "group"]].rename(columns={"id": "query_id"})
     layers = measured["tau"].shape[1]
-    labels = pd.DataFrame(
-        [
-            (encoding.query.id, encoding.query.category, encoding.query.domain, encoding.query.group)
-            for encoding in encodings
-        ],
-        columns=["query_id", "category", "domain", "group"],
-    )
     table = labels.loc[labels.index.repeat(layers)].reset_index(drop=True)
-    table.insert(1, "layer", np.tile(np.arange(layers), len(encodings)))
+    table.insert(1, "layer", np.tile(np.arange(layers), len(queries)))
     return table.assign(**{name: values.ravel() for name, values in measured.items()})
 
 
 def query_table(encodings: Iterable[Encoding], tokenizer: Any) -> pd.DataFrame:
     """Each query with its two whole sequences, as ids and as text."""
-    spelling: dict[int, str] = {}
 
-    def spelt(ids: Sequence[int]) -> list[str]:
-        for token in set(ids) - spelling.keys():
-            piece, text = tokenizer.convert_ids_to_tokens(token), tokenizer.decode([token])
-            # SentencePiece drops the space of a token that is decoded alone.
-            spelling[token] = " " + text if piece.startswith("▁") and not text.startswith(" ") else text
-        return [spelling[token] for token in ids]
+    @cache
+    def spelt(token: int) -> str:
+        piece, text = tokenizer.convert_ids_to_tokens(token), str(tokenizer.decode([token]))
+        # SentencePiece drops the space of a token that is decoded alone.
+        return " " + text if piece.startswith("▁") and not text.startswith(" ") else text
 
     return pd.DataFrame(
         encoding.query.as_row()
         | {
             "correct_ids": list(encoding.correct),
             "incorrect_ids": list(encoding.incorrect),
-            "correct_tokens": spelt(encoding.correct),
-            "incorrect_tokens": spelt(encoding.incorrect),
+            "correct_tokens": list(map(spelt, encoding.correct)),
+            "incorrect_tokens": list(map(spelt, encoding.incorrect)),
             "prompt_length": encoding.prompt_length,
             "fork": encoding.fork,
             "deep_positions": list(encoding.deep),

@@ -41,40 +41,19 @@ def measure(
     tokenizer: Any = None,
     columns: Mapping[str, str] | None = None,
     twin: bool = False,
-    device: str = "auto",
-    dtype: str | None = None,
-    max_memory: str | int | None = None,
-    batch_tokens: int | None = None,
-    suffix: str = "",
-    chat: bool = False,
-    single_token: bool = False,
-    paper_literal: bool = False,
-    trust_remote_code: bool = False,
-    untrained: bool = False,
-    scorecard: bool = False,
     edit: Edit | None = None,
+    **options: Any,
 ) -> Run:
     """Take the five measurements at every layer.
 
     `model` is an alias, Hub id, `id@revision` or folder, or else a loaded model, which needs `tokenizer` and
-    is left as it was found. `queries`, `columns` and `twin` are as for `load_queries`. `untrained` measures
-    the same architecture with seeded random weights. `edit` changes states as the model runs. The other
-    arguments are the command line's options.
+    is left as it was found. `queries`, `columns` and `twin` are as for `load_queries`. `edit` changes states
+    as the model runs. The `options` are the command line's: `device`, `dtype`, `max_memory`, `batch_tokens`,
+    `suffix`, `chat`, `single_token`, `paper_literal`, `trust_remote_code`, `scorecard` and `untrained`,
+    which measures the same architecture with seeded random weights.
     """
-    settings = Settings.from_keywords(
-        device=device,
-        dtype=dtype,
-        max_memory=max_memory,
-        batch_tokens=batch_tokens,
-        suffix=suffix,
-        chat=chat,
-        single_token=single_token,
-        paper_literal=paper_literal,
-        trust_remote_code=trust_remote_code,
-        untrained=untrained,
-        scorecard=scorecard,
-    )
-    source = EVERYDAY if scorecard and queries is None else queries
+    settings = Settings.from_keywords(**options)
+    source = EVERYDAY if settings.scorecard and queries is None else queries
     run = measure_with(model, load_queries(source, columns=columns, twin=twin), settings, tokenizer, edit)
     for warning in run.record.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -129,14 +108,10 @@ def measure_with(
     readings = _read(plan, timings, with_uses=with_uses)
     with _timed(timings, "probes"):
         probe_tables = probes.probe_tables(readings.states, [] if defer_probes else plan.probed)
-    record = _record(plan, readings, timings)
-    return Run(
-        record.changed(probes_deferred=True) if defer_probes else record,
-        measurement_table(plan.encodings, readings.measured),
-        query_table(plan.encodings, plan.checkpoint.tokenizer),
-        *probe_tables,
-        list(readings.states),
-    )
+    record, rows = _record(plan, readings, timings), query_table(plan.encodings, plan.checkpoint.tokenizer)
+    if defer_probes:
+        record = record.changed(probes_deferred=True)
+    return Run(record, measurement_table(rows, readings.measured), rows, *probe_tables, list(readings.states))
 
 
 @dataclass(frozen=True)

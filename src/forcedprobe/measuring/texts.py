@@ -10,6 +10,7 @@ import numpy as np
 from ..data.tokens import Ids, tokenize
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint, open_checkpoint
+from ..model.identity import ModelIdentity
 from ..model.lookup import IN_MEMORY, recorded_model, same_model
 from ..model.sites import Site
 from ..settings import Settings
@@ -20,54 +21,43 @@ _TEXTS_COMPARED = 8
 _FULL_STOP = re.compile(r"(?<!\.\w)\.$")  # and not the last dot of "U.S."
 
 
-def read_states(
-    model: Any,
-    texts: Iterable[str],
-    *,
-    tokenizer: Any = None,
-    device: str = "auto",
-    dtype: str | None = None,
-    max_memory: str | int | None = None,
-    batch_tokens: int | None = None,
-    trust_remote_code: bool = False,
-    untrained: bool = False,
-) -> np.ndarray:
+def read_states(model: Any, texts: Iterable[str], *, tokenizer: Any = None, **options: Any) -> np.ndarray:
     """The states (texts, L + 1, d) at each text's last token, in float32.
 
-    For a prompt, a space and an answer, they are the states that `measure` keeps. The arguments are its too.
+    For a prompt, a space and an answer, they are the states that `measure` keeps. The `options` are its
+    `device`, `dtype`, `max_memory`, `batch_tokens`, `trust_remote_code` and `untrained`.
     """
-    settings = Settings.from_keywords(
-        device=device,
-        dtype=dtype,
-        max_memory=max_memory,
-        batch_tokens=batch_tokens,
-        trust_remote_code=trust_remote_code,
-        untrained=untrained,
-    )
+    _require_among(options, (*_HOW_COMPUTED, "untrained"), "read_states")
     texts = [texts] if isinstance(texts, str) else list(texts)
     if not texts:
         raise ForcedProbeError("read_states was given no texts.")
-    return _read(open_checkpoint(model, settings, tokenizer), texts, Site())
+    return _read(open_checkpoint(model, Settings.from_keywords(**options), tokenizer), texts, Site())
 
 
 def states_for_probe(
     probe: Probe, texts: Sequence[Any], *, model: Any = None, tokenizer: Any = None, **options: Any
 ) -> np.ndarray:
     """The states (texts, d) that the probe was fitted for: of its model, at its layer and at its ending."""
-    settings = _settings_of(probe, options)
+    if (origin := probe.origin) is None:
+        raise ForcedProbeError(
+            "An earlier release saved this probe, and did not record how its texts were read. Take it from "
+            "its run again with run.probe(layer), or give it states from read_states."
+        )
+    settings = _settings_of(origin.method, options)
     if not texts:
         return np.empty((0, len(probe.weights)), np.float32)
     if probe.beats_chance is False:
         warnings.warn(f"The probe may be guessing: {probe!r}", stacklevel=3)
-    ended = [_ended(text, probe.origin["ending"]) if isinstance(text, str) else text for text in texts]
-    record, site = {**probe.origin, "revision": probe.revision}, Site(layers=[probe.layer])
-    checkpoint = open_checkpoint(recorded_model(record) if model is None else model, settings, tokenizer)
-    found = {"name": checkpoint.location.name, "revision": checkpoint.location.revision}
-    another_model = ForcedProbeError(
-        f"The probe was fitted on {record['name']} (revision {record['revision']}), and {found['name']} "
-        f"(revision {found['revision']}) has other weights. Give that model, or make a probe for this one."
+    ended = [_ended(text, origin.ending) if isinstance(text, str) else text for text in texts]
+    fitted_on, site = ModelIdentity(origin.name, origin.source, probe.revision), Site(layers=[probe.layer])
+    checkpoint = open_checkpoint(
+        recorded_model(vars(fitted_on)) if model is None else model, settings, tokenizer
     )
-    if same_model(record, found):
+    another_model = ForcedProbeError(
+        f"The probe was fitted on {origin.name} (revision {probe.revision}), and {checkpoint.identity.name} "
+        f"(revision {checkpoint.identity.revision}) has other weights. Give that model, or make a new probe."
+    )
+    if same_model(fitted_on, checkpoint.identity):
         return _read(checkpoint, ended, site)[:, 0]
     # A loaded model has no revision that the Hub or a folder knows, so its states must show which it is.
     config = checkpoint.config.get_text_config()
@@ -82,22 +72,20 @@ def states_for_probe(
     return states
 
 
-def _settings_of(probe: Probe, options: Mapping[str, Any]) -> Settings:
-    if not probe.origin:
-        raise ForcedProbeError(
-            "An earlier release saved this probe, and did not record how its texts were read. Take it from "
-            "its run again with run.probe(layer), or give it states from read_states."
-        )
-    method = probe.origin["method"]
+def _settings_of(method: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
     if unlike_text := [name for name in ("chat", "edit", "paper_literal") if method.get(name)]:
         raise ForcedProbeError(
             f"The probe's run was measured with {unlike_text[0]}, so plain texts would give it the wrong "
             "states. Measure new queries in the same way, and give it their run.states[probe.layer]."
         )
-    if unknown := sorted(options.keys() - _HOW_COMPUTED):
-        raise ForcedProbeError(f"A probe has no option {unknown[0]}. It takes {', '.join(_HOW_COMPUTED)}.")
+    _require_among(options, _HOW_COMPUTED, "A probe")
     dtype = None if method["dtype"] == "quantized" else method["dtype"]
     return Settings.from_keywords(**{"dtype": dtype, "untrained": method["untrained"], **options})
+
+
+def _require_among(options: Mapping[str, Any], known: Sequence[str], whose: str) -> None:
+    if unknown := sorted(options.keys() - known):
+        raise ForcedProbeError(f"{whose} has no option {unknown[0]}. It takes {', '.join(known)}.")
 
 
 def _ended(text: str, ending: str) -> str:

@@ -17,6 +17,7 @@ from ..errors import ForcedProbeError, first_line
 from ..text.paths import cache_folder, local_path, remember, shareable
 from ..version import __version__
 from .aliases import ALIASES, TINY, canonical, known_aliases
+from .identity import ModelIdentity
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 WEIGHTS = (
@@ -77,12 +78,12 @@ def find_model(name: str) -> Location:
     return replace(location, revision=f"{location.revision}+{base.revision}", base=base)
 
 
-def same_model(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """Whether two records of a model, such as a run's `info["model"]`, are known to be of one model."""
-    if first["revision"] != second["revision"] or first["revision"] == IN_MEMORY:
+def same_model(first: ModelIdentity, second: ModelIdentity) -> bool:
+    """Whether the two are known to be of one model."""
+    if first.revision != second.revision or first.revision == IN_MEMORY:
         return False
     # The tiny models share a revision. Any other is a hash.
-    return first["name"] == second["name"] or not {first["name"], second["name"]} & set(TINY)
+    return first.name == second.name or not {first.name, second.name} & set(TINY)
 
 
 def recorded_model(record: Mapping[str, Any]) -> str:

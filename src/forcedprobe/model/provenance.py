@@ -1,7 +1,9 @@
 """The code, libraries and hardware behind a run. The first two are found without importing them."""
 
+import ast
 import hashlib
 import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata, resources
@@ -14,13 +16,11 @@ _LIBRARIES = (
     *("torch", "transformers", "tokenizers", "accelerate", "numpy", "scipy", "scikit-learn"),
     *("peft", "bitsandbytes", "compressed-tensors", "torchao", "sentencepiece", "tiktoken"),
 )
-# A change to these needs no new run. All else is hashed, so that no rename can hide it.
-_AFTER_THE_RUN = (
-    *("attribution", "claims", "cli", "detection", "regression", "report", "server", "sweep", "text"),
-    "trainer.py",
-    *("benchmark", "bundled_baselines", "bundled_queries", "fixtures"),  # only a wheel has these here
+# Measuring imports these, but they change no figure of a run. Queries, once read, have a hash of their own.
+_CHANGE_NO_FIGURE = (
+    *("text", "errors.py", "scorecard/wording.py", "scorecard/card.py"),
+    *("storage", "data/readers.py", "model/generation.py"),
 )
-_CODE_AND_DATA = (".py", ".toml", ".json", ".jsonl", ".txt", ".csv")
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -52,11 +52,27 @@ def _versions() -> dict[str, str]:
 
 
 def _code_hash() -> str:
-    digest = hashlib.sha256()
-    own = [file for file in _PACKAGE.rglob("*") if file.relative_to(_PACKAGE).parts[0] not in _AFTER_THE_RUN]
+    digest = hashlib.sha256("".join(sorted(_measuring_code())).encode())
     # The tiny models' tokenizers are made from the default queries.
-    vocabulary = Path(str(resources.files("forcedprobe.bundled_queries"))).glob("*.jsonl")
-    for file in (*sorted(own), *sorted(vocabulary)):
-        if file.suffix in _CODE_AND_DATA and file.is_file():
-            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    for file in sorted(Path(str(resources.files("forcedprobe.bundled_queries"))).glob("*.jsonl")):
+        digest.update(file.read_text("utf-8").encode())
     return digest.hexdigest()[:12]
+
+
+def _measuring_code() -> Iterator[str]:
+    """Each module that measuring imports, without its comments, docstrings and error messages."""
+    files, passed_over = [_PACKAGE / "measuring/pipeline.py"], [_PACKAGE / name for name in _CHANGE_NO_FIGURE]
+    for file in files:  # which grows
+        if not file.is_file() or any(map(file.is_relative_to, passed_over)):
+            continue
+        for node in ast.walk(tree := ast.parse(file.read_bytes())):
+            match node:
+                case ast.ImportFrom(module=module, names=names, level=level) if level:
+                    home = file.parents[level - 1].joinpath(*(module or "").split("."))
+                    imported = home.with_suffix(".py"), *(home / f"{alias.name}.py" for alias in names)
+                    files += [other for other in imported if other not in files]
+                case ast.Expr(value=ast.Constant() as docstring):
+                    docstring.value = ""
+                case ast.Raise(exc=ast.Call() as error):
+                    error.args = []
+        yield ast.dump(tree)

@@ -3,56 +3,17 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, TypeAdapter
 
 from ..stats.undecided import FEWEST_GROUPS, Undecided
 from ..storage.formats import plain
+from .wording import CONTROLS, GISTS, PARTS, QUESTIONS
 
-QUESTIONS = {
-    "knows": "Does it prefer the right answer?",
-    "notices": "Does its hidden state show that an answer is wrong?",
-    "truth": "Does that signal track truth, and not only how surprising the answer is?",
-    "uses": "Does its own TRUE/FALSE judgement use the truth signal?",
-}
 CHANCE = {"knows": 0.5, "notices": 0.5, "truth": 0.5, "uses": 0.0}
 FEWEST_RELATIONS = 3  # one to train on, one to choose the layer, and one to test
 DEFINITION = 2  # of the scores that speak of unseen relations, whose intervals allow for a weak one
-_GISTS = {
-    "knows": "prefers the right answer",
-    "notices": "its state shows a wrong answer",
-    "truth": "that signal tracks truth",
-    "uses": "its judgement uses that signal",
-}
-_PARTS = {
-    "facts": "on facts",
-    "negations": "on negated facts",
-    "judgement": "the size of its TRUE/FALSE judgement, in logits",
-}
-
-
-class _Control(NamedTuple):
-    label: str
-    above_chance: str  # what its figure then means
-    below_chance: str = "below chance"
-
-
-_SURPRISE = "surprise alone scores above chance here", "surprise alone points the wrong way"
-_CONTROLS = {
-    "untrained": _Control("an untrained copy of the model", "random weights show it too"),
-    "layer_0": _Control("the same probe at layer 0, before any context", "the answer's word gives it away"),
-    "log_probability": _Control("the answer's log-probability, with no probe", *_SURPRISE),
-    "habits": _Control('a probe trained on usual and unusual phrases, such as "salt and pepper"', *_SURPRISE),
-    "facts_on_negations": _Control(
-        "a probe at this token, trained on facts alone and tested on negations",
-        'it survives "not"',
-        "that one has learnt surprise",
-    ),
-    "whole_state": _Control("swapping the whole state", "the judgement passes through these layers"),
-    "habit_direction": _Control("swapping the habits' direction", "surprise carries some of it"),
-    "random_directions": _Control("swapping a random direction", "any direction carries some of it"),
-}
 _FIGURES = ("observed", "low", "high")
 _ALWAYS_SAVED = ("name", "chance", "n", "reason", *_FIGURES)
 Figure = Annotated[float, BeforeValidator(lambda saved: math.nan if saved is None else saved)]
@@ -101,14 +62,14 @@ class Score:
     @property
     def label(self) -> str:
         """A score's question, or what a part or a control is, in plain words."""
-        if self.name in _CONTROLS:
-            return _CONTROLS[self.name].label
-        return (QUESTIONS | _PARTS).get(self.name, self.name)
+        if self.name in CONTROLS:
+            return CONTROLS[self.name][0]
+        return (QUESTIONS | PARTS).get(self.name, self.name)
 
     @property
     def gist(self) -> str:
         """What a high score means, in a few words."""
-        return _GISTS[self.name]
+        return GISTS[self.name]
 
     @property
     def figures(self) -> str:
@@ -137,9 +98,9 @@ class Score:
     @property
     def meaning(self) -> str:
         """What a control's figure says about its score."""
-        if self.reason or self.name not in _CONTROLS:
+        if self.reason or self.name not in CONTROLS:
             return ""
-        _, above, below = _CONTROLS[self.name]
+        _, above, below, *_ = *CONTROLS[self.name], "below chance"
         return {"yes": above, "no": below}.get(self.answer, f"no evidence that {above}")
 
     def __getitem__(self, name: str) -> "Score":

@@ -1,7 +1,7 @@
 """AUROC: the chance that a positive example outscores a negative one. A tie counts half."""
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 
 from .intervals import Bounds, share_interval
 from .resampling import CROSS_VALIDATED, ratio
@@ -16,7 +16,7 @@ def auroc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray | None =
     """
     if weights is None:
         positives, negatives = positive.sum(), (~positive).sum()
-        ranks = _ranks(scores)[..., positive]
+        ranks = stats.rankdata(scores, axis=-1)[..., positive]
         return ratio(ranks.sum(axis=-1) - positives * (positives + 1) / 2, positives * negatives)
     _, rank = np.unique(scores, return_inverse=True)
     by_rank = sparse.csr_array((np.ones(len(rank)), (np.arange(len(rank)), rank)))
@@ -52,19 +52,6 @@ def cross_validated_auroc(scores: np.ndarray, groups: np.ndarray) -> tuple[float
 
 def auroc_influence(scores: np.ndarray) -> np.ndarray:
     """Each query's share of the AUROC's error, from DeLong's placements of its two answers."""
-    ranks = (_ranks(scores.ravel()).reshape(-1, 2) - _ranks(scores.T).T) / len(scores)
+    ranks = (stats.rankdata(scores).reshape(-1, 2) - stats.rankdata(scores, axis=0)) / len(scores)
     placements = ranks[:, 0] - ranks[:, 1]
     return np.asarray((placements - placements.mean()) / len(scores))
-
-
-def _ranks(scores: np.ndarray) -> np.ndarray:
-    """As scipy.stats.rankdata along the last axis. Importing that would add most of a second to `score`."""
-    order, places = np.argsort(scores, axis=-1), np.arange(1, scores.shape[-1] + 1)
-    ordered = np.take_along_axis(scores, order, axis=-1)
-    starts_tie, ends_tie = np.ones((2, *scores.shape), bool)
-    starts_tie[..., 1:] = ends_tie[..., :-1] = ordered[..., 1:] != ordered[..., :-1]
-    first = np.maximum.accumulate(np.where(starts_tie, places, 0), axis=-1)
-    last = np.minimum.accumulate(np.where(ends_tie, places, len(places))[..., ::-1], axis=-1)[..., ::-1]
-    ranks = np.empty(scores.shape)
-    np.put_along_axis(ranks, order, (first + last) / 2, axis=-1)
-    return np.where(np.isnan(scores).any(axis=-1, keepdims=True), np.nan, ranks)

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
 
 from ..errors import ForcedProbeError
 from ..text.paths import shareable, without_paths
 from .atomic import current_folder, entries, require_writable
-from .formats import NewerFormatError, read_versioned, typed
+from .formats import Content, NewerFormatError, read_versioned, typed
 from .record import FORMAT_VERSION, RunRecord
 
 INFO_FILE, STATES_FILE = "run.json", "states.safetensors"
@@ -19,7 +18,6 @@ TABLE_FILES = {  # by the attribute of Run that each fills
     "transfer_scores": "transfer.parquet",
 }
 _FILES = (INFO_FILE, STATES_FILE, *TABLE_FILES.values())
-Content = TypeVar("Content")
 
 
 def is_run(folder: Path) -> bool:

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,22 @@ from ..errors import ForcedProbeError
 from ..text.notebook import notebook_html
 from ..text.paths import without_paths
 from . import atomic
-from .formats import checksum, reading, require_version
+from .formats import checksum, plain, reading, require_version
 from .record import RunRecord
 
 FORMAT_VERSION = 1
 _KEY = "forcedprobe.probe"
 _CHANCE = 0.5
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a probe's states were read."""
+
+    name: str  # of the model
+    source: str
+    method: dict[str, Any]
+    ending: str  # of the texts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -38,15 +48,13 @@ class Probe:
     revision: str
     held_out: float | None = None
     held_out_interval: tuple[float, float] = (math.nan, math.nan)  # 95%
-    # How its states were read: the model's `name` and `source`, the run's `method`, and the texts' `ending`.
-    origin: Mapping[str, Any] = field(default_factory=dict)
+    origin: Origin | None = None
 
     @classmethod
     def of(cls, run: RunRecord, *, ending: str, **fields: Any) -> "Probe":
         """A probe of the run's model, which reads at the last token of `ending`."""
-        model, method = run.model, run.settings.method
-        origin = {"name": model.name, "source": model.source, "method": method, "ending": ending}
-        return cls(model=run.label, revision=model.revision, origin=origin, **fields)
+        origin = Origin(run.model.name, run.model.source, run.settings.method, ending)
+        return cls(model=run.label, revision=run.model.revision, origin=origin, **fields)
 
     @property
     def direction(self) -> np.ndarray:
@@ -98,7 +106,7 @@ class Probe:
             )
         tensors = {"weights": self.weights, "intercept": np.array([self.intercept])}
         facts = {name: getattr(self, name) for name in ("model", "revision", "layer")}
-        facts |= {"format_version": FORMAT_VERSION, "width": len(self.weights), "origin": dict(self.origin)}
+        facts |= {"format_version": FORMAT_VERSION, "width": len(self.weights), "origin": plain(self.origin)}
         if self.held_out is not None:
             tensors["held_out"] = np.array([self.held_out, *self.held_out_interval])
         metadata = {_KEY: json.dumps(facts)} | {name: checksum(values) for name, values in tensors.items()}
@@ -128,7 +136,7 @@ class Probe:
                 revision=facts["revision"],
                 held_out=held_out,
                 held_out_interval=(low, high),
-                origin=facts.get("origin", {}),
+                origin=Origin(**facts["origin"]) if facts.get("origin") else None,
             )
 
     def __repr__(self) -> str:

@@ -19,7 +19,7 @@ from .folders import INFO_FILE, STATES_FILE, TABLE_FILES, read_record, read_stea
 from .formats import reading
 from .probe import Probe
 from .record import RunRecord
-from .states import SavedStates, SelectedStates, save_states
+from .states import LazyStates, open_states, save_states
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,11 +94,10 @@ class Run:
 
     def states_of(self, ids: Iterable[str]) -> Sequence[np.ndarray]:
         """For each layer, the states (ids, 2, d) of these queries, with the right answer's first."""
-        row_of = {name: row for row, name in enumerate(self.record.probed)}
-        try:
-            return SelectedStates(self.states, [row_of[name] for name in ids])
-        except KeyError as error:
-            raise ForcedProbeError(f"The run has no states for the query {error}.") from None
+        states, rows = self.states, pd.Index(self.record.probed).get_indexer(ids := list(ids))
+        if (rows < 0).any():
+            raise ForcedProbeError(f"The run has no states for the query '{ids[rows.argmin()]}'.")
+        return LazyStates(lambda layer: states[layer][rows], len(states))
 
     @property
     def label(self) -> str:
@@ -169,15 +168,13 @@ def _read(folder: Path) -> Run:
     for part, name in TABLE_FILES.items():
         with reading(folder / name):
             tables[part] = pd.read_parquet(folder / name, page_checksum_verification=True)
-    states = SavedStates(folder / STATES_FILE)
-    if problem := next(_inconsistencies(record, tables, states), None):
+    if problem := next(_inconsistencies(record, tables), None):
         raise ForcedProbeError(f"The run in {folder} is damaged: {problem}. Measure it again.")
+    states = open_states(folder / STATES_FILE, record.model.layers + 1, len(record.probed))
     return Run(record, states=states, **tables)
 
 
-def _inconsistencies(
-    record: RunRecord, tables: Mapping[str, pd.DataFrame], states: SavedStates
-) -> Iterator[str]:
+def _inconsistencies(record: RunRecord, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     """How the parts are incomplete, or do not belong together. Take only the first.
 
     Each check relies on those before it.
@@ -210,8 +207,6 @@ def _inconsistencies(
         yield "probes.parquet holds a score that is not finite"
     if len(transfer_scores) and not transfer_scores["query_id"].isin(probed).all():
         yield "transfer.parquet scores queries that were not probed"
-    if not states.has_shape(len(layers), len(probed)):
-        yield f"{STATES_FILE} does not have two states for each probed query and layer"
 
 
 def _covers(table: pd.DataFrame, ids: Sequence[str], layers: range) -> bool:

@@ -1,6 +1,6 @@
 """The probed states on disk: one tensor for each layer, with a checksum."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,44 +20,35 @@ def save_states(states: Sequence[np.ndarray], file: Path) -> None:
         raise OSError(str(error)) from error
 
 
-class SavedStates(Sequence[np.ndarray]):
-    """Reads a layer when it is asked for. The file stays mapped, so a later save cannot mix two runs."""
+def open_states(file: Path, layers: int, queries: int) -> "LazyStates":
+    """The file stays mapped, so a later save cannot mix two runs."""
+    names = [f"layer_{layer}" for layer in range(layers)]
+    with reading(file):
+        opened = safe_open(file, framework="numpy")
+        saved = opened.keys()
+        shapes = {name: opened.get_slice(name).get_shape()[:2] for name in saved}
+        if shapes != {name: [queries, 2] for name in names}:
+            raise ValueError("it does not have two states for each probed query and layer")
 
-    def __init__(self, file: Path) -> None:
-        self._path = file
-        with reading(file):
-            self._file = safe_open(file, framework="numpy")
-
-    def has_shape(self, layers: int, queries: int) -> bool:
-        names = self._file.keys()
-        found = {name: self._file.get_slice(name).get_shape()[:2] for name in names}
-        return len(found) == layers and found == {f"layer_{layer}": [queries, 2] for layer in range(layers)}
-
-    def __len__(self) -> int:
-        return len(self._file.keys())
-
-    def __getitem__(self, layer: Any) -> Any:
-        if isinstance(layer, slice):
-            return [self[index] for index in range(len(self))[layer]]
-        name = f"layer_{range(len(self))[layer]}"
-        values = self._file.get_tensor(name)
-        if checksum(values) != (self._file.metadata() or {}).get(name):
-            raise ForcedProbeError(
-                f"{self._path} is damaged: {name} fails its checksum. Measure the run again."
-            )
+    def read(layer: int) -> np.ndarray:
+        values: np.ndarray = opened.get_tensor(names[layer])
+        if checksum(values) != (opened.metadata() or {}).get(names[layer]):
+            raise ForcedProbeError(f"{file} is damaged: {names[layer]} fails its checksum. Measure it again.")
         return values
 
+    return LazyStates(read, layers)
 
-class SelectedStates(Sequence[np.ndarray]):
-    """Some rows of each layer, taken when the layer is asked for."""
 
-    def __init__(self, states: Sequence[np.ndarray], rows: Sequence[int]) -> None:
-        self._states, self._rows = states, np.array(rows, int)
+class LazyStates(Sequence[np.ndarray]):
+    """Reads a layer when it is asked for."""
+
+    def __init__(self, read: Callable[[int], np.ndarray], layers: int) -> None:
+        self._read, self._layers = read, range(layers)
 
     def __len__(self) -> int:
-        return len(self._states)
+        return len(self._layers)
 
-    def __getitem__(self, layer: Any) -> Any:
-        if isinstance(layer, slice):
-            return [self[index] for index in range(len(self))[layer]]
-        return self._states[layer][self._rows]
+    def __getitem__(self, at: Any) -> Any:
+        return (
+            list(map(self._read, self._layers[at])) if isinstance(at, slice) else self._read(self._layers[at])
+        )
