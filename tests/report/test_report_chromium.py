@@ -108,7 +108,7 @@ def test_the_query_view_draws_that_runs_numbers(page):
     page.click("tr.query button:text-is('q7')")
     assert page.locator(".view svg").count() == 4  # no α without keywords
     rows = table_of(1).query("query_id == 'q7'")
-    for curve, measure in (("kappa_incorrect", "kappa_incorrect"), ("log_eta", "eta")):
+    for curve, measure in (("kappa_incorrect", "kappa_incorrect"), ("eta", "eta")):
         tips = page.locator(f".view [data-curve={curve}] title").all_text_contents()
         assert [float(tip.split(": ")[1]) for tip in tips] == pytest.approx(list(rows[measure]), abs=2e-3)
     page.click("tr.query button:text-is('q7')")

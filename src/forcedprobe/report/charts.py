@@ -165,7 +165,7 @@ class Chart:
         panels = list(zip(self.panels, figure.axes, strict=True))
         grid = [panels[start : start + columns] for start in range(0, len(panels), columns)]
         arrange(figure, grid, width, _height_of(heading.get_text(), TITLE), below)
-        for text in figure.findobj(lambda artist: isinstance(artist, Text) and bool(artist.get_text())):
+        for text in filter(Text.get_text, figure.findobj(Text)):
             set_in_fonts(text)
         return figure
 
@@ -199,7 +199,7 @@ def arrange(
 
     The margins are reckoned from the labels' lengths, since matplotlib's own layout draws everything twice.
     """
-    each, top, boxes = width / len(grid[0]), above, {}
+    each, top, boxes = width / len(grid[0]), above, dict[Axes, tuple[float, ...]]()
     for row in grid:
         spell = printable if is_for_browser else spelt
         plotted = max(110, *(panel.name_rows(axes, 0.38 * each, spell) for panel, axes in row))

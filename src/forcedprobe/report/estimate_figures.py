@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from ..claims.verdicts import UNTRAINED, Verdict
 from ..scorecard.score import CHANCE, Score
+from ..stats.estimates import Estimate
 from ..text.terminal import parameter_count
 from . import paper
 from .charts import GREY, INK, RULE, Panel, colours, set_ticks
@@ -54,16 +55,15 @@ def scores_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
     series = _SERIES[axis]([view for view in views if view.card])
 
     def draw(axes: Axes, name: str) -> None:
-        low, high = _logarithmic(axes, _places(series))
+        low, high = _logarithmic(axes, series)
         beside = 0.035 * (high - low)  # so that a copy at chance does not hide its model
         for label, ink in colours(list(series)).items():
             scores = [(place, view.card[name]) for place, view in series[label] if view.card]
             controls = ((place + beside, control) for place, score in scores for control in score.controls)
             if copies := [(place, control) for place, control in controls if control.name == UNTRAINED]:
-                hollow: dict[str, Any] = {"color": GREY, "markerfacecolor": "none", "linestyle": "none"}
-                _draw_estimates(axes, _figures(copies), label="its untrained copy", **hollow)
-            _draw_estimates(axes, _figures(scores), label=label, color=ink)
-        if all(view.card[name].reason for runs in series.values() for _, view in runs if view.card):
+                _draw_estimates(axes, copies, label="its untrained copy", color=GREY, mfc="none", ls="none")
+            _draw_estimates(axes, scores, label=label, color=ink)
+        if all(view.card[name].reason for view in views if view.card):
             axes.text((low + high) / 2, 0.75, "undecided", color=GREY, ha="center")
         axes.update_datalim([(low, 1)])  # up to the best
         axes.autoscale(axis="y")
@@ -71,34 +71,28 @@ def scores_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
     return [Panel(name, partial(draw, name=name), x=axis, **score_look(name)) for name in CHANCE if series]
 
 
-def _figures(scores: Sequence[tuple[float, Score]]) -> list[tuple[float, ...]]:
-    return [(place, score.observed, score.low, score.high) for place, score in scores]
-
-
 def claims_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
     """Each claim's headline figure. The paper's four models have a size, but no step."""
-    series = _SERIES[axis](views)
-    leads: dict[str, tuple[Verdict, str]] = {}
-    for lead in (lead for runs in series.values() for _, view in runs for lead in view.model.leads):
-        if lead.evidence is not None:
-            leads.setdefault(lead.claim.name, (lead, lead.evidence.parts[0].figure))
+    series, panels = _SERIES[axis](views), {}
+    theirs = {_place(model["parameters"]): model for model in paper.MODELS if axis == SIZE}
 
     def draw(axes: Axes, lead: Verdict) -> None:
-        theirs = {_place(model["parameters"]): model for model in paper.MODELS if axis == SIZE}
-        _logarithmic(axes, [*_places(series), *theirs])
+        _logarithmic(axes, series, *theirs)
         for label, ink in colours(list(series)).items():
             found = ((place, view.evidence(lead.claim.name, lead.category)) for place, view in series[label])
-            parts = ((place, evidence.parts[0]) for place, evidence in found if evidence is not None)
-            figures = [(place, part.observed, *(part.interval or (np.nan, np.nan))) for place, part in parts]
-            _draw_estimates(axes, figures, label=label, color=ink)
+            headlines = [(place, evidence.parts[0]) for place, evidence in found if evidence is not None]
+            _draw_estimates(axes, headlines, label=label, color=ink)
         for place, model in theirs.items():
             if (value := paper.headline(model, lead.claim.name)) is not None:
                 draw_published(model, [(place, value)], axes)
 
-    return [
-        Panel(claim_title(lead), partial(draw, lead=lead), x=axis, subtitle=figure)
-        for lead, figure in leads.values()
-    ]
+    for lead in (lead for runs in series.values() for _, view in runs for lead in view.model.leads):
+        if lead.evidence is not None and lead.claim.name not in panels:
+            figure = lead.evidence.parts[0].figure
+            panels[lead.claim.name] = Panel(
+                claim_title(lead), partial(draw, lead=lead), axis, subtitle=figure
+            )
+    return list(panels.values())
 
 
 def transfer_summary(views: Sequence[RunView]) -> Panel:
@@ -127,11 +121,7 @@ def transfer_summary(views: Sequence[RunView]) -> Panel:
     return Panel("Transfer at half depth", draw, x="AUROC", rows=[*ours, *theirs])
 
 
-def transfer_matrices(views: Sequence[RunView]) -> list[Panel]:
-    return [_matrix(view, view.transfer.matrix) for view in views if view.transfer]
-
-
-def _matrix(view: RunView, matrix: pd.DataFrame) -> Panel:
+def transfer_matrix(view: RunView, matrix: pd.DataFrame) -> Panel:
     """The columns go by their rows' numbers, so that no name has to be set on its side."""
     sizes = view.queries["domain"].value_counts()
     shown = sorted(sorted(matrix.index, key=lambda name: -sizes[name])[:_MOST_DOMAINS])
@@ -158,23 +148,23 @@ def _matrix(view: RunView, matrix: pd.DataFrame) -> Panel:
     )
 
 
-def _draw_estimates(axes: Axes, figures: Sequence[Sequence[float]], **style: Any) -> None:
-    """Each of `figures` is a place, the figure there, and the two ends of its interval."""
-    places, observed, low, high = np.reshape(figures, (-1, 4)).T
-    axes.vlines(places, low, high, color=style["color"], linewidth=1)
-    axes.plot(places, observed, marker="o", **style)
+def _draw_estimates(axes: Axes, figures: Sequence[tuple[float, Score | Estimate]], **style: Any) -> None:
+    """Each at its place, with a bar for its interval."""
+    for place, figure in figures:
+        if ends := (figure.low, figure.high) if isinstance(figure, Score) else figure.interval:
+            axes.vlines(place, *ends, color=style["color"], linewidth=1)
+    axes.plot(
+        [place for place, _ in figures], [figure.observed for _, figure in figures], marker="o", **style
+    )
 
 
 def _place(count: float) -> float:
     return float(np.log10(count)) if count else _PLACE_OF_ZERO
 
 
-def _places(series: Series) -> list[float]:
-    return [place for runs in series.values() for place, _ in runs]
-
-
-def _logarithmic(axes: Axes, places: Sequence[float]) -> tuple[float, float]:
-    """Set at most four ticks among `places`. Returns the axis's limits."""
+def _logarithmic(axes: Axes, series: Series, *others: float) -> tuple[float, float]:
+    """Set at most four ticks among the runs' places and `others`. Returns the axis's limits."""
+    places = [*(place for runs in series.values() for place, _ in runs), *others]
     first, last = min(places), max(places)
     powers = np.arange(np.ceil(max(first, 0)), np.floor(last) + 1).tolist()
     ticks = powers[:: int(np.ceil(len(powers) / 4))] if len(powers) > 1 else sorted({first, last})

@@ -41,7 +41,7 @@ def charts_of(views: Sequence[RunView]) -> list[Chart]:
         _chart("figure2-kappa", by_depth.curves(views, "kappa")),
         _chart("figure3-probes", [*probes, estimates.transfer_summary(views)] if probes else []),
         *(_chart(what, by_depth.curves(views, what)) for what in ("cosine", "eta", "alpha")),
-        _chart("transfer", estimates.transfer_matrices(views), most_columns=2),
+        _chart("transfer", _panels(views, "transfer"), most_columns=2),
         _chart("control-untrained", by_depth.beside_untrained(views), most_columns=4),
         _chart("control-echo", by_depth.curves(views, "echo")),
         _chart("control-spread", by_depth.spread(views)),
@@ -55,6 +55,12 @@ def _chart(name: str, panels: Sequence[Panel], **layout: Any) -> Chart:
     return Chart(name, _CAPTIONS.get(name, ""), panels, **layout)
 
 
+def _panels(views: Sequence[RunView], what: str) -> list[Panel]:
+    if what == "transfer":
+        return [estimates.transfer_matrix(view, view.transfer.matrix) for view in views if view.transfer]
+    return by_depth.spread(views) if what == "spread" else by_depth.curves(views, what, with_paper=False)
+
+
 def plot_run(
     run: Run, what: str = "tau", *, query: str | None = None, ax: Axes | Sequence[Axes] | None = None
 ) -> Figure:
@@ -65,12 +71,7 @@ def plot_run(
         return _query_chart(run, str(query), what if isinstance(ax, Axes) else None).figure(ax)
     if what in CHANCE:
         return _score_chart(run, what).figure(ax)
-    views = [RunView(Subject.of(run))]
-    if what in PLOTS:
-        panels = by_depth.curves(views, what, with_paper=False)
-    else:
-        panels = estimates.transfer_matrices(views) if what == "transfer" else by_depth.spread(views)
-    if not panels:
+    if not (panels := _panels([RunView(Subject.of(run))], what)):
         needs = _NEEDS.get(what, "answers that move the hidden state")
         raise ForcedProbeError(f"This run has no {what} to plot. That needs {needs}.")
     return _chart(what, panels).figure(ax)

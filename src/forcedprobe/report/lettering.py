@@ -26,7 +26,7 @@ def width_of(text: str, size: float) -> float:
 def _ems(character: str) -> float:
     if not _FONT.get_char_index(ord(character)):
         return 1.25  # as wide as an emoji
-    return _FONT.load_char(ord(character)).linearHoriAdvance / 2**16 / 100
+    return 1.03 * _FONT.load_char(ord(character)).linearHoriAdvance / 2**16 / 100  # hinting may widen it
 
 
 def wrapped(text: str, room: float, size: float) -> str:

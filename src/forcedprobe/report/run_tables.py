@@ -24,10 +24,7 @@ from .views import QUERY_CURVES, RunView, claim_title, with_copies
 
 MOST_QUERIES = 15_000  # over all runs: about 1 kB each, and a browser must open the page
 _WORST_KEPT = 20
-_CURVES = [
-    *(measure for measures in QUERY_CURVES.values() for measure in measures if measure != "eta"),
-    "log_eta",
-]
+_CURVES = [measure for measures in QUERY_CURVES.values() for measure in measures]
 _NULL = -32768
 _PART_OF_A_CHARACTER = re.compile("\ufffd|<0x[0-9A-F]{2}>")
 _ESTIMATE = "figure observed low high layer"
@@ -161,11 +158,11 @@ def query_listing(view: RunView, most: int) -> dict[str, Any]:
     rankings = {claim: evidence.worst for claim, evidence in found if evidence is not None and evidence.worst}
     queries = queries.iloc[_kept(queries.index, list(rankings.values()), most)]
 
-    table = view.run.table.assign(log_eta=np.log(view.run.table["eta"]))
-    by_layer = table.pivot(index="query_id", columns="layer", values=[*_CURVES, "eta"]).loc[queries.index]
+    by_layer = view.run.table.pivot(index="query_id", columns="layer", values=_CURVES).loc[queries.index]
     texts = queries.reset_index()[["id", "category", "domain", "prompt"]].rename(columns=str.capitalize)
     rows = texts.loc[:, (texts != "").any()].join(_figures(by_layer))
     curves = np.stack([by_layer[name].to_numpy(float) for name in _CURVES], 1)  # (queries, curves, L + 1)
+    curves[:, _CURVES.index("eta")] = np.log(by_layer["eta"].to_numpy(float))  # a ratio has no upper bound
     thousandths = np.nan_to_num(np.clip(np.round(curves * 1000), -32767, 32767), nan=_NULL).astype("<i2")
     return Table(view.label, "", rows, filters=["Category", "Domain"]).listing | {
         "total": total,

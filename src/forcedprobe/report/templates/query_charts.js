@@ -6,7 +6,7 @@ const INK = "#222222", BLUE = "#0072b2", VERMILION = "#d55e00", GREY = "#767676"
 const CHARTS = [
   {title: "Trajectory similarity τ", lines: {tau: INK}},
   {title: "cos(d+, d−)", lines: {displacement_cosine: INK}},
-  {title: "Length ratio η", lines: {log_eta: INK}, level: 1},
+  {title: "Length ratio η", lines: {eta: INK}, level: 1},
   {title: "Commitment κ", lines: {kappa_query: GREY, kappa_correct: BLUE, kappa_incorrect: VERMILION}, level: 0.5, range: [0, 1]},
   {title: "Attention ratio α", lines: {alpha_correct: BLUE, alpha_incorrect: VERMILION}},
 ];
@@ -30,7 +30,7 @@ function curve({curves, curveNames, layers}, row, name) {
   return Array.from({length: layers + 1}, (_, layer) => {
     const at = start + 2 * layer;
     const value = (curves.charCodeAt(at) | curves.charCodeAt(at + 1) << 8) << 16 >> 16;  // little-endian int16
-    return value === NULL ? null : name === "log_eta" ? Math.exp(value / 1000) : value / 1000;
+    return value === NULL ? null : name === "eta" ? Math.exp(value / 1000) : value / 1000;
   });
 }
 
