@@ -288,6 +288,8 @@ run, kept, fresh = map(pathlib.Path, sys.argv[1:])
 write_report(judged_on(run, "rotation"), kept)
 assert "matplotlib" not in sys.modules
 write_report(judged_on(run, "rotation"), fresh)
+from forcedprobe.cli import main
+assert main(["report", str(run), f"--out={run.parent / 'third'}"]) == 0
 assert not {"torch", "transformers", "matplotlib.pyplot"} & set(sys.modules)
 """
     command = [sys.executable, "-W", "error", "-c", program, run, page.parent, tmp_path / "second"]

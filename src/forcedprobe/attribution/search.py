@@ -25,9 +25,9 @@ from ..stats.intervals import ratio_interval, student_interval, widest
 from ..storage.naming import label_of
 from ..text.terminal import progress
 from .patching import Part, Patcher, Plan, parts_of
-from .results import FORMAT_VERSION, PAIRS, TARGETS, Attribution, Half, SearchRecord, Signal
+from .records import Figure, Half, SearchRecord, Signal
+from .results import FORMAT_VERSION, PAIRS, TARGETS, Attribution
 from .signals import FEWEST_GROUPS, Commitment, PairContrast, Pairs, Readout, TruthDirection, split_pairs
-from .summary import Figure
 
 _HEAD_COUNTS, _MLP_COUNTS = (1, 3, 5, 10, 20, 50), (1, 3)
 _PATCHED_ALONE = 5

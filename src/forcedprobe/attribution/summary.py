@@ -1,15 +1,13 @@
 """What `locate` found, in words and in small tables."""
 
 import shutil
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
 from ..text.wording import aligned, counted, listed, wrapped
-
-if TYPE_CHECKING:
-    from .results import Attribution, Signal
+from .records import Figure, SearchRecord, Signal
 
 _TITLES = {"truth": "the truth signal", "echo": "the echo", "knowledge": "the knowledge"}
 _TARGETS = {
@@ -28,29 +26,19 @@ KEY = (
 MOST_NAMED = 5
 
 
-class Figure(NamedTuple):
-    observed: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        observed, low, high = (round(value, 2) + 0.0 for value in self)  # the sum turns −0 into 0
-        return f"{observed:.2f} ({low:.2f} to {high:.2f})"
-
-
-def title(signal: "Signal") -> str:
+def title(signal: Signal) -> str:
     may_be_surprise = signal.name == "truth" and signal.is_shown and not signal.survives_negation
     return "the right-answer signal" if may_be_surprise else _TITLES[signal.name]
 
 
-def answer(found: "Attribution") -> str:
-    headlines = [_headline(signal, found.layer) for signal in found.signals]
-    if any(signal.is_shown for signal in found.signals):
+def answer(record: SearchRecord, signals: Sequence[Signal]) -> str:
+    headlines = [_headline(signal, record.layer) for signal in signals]
+    if any(signal.is_shown for signal in signals):
         headlines.append("Layers count from 1, and heads from 0.")
-    return f"{found.record.label}: {' '.join(headlines)}"
+    return f"{record.label}: {' '.join(headlines)}"
 
 
-def best_heads(signal: "Signal", layer: int) -> pd.DataFrame:
+def best_heads(signal: Signal, layer: int) -> pd.DataFrame:
     """The fewest that clearly carry over half of the signal, or else the most tried short of all."""
     *some, (total, _) = _by_count(signal.patches, "best").items()
     enough = (count for count, share in some if share.low > 0.5)
@@ -62,7 +50,7 @@ def name_of(part: Any) -> str:
     return f"layer {part.layer} " + ("MLP" if part.part == "mlp" else f"head {part.head}")
 
 
-def _headline(signal: "Signal", layer: int) -> str:
+def _headline(signal: Signal, layer: int) -> str:
     if not signal.is_shown:
         return (
             f"No evidence of {title(signal)} on held-out relations at layer {layer}, so no part can be said "
@@ -78,8 +66,7 @@ def _headline(signal: "Signal", layer: int) -> str:
     )
 
 
-def method(found: "Attribution") -> str:
-    record = found.record
+def method(record: SearchRecord) -> str:
     return (
         f"{_TARGETS[record.target]}, at layer {record.layer} of {record.model.layers}. Parts up to that "
         f"layer were ranked on {counted(len(record.ranked_on.relations), 'relation')}, and then patched on "
@@ -88,7 +75,7 @@ def method(found: "Attribution") -> str:
     )
 
 
-def control(signal: "Signal") -> str:
+def control(signal: Signal) -> str:
     size, copy = f"The size of {title(signal)} is {signal.size}.", signal.untrained
     if signal.size_on:
         size += f" It is {signal.size_on['facts']} on facts, and {signal.size_on['negations']} on negations."
@@ -106,7 +93,7 @@ def control(signal: "Signal") -> str:
     )
 
 
-def shares(signal: "Signal") -> pd.DataFrame:
+def shares(signal: Signal) -> pd.DataFrame:
     """Every patch of several parts, as text."""
     rows = []
     for table, noun in ((signal.patches, "head"), (signal.mlps, "MLP")):
@@ -120,30 +107,31 @@ def shares(signal: "Signal") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["patched", "share of the best", "share of random ones"])
 
 
-def best_parts(signal: "Signal") -> pd.DataFrame:
+def best_parts(signal: Signal) -> pd.DataFrame:
     alone = signal.parts.dropna(subset="share").itertuples()
     rows = [(name_of(part), str(_figure(part)), f"{part.estimate:.2f}") for part in alone]
     return pd.DataFrame(rows, columns=["best part", "share, patched alone", "estimate"])
 
 
-def details(found: "Attribution") -> Iterator["str | pd.DataFrame"]:
-    yield method(found)
-    for signal in found.signals:
+def blocks(record: SearchRecord, signals: Sequence[Signal]) -> Iterator[Any]:
+    """All that a terminal or a notebook shows: the answer, and then paragraphs and tables."""
+    yield from (answer(record, signals), method(record))
+    for signal in signals:
         if signal.is_shown:
             yield from (control(signal), shares(signal), best_parts(signal))
-    if any(signal.is_shown for signal in found.signals):
+    if any(signal.is_shown for signal in signals):
         yield KEY
-    yield from (f"Warning: {warning}" for warning in found.record.warnings)
-    yield from (f"Note: {note}" for note in found.record.notes)
+    yield from (f"Warning: {warning}" for warning in record.warnings)
+    yield from (f"Note: {note}" for note in record.notes)
 
 
-def as_text(found: "Attribution") -> str:
-    def lines(block: "str | pd.DataFrame") -> Iterator[str]:
+def as_text(record: SearchRecord, signals: Sequence[Signal]) -> str:
+    def lines(block: str | pd.DataFrame) -> Iterator[str]:
         if isinstance(block, str):
             return wrapped([block], min(shutil.get_terminal_size().columns, 110), indent="")
         return (f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
 
-    return "\n\n".join("\n".join(lines(block)) for block in (answer(found), *details(found)))
+    return "\n\n".join("\n".join(lines(block)) for block in blocks(record, signals))
 
 
 def _by_count(table: pd.DataFrame, chosen: str) -> dict[int, Figure]:

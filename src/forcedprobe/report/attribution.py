@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..attribution import summary
-from ..attribution.results import Attribution, Signal
+from ..attribution.records import Signal
+from ..attribution.results import Attribution
 from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel, set_ticks
 from .page import Section, write_page
 from .tables import Table, typeset
@@ -103,8 +104,8 @@ def write(found: Attribution, out: Path, files: Mapping[str, bytes]) -> Path:
     return write_page(
         out,
         title=f"Heads and MLPs of {record.label}",
-        answer=summary.answer(found),
-        detail=summary.method(found),
+        answer=summary.answer(record, found.signals),
+        detail=summary.method(record),
         warnings=record.warnings,
         notes=record.notes,
         sections=[*sections, Section("Method", [method])],
