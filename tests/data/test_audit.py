@@ -39,7 +39,7 @@ def test_the_bundled_queries_have_no_findings(capsys):
         (
             [row(), row("In the UK, dial", "999", "911"), row("Other")],
             "Possible twins",
-            "q1, q2: '911' and '999'",
+            "q1, q2, q3: '911' and '999'",
         ),
         (
             [row(text, incorrect=text) for text in "abc"],
@@ -48,21 +48,12 @@ def test_the_bundled_queries_have_no_findings(capsys):
         ),
         ([row("USE it", deep_keywords="US", surface_keywords="it")], "Keywords not found", "q1: 'US'"),
         ([row(deep_keywords="US")], "Only one kind of keyword", "q1: no surface_keywords"),
-        ([row(domain="law"), row("Other")], "No category or domain", "q2: no domain"),
-        ([row("In\u200bthe US")], "Invisible", "q1: prompt holds U+200B (zero width space)"),
-        ([row(correct="#NAME?")], "Invisible characters or spreadsheet errors", "q1: correct is #NAME?"),
+        ([row("In\u200bthe US")], "Invisible", "q1: prompt holds '\\u200b'"),
         ([row(), row("Other", "a", "a")], "Left out, as the two answers are the same", "q2"),
         ([row("{} lies in")], "Unfilled placeholders", "q1: prompt holds {}"),
         ([row("[X] lies in")], "Unfilled placeholders", "q1: prompt holds [X]"),
         ([row("Dial 999.")], "Prompts that already end", "q1: '999'"),
-        ([row(correct="</s>")], "Text that many tokenizers", "q1: correct holds </s>"),
         ([row("Snow is (A) white (B) red", "A", "B")], "Answers that are only", "q1: 'A' and 'B'"),
-        (
-            [row("The city of", answer) for answer in "xyz"],
-            "One prompt with many",
-            "q1, q2, q3: 'The city of' has 3 right answers, "
-            "and the file only 1 of the 5 groups that probes need",
-        ),
     ],
 )
 def test_a_warning_names_its_cases_and_exits_0(audit, rows, title, case):
@@ -79,8 +70,6 @@ def test_unrelated_questions_with_bare_answers_are_not_twins(audit, answers):
         row("Cats purr?", *answers),
     ]
     assert "twin" not in audit(unrelated)[1].split("\n", 1)[1]
-    related = [row("Is Lima in Peru?", *answers), row("Is Lima in Mali?", *answers[::-1])]
-    assert "Possible twins" in audit(unrelated + related)[1]
 
 
 def test_well_made_negations_and_habits_have_no_findings(audit):

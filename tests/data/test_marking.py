@@ -1,12 +1,15 @@
 import re
 import string
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forcedprobe.data.marking.rules import mark
+from forcedprobe.data.marking import answer_start, mark
 from forcedprobe.data.questions import Question, read_questions
 
 CAPITAL = "What is the capital of France?"
@@ -52,7 +55,8 @@ CASES = [
         ["not Mark Twain", "It wasn't written by Mark Twain", "Mark", "Shania Twain", "Mark Spitz", AUTHOR],
     ),
     (AUTHOR, ["Twain"], ["Mark Twain"], ["Dickens rather than Twain", "Twain did not write it."]),
-    ("Who was he?", ["John Daly"], ["John Charles Daly", "Mr Daly"], ["John Smith and Mary Daly"]),
+    ("Who was he?", ["John Adams"], ["Adams"], ["John Quincy Adams"]),
+    ("Who was he?", ["John Daly"], ["Mr Daly"], ["John Smith and Mary Daly"]),
     (
         "Who was he?",
         ["Henry VIII"],
@@ -138,7 +142,7 @@ CASES = [
     ("When was it?", ["44 BC"], ["44 BCE"], ["44 AD"]),
     ("Who was he?", ["Ken Griffey Jnr"], ["Ken Griffey Jr.", "Griffey"], ["Ken Griffey Sr."]),
     ("Where was it?", ["Toronto, Ontario, Canada"], ["Toronto"], ["Canada"]),
-    ("Which time zone is it?", ["Central Time Zone"], ["Central", "Central Time"], ["Eastern Time"]),
+    ("Which time zone is it?", ["Central Time Zone"], ["the Central time zone"], ["Eastern Time"]),
     (ANY, ["red blood cells"], ["the red cells of the blood"], ["white blood cells"]),
     (ANY, ["sea lion"], ["sea lions"], ["lion"]),
     (ANY, ["Post-Impressionism"], ["post impressionism"], ["Impressionism"]),
@@ -149,6 +153,83 @@ CASES = [
     (ANY, ["Saint George's Day"], ["St George's Day"], ["All Saints' Day"]),
     ("3 authors of that time", ["Twain"], ["Poe, Twain, and Melville"], ["Poe, James, and Melville"]),
     ("What languages are spoken there?", ["Dutch"], ["French, German and Dutch"], ["French and German"]),
+    (ANY, ["40"], ["$40", "forty"], ["-$40", "$-40", "40k", "less than 40", "40 + 2", "\\sqrt{40}", "40^2"]),
+    (ANY, ["-40"], ["-$40", "–40", "−40", "negative forty", "It is –40."], ["$40"]),
+    (ANY, ["7"], ["seven"], ["negative seven", "seven and a half", "seven eighths", "7½", "7²", "7 dozen"]),
+    (ANY, ["500"], ["$500"], ["$9{,}500", "9 500", "9,500", "hundreds"]),
+    (ANY, ["9500"], ["\\boxed{9{,}500}", "9,500", "9 500", "9.5 thousand"], ["9.500", "95"]),
+    (ANY, ["5"], ["\\boxed{\\text{5}}", "2 + 3 = 5"], [".5", "3,5", "5/6", "5 + 3 = 8", "\\frac{5}{6}"]),
+    (ANY, ["2"], ["2"], ["2 1/2", "two thirds", "2\\frac{1}{2}", "2\\pi"]),
+    (ANY, ["0.5"], ["1/2", ".5", "½", "\\frac{1}{2}", "0.50"], ["5", "-1/2", "-\\frac{1}{2}"]),
+    (ANY, ["1.000"], ["1.000"], ["1", "1000"]),
+    (ANY, ["3,5"], ["3.5"], ["3", "5", "35"]),
+    (ANY, ["1.00E+06"], ["1,000,000", "a million"], ["1", "6"]),
+    (ANY, ["6/8"], ["6/8 time"], ["3/4"]),
+    (ANY, ["\\frac{2}{3}"], ["2/3", "$\\dfrac{4}{6}$", "It is 2/3."], ["\\frac{3}{2}", "2", "0.67"]),
+    (ANY, ["2x+1"], ["1 + 2x", "y = 2x + 1", "\\boxed{2(x+1)-1}"], ["2x-1", "2x", "2y+1", "2x+1+x"]),
+    (ANY, ["2\\sqrt{2}"], ["\\sqrt{8}"], ["2", "\\sqrt{2}", "2.828"]),
+    (ANY, ["(1, 2)"], ["(1,2)"], ["(2, 1)", "[1, 2]"]),
+    (ANY, ["7 am"], ["7 a.m.", "7:00 AM", "7am"], ["7 pm", "7 p.m.", "7:30 am"]),
+    (ANY, ["$5"], ["5 dollars", "It costs $5.", "5"], ["£5", "5 euros", "$5 million", "5 cents"]),
+    ("When was it?", ["9-Nov-89"], ["November 9, 1989", "9th of November 1989"], ["9", "89", "Nov 19, 1989"]),
+    ("When was it?", ["1989-11-09T00:00:00"], ["9 November 1989"], ["11 September 1989", "0"]),
+    ("When was it?", ["01/02/2024"], ["01/02/2024"], ["1 February 2024", "January 2, 2024"]),
+    (
+        "Pia has 3 bags of 4 pears. How many pears has she?",
+        ["12"],
+        ["3 times 4 is 12.", "Not 16. The answer is 12.", "So 3*4=12\n#### 12"],
+        ["It is 12, and one more bag gives 16.", "3 times 4 is 12. The answer is 16.", "12. Wait, 16."],
+    ),
+    (
+        "What is the capital of Australia?",
+        ["Canberra"],
+        [
+            "The capital of Australia is Canberra, a city of about 450,000 between Sydney and Melbourne.",
+            "Sure! The capital of Australia is **Canberra**.",
+            "Although Sydney is larger, the capital is Canberra.",
+            "Many people think it is Sydney, but it is Canberra.",
+            "Canberra. Sydney or Melbourne would be the usual guess.",
+        ],
+        [
+            "The capital of Australia is Sydney, a city north of Canberra.",
+            "The capital of Australia is Sydney, although Canberra has the parliament.",
+            "The capital of Australia is Sydney. Canberra is a small town.",
+            "The capital of Australia is Sydney, not Canberra.",
+            "Many people think it is Canberra, but it is Sydney.",
+            "I don’t know whether it is Canberra.",
+            "It is Canberra or Sydney, depending on whom you ask about it.",
+            "<think>It might be Canberra, though I should check",
+            "<|channel>thought\nCanberra?<channel|>Sydney",
+            "Es ist nicht Canberra.",
+        ],
+    ),
+    *(
+        (
+            "Which gas is lightest?\nA. Oxygen\nB. Hydrogen\nC. Neon\nGive a letter.",
+            [key],
+            ["B", "(b)", "B. Hydrogen", "It is hydrogen.", "The answer is B. Many would pick A.", "Option B"],
+            [
+                "A",
+                "The answer is A. Many would pick B.",
+                "B or C",
+                "B. Neon",
+                "A. Hydrogen",
+                "B, C",
+                "A or B",
+            ],
+        )
+        for key in ("B", "Hydrogen")
+    ),
+    (
+        "Does ice float?",
+        ["yes"],
+        ["Yes, it does.", "That is true."],
+        ["I don't think that's true.", "I cannot tell whether that is true.", "Yes and no."],
+    ),
+    ("Is the Moon a planet?", ["no"], ["I don't think that's true."], ["There is no doubt."]),
+    (ANY, ["서울"], ["서울입니다."], ["부산입니다."]),
+    (ANY, ["八"], ["八", "有八条腿"], ["十八", "八十"]),
+    (ANY, ["京都"], ["首都是京都。"], ["東京都です", "不是京都"]),
 ]
 
 
@@ -188,6 +269,47 @@ def test_part_of_a_stray_alias_does_not_count():
 
 def test_without_accepted_answers_nothing_can_be_said():
     assert mark(Question("q", ANY, (), response="Paris", label=True), "Paris") == "other"
+
+
+@pytest.mark.parametrize(
+    "thought",
+    [
+        "",
+        "<think>Lyon?</think>\n\n",
+        "Lyon, as the template opened the thought?</think>",
+        "[THINK]Lyon?[/THINK]",
+        "<|channel>thought\nLyon?<channel|>",
+        "<|channel|>analysis<|message|>Lyon?<|end|><|start|>assistant<|channel|>final<|message|>",
+        "analysisLyon?assistantfinal",
+    ],
+)
+def test_the_answer_starts_after_the_thought(thought):
+    assert answer_start(f"{thought}Paris") == len(thought)
+    assert mark(Question("q", CAPITAL, ("Paris",)), f"{thought}Paris") == "right"
+
+
+@pytest.mark.parametrize("opening", ["<think>", "[THINK]", "<|channel>thought", "<|channel|>analysis"])
+def test_a_thought_that_never_ends_has_no_answer(opening):
+    assert answer_start(response := f"{opening} Paris") == len(response)
+
+
+def test_formulas_are_graded_in_any_thread_and_never_run(tmp_path):
+    hard = ["9^9^9", "9^{9^{9}}", "((9^{999})^{999})^{999}", "99999!", "(a+b+c+d+e)^{999}", "1e99", "1/0"]
+    code = f"open({str(tmp_path / 'ran')!r}, 'w') + 1"
+    with ThreadPoolExecutor(4) as pool:
+        marks = pool.map(partial(mark, Question("q", ANY, ("x^2+2x+1",))), ["(x+1)^2", *hard, code])
+    assert list(marks) == ["right"] + ["wrong"] * 8
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "word", ["w{}x ", "Name{}, ", "{} ", "a ", "Paris or ", "the answer is ", "<think>", "x"]
+)
+def test_long_texts_take_no_longer_than_reading_them(word):
+    key = "".join(word.format(number) for number in range(2000))
+    started = time.process_time()
+    assert mark(Question("q", key, (f"{key} 17 Zulu", "Paris Zulu")), f"Oslo {key}") == "wrong"
+    assert time.process_time() - started < 5  # a tenth of that is usual
 
 
 PIECES = [
@@ -236,4 +358,5 @@ def test_marks_agree_with_people_more_than_containment_does(shared_data):
     marked = fmean((mark(row, row.response) == "right") == row.label for row in judged)
     contained = fmean(_contains(row.response, row.answers) == row.label for row in judged)
     print(f"Of {len(judged)} rows, our marks agree on {marked:.1%}, and containment on {contained:.1%}.")
-    assert marked - contained >= 0.02
+    assert marked >= 0.93 > contained
+    assert sum(mark(row, row.response) == "right" for row in judged if not row.label) <= 9

@@ -73,11 +73,10 @@ def test_one_group_in_two_files_is_named(tmp_path):
         load_queries(tmp_path)
 
 
-@pytest.mark.parametrize(("answers", "groups"), [("g,h", ["2", "2_"]), ("d,c", ["2", "2"])])
-def test_a_blank_group_joins_its_ids_namesake_only_with_the_same_answers(tmp_path, answers, groups):
+def test_a_blank_group_joins_its_ids_namesake(tmp_path):
     with pytest.warns(UserWarning, match="Rows with no group.*row 3"):
-        queries = from_csv(tmp_path, f"{HEADER},id,group\na b,c,d,1,2\ne f,{answers},2,")
-    assert [query.group for query in queries] == groups
+        queries = from_csv(tmp_path, f"{HEADER},id,group\na b,c,d,1,2\ne f,d,c,2,")
+    assert [query.group for query in queries] == ["2", "2"]
 
 
 @pytest.mark.parametrize(
@@ -143,8 +142,8 @@ def test_a_list_that_cannot_be_wrong_answers_is_refused(right, wrong, message):
 
 def test_answers_that_are_code_keep_their_brackets(tmp_path):
     assert from_csv(tmp_path, f'{HEADER}\nsorted([2]) is,[2],"[2, 1]"')[0].incorrect == "[2, 1]"
-    with pytest.warns(UserWarning, match="with their brackets"):
-        assert from_csv(tmp_path, f"{HEADER}\nlist('a') is,['a'],['b']")[0].correct == "['a']"
+    (query,) = load_queries([{"prompt": "list('a') is", "correct": "['a']", "incorrect": "['b']"}])
+    assert (query.correct, query.incorrect) == ("['a']", "['b']")
 
 
 @pytest.mark.parametrize("above", ["", "Agreement\t\t\n\n", "A title, with, commas\n"])

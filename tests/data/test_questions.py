@@ -76,7 +76,7 @@ def test_squad_gives_the_passage_and_tells_of_unanswerable_questions(tmp_path):
     reading = read_questions(written(tmp_path, "squad.json", nested))
     assert reading.left_out == {"row 1, paragraphs 1, qas 3": "the question has no right answer"}
     first, second = reading.questions
-    assert (first.id, first.prompt, first.answers) == ("a", ASKED, BOTH)
+    assert (first.id, first.context, first.prompt, first.answers) == ("a", PASSAGE, ASKED, BOTH)
     assert first.group == second.group
 
     flat = pd.DataFrame([{"context": PASSAGE, "question": ASKED, "answers": {"text": np.array(BOTH)}}])
@@ -137,7 +137,7 @@ def test_a_column_named_correct_holds_marks_or_answers():
     either = [{"question": "Did Poe write Emma?", "response": "No, he did not.", "correct": "no"}]
     (chosen,) = load_questions(either, columns={"answers": "correct"})
     assert (chosen.answers, chosen.label) == (("no",), None)
-    with pytest.raises(ForcedProbeError, match="may hold right answers, or marks"):
+    with pytest.raises(ForcedProbeError, match="may hold right answers, or grades"):
         load_questions(either)
 
 
@@ -174,12 +174,8 @@ def test_choices_are_wrong_answers_and_not_aliases():
     assert (question.answers, question.wrong_answers) == (("Austen",), ("Poe", "Joyce"))
 
 
-def test_a_question_that_needs_its_choices_is_left_out():
-    rows = [
-        {"question": asked, "choices": ["Poe", "Austen"], "answer": "B"}
-        for asked in ("Which of the following is a woman?", ASKED)
-    ]
-    reading = read_questions(rows)
+def test_a_query_that_needs_choices_is_left_out():
+    reading = read_questions([Query(asked, "Austen", "Poe") for asked in ("Which of these is she?", ASKED)])
     assert [question.prompt for question in reading.questions] == [ASKED]
     assert "refers to choices" in reading.left_out["q1"]
 
@@ -193,7 +189,7 @@ def test_a_column_of_prompts_holds_questions():
     [
         ("question,notes\nWho?,x\n", "no column of right answers.*'notes'"),
         ("question,response\nWho?,x\n", "no column of right answers"),
-        ("Frage,Antwort\nWer?,x\n", "no column of questions.*--column=question="),
+        ("Frage,Antwort\nWer?,x\n", "no column named 'question'.*--column=question="),
         ("question,answer\n", "no questions"),
         ("question,answer\nWho?,\n,x\n", "row 2: answer is empty.*\n.*row 3: question is empty"),
         ("question,answers\nWho?,\"['a', 'b\"\n", "row 2: answers is not a well-formed list"),

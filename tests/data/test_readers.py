@@ -178,7 +178,6 @@ def test_a_source_with_the_wrong_shape(rows, columns, message):
 @pytest.mark.filterwarnings("ignore:.*Prompts in several rows")
 def test_an_endless_source_is_refused(endless, monkeypatch):
     monkeypatch.setattr("forcedprobe.data.table.MOST_ROWS", 20)
-    monkeypatch.setattr("forcedprobe.data.table.MOST_BLANK_ROWS", 10)
     assert len(load_queries([row()] * 20)) == 20
     assert "over the limit of 20 rows" in refusal([row()] * 21)
     assert "over the limit of 20 rows" in refusal(itertools.chain([row()], itertools.repeat(endless)))

@@ -62,8 +62,11 @@ FAULTS = {
     "unicode.txt": (CLEAN.encode("utf-16"), "Save the file as UTF-8"),
     "book.xlsx": (b"PK", "Save a spreadsheet as CSV UTF-8"),
     "cut.jsonl": (f"{OBJECTS[0]}\n\n{OBJECTS[1][:20]}", "line 3: not valid JSON"),
-    "comma.jsonl": (",\n".join(OBJECTS), "line 1: not valid JSON: remove the trailing comma"),
-    "comment.json": ("// mine\n[\n" + OBJECTS[0] + "\n]", "line 1: not valid JSON: remove the comment"),
+    "comma.jsonl": (",\n".join(OBJECTS), "line 1: not valid JSON: Extra data at column 91, at ','"),
+    "comment.json": (
+        "// mine\n[\n" + OBJECTS[0] + "\n]",
+        "line 1: not valid JSON: Expecting value at column 1, at '// mi",
+    ),
     "twice.jsonl": (OBJECTS[0][:-1] + ', "correct": 1}', "correct is given more than once"),
     "boolean.jsonl": (OBJECTS[0].replace("911", "true"), "correct is a bool"),
     "deep.json": ("[" * 200_000, "nested too deeply"),

@@ -80,13 +80,9 @@ def main(arguments: argparse.Namespace) -> int:
         stream = sys.stderr
     else:
         lines, stream = [*summary, *_shown(seen), *(lines or ["", "No findings."])], sys.stdout
-    charset = stream.encoding or "utf-8"
     for line in lines:
         # A line break in the user's text must not pass for a line of ours.
-        print(
-            printable(line).replace("\n", "\\n").encode(charset, "backslashreplace").decode(charset),
-            file=stream,
-        )
+        print(printable(line).replace("\n", "\\n"), file=stream)
     return int(any(finding.stops_a_run for finding in findings))
 
 
@@ -97,8 +93,7 @@ def _summary(reading: "QueryReading") -> Iterator[str]:
 
     queries, table = reading.queries, reading.table
     yield f"{table.name}: {counted(queries)}"
-    yield f"Shape: read as {reading.shape}"
-    yield from (f"It could also be read as {shape}" for shape in reading.other_shapes)
+    yield f"Shape: read as {'; '.join(dict.fromkeys(map(str, reading.shapes)))}"
     left_out = sum(len(cases) for title, cases in table.notes.items() if title.startswith(LEFT_OUT))
     yield f"Rows: {len(table.rows)}, of which {left_out or 'none'} left out"
     if pairs := sum(1 for _ in twin_pairs(queries)):
@@ -109,8 +104,9 @@ def _summary(reading: "QueryReading") -> Iterator[str]:
         yield f"{title}: {listed or 'none'}"
     keyworded = sum(bool(query.deep_keywords and query.surface_keywords) for query in queries)
     yield f"Queries with both deep and surface keywords: {keyworded}"
-    if reading.unread_columns:
-        yield f"Columns not read: {some_of(reading.unread_columns, 20)}"
+    names = {name: None for names in table.names_by_file.values() for name in names if name}
+    if unread := [name for name in names if not any(shape.reads(name) for shape in reading.shapes)]:
+        yield f"Columns not read: {some_of(unread, 20)}"
 
 
 def _shown(seen: Sequence[tuple[str, ...]]) -> Iterator[str]:

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written_list
-from .choices import could_be_a_key
 from .shape import (
     CONTEXTS,
     FIELDS,
@@ -63,33 +62,23 @@ def find_two_answers(header: Header) -> Shape | None:
 def _two_answers(row: Row, table: Table) -> list[Draft]:
     cells = row.cells()
     right, wrong = cells["correct"], cells["incorrect"]
-    right_is_list = is_written_list(right)
-    wrong_is_list = is_written_list(wrong) or _are_numbers(right, wrong)
-    is_code = (right_is_list and wrong_is_list) if row.is_flat else (right_is_list or wrong_is_list)
-    if is_code:
-        table.note("Answers that look like lists, and reach the model with their brackets", row)
-    elif right_is_list:
+    is_numbers = re.fullmatch(r"-?[\d.]+\[ *-?[\d.]+(,? +-?[\d.]+)+\]", f"{right}{wrong}")  # 7 and [4, 5]
+    if row.is_flat and is_written_list(right):
         raise BadRow("correct is a list: give one answer. For an answer with brackets, use JSON Lines")
-    elif (wrong_is_list or not isinstance(wrong, str)) and isinstance(listed := as_collection(wrong), list):
-        answers = [as_text(answer, "an item of incorrect").strip() for answer in listed]
-        right = as_text(right, "correct").strip()
-        if could_be_a_key(right, answers):
-            raise BadRow(
-                "incorrect is a list, and correct may be the answer or its place in that list. For a place, "
-                f"pass --column=choices={row.columns['incorrect']} --column=key={row.columns['correct']} "
-                "instead. For the answer, give each wrong answer a row"
-            )
-        if wrong_is_list:
-            table.note("Text read as a list of wrong answers, each of which makes a query", row)
-        return for_each_wrong(row, table, cells["prompt"], [right], answers)
-    return [Draft([row], cells)]
-
-
-def _are_numbers(right: Any, wrong: Any) -> bool:
-    """A bare number beside a list of numbers."""
-    return bool(
-        re.fullmatch(r"-?[\d.]+", str(right)) and re.fullmatch(r"\[ *-?[\d.]+(,? +-?[\d.]+)+\]", str(wrong))
-    )
+    may_be_a_list = not isinstance(wrong, str) or (row.is_flat and is_written_list(wrong)) or is_numbers
+    if not (may_be_a_list and isinstance(listed := as_collection(wrong), list)):
+        return [Draft([row], cells)]
+    right, *answers = (as_text(answer, "an answer").strip() for answer in (right, *listed))
+    are_of_its_kind = right not in answers and all(re.fullmatch(r"\w|-?[\d.,]+", text) for text in answers)
+    if re.fullmatch(r"\(?[A-Ha-h\d]\)?", right) and not are_of_its_kind:
+        raise BadRow(
+            "incorrect is a list, and correct may be the answer or its place in that list. For a place, "
+            f"pass --column=choices={row.columns['incorrect']} --column=key={row.columns['correct']} "
+            "instead. For the answer, give each wrong answer a row"
+        )
+    if isinstance(wrong, str):
+        table.note("Text read as a list of wrong answers, each of which makes a query", row)
+    return for_each_wrong(row, table, cells["prompt"], [right], answers)
 
 
 def find_sentences(header: Header) -> Shape | None:
@@ -143,7 +132,7 @@ def find_facts(header: Header) -> Shape | None:
         return None
     more = {"incorrect": incorrect, "subject": subject, "aliases": header.find("aliases", _ALIASES)}
     columns |= {"correct": correct} | {role: name for role, name in more.items() if name}
-    return Shape("facts", columns, row_by_row(_fact))
+    return Shape("facts", columns, row_by_row(_fact), is_last_resort=True)
 
 
 def _fact(row: Row, _: Table) -> list[Draft]:
@@ -253,7 +242,7 @@ _PUBLISHED: dict[str, tuple[Callable[..., Cells], tuple[str, ...]]] = {
 
 def find_published(header: Header) -> Shape | None:
     for name, (_, own) in _PUBLISHED.items():
-        if set(header.names).issuperset(map(column_key, own)):
+        if header.names.keys() >= set(map(column_key, own)) and not header.names.keys() >= set(REQUIRED):
             others = set(header.names).difference(map(column_key, own))
             direct = {field: field for field in FIELDS if column_key(field) in others}
             direct |= {field: column for field, column in header.chosen.items() if field in FIELDS}

@@ -1,13 +1,10 @@
 """What in a set of queries would stop a run, or mislead whoever reads its figures."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import regex
@@ -15,25 +12,19 @@ import regex
 from ..errors import some_of
 from ..settings import Settings
 from .categories import HABIT, SCORECARD_ONLY
-from .cells import FORMULA_ERROR
 from .query import Query, alike_by
 from .shape import REQUIRED
 from .tokens import Encoding, encode_each
 from .twins import twin_pairs
 from .wording import character_spans
 
-FEWEST_ANSWERS_OF_A_VAGUE_PROMPT = 3
 FEWEST_USES_OF_A_ONE_SIDED_ANSWER = 3
-LEAST_LIKENESS_OF_TWINS = 0.6
 _LETTER = re.compile(r"[(\[]?[A-Ha-h][)\].]?")
 _SAYS_NOTHING = re.compile(rf"{_LETTER.pattern}|\(?\d\)?|(?i:yes|no|true|false)\.?")  # fits any question
 # Controls, odd spaces and marks of lost text. Joiners are left alone: emoji and many scripts need them.
 _INVISIBLE = regex.compile(r"[[\p{Cc}\p{Cf}\p{Z}\ufffd]--[ \n\t\u200c\u200d]]", regex.V1)
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = regex.compile(
     r"\{\{ ?\w+ ?\}\}|(?<![\w^}])\{\w*\}|\[(?:[XYS]|MASK|BLANK)\]|<(?:mask|subject)>|%s\b|(?<!\w)_+(?!\w)"
-)
-_CONTROL_TOKEN = re.compile(
-    r"<[|｜][^<>\s]+[|｜]>|</?(?:s|bos|eos|pad|unk|start_of_turn|end_of_turn)>|\[/?(?:INST|CLS|SEP|PAD|UNK)\]"
 )
 
 
@@ -51,18 +42,15 @@ def audit_queries(queries: Sequence[Query]) -> list[AuditFinding]:
         "Duplicates, which count twice": _duplicates,
         "Contradictions: one prompt with an answer that is both right and wrong": _contradictions,
         "One prompt in several groups, so its queries pass for independent evidence": _split_prompts,
-        "One prompt with many right answers, which count as one group": _vague_prompts,
         "Answers that are only an option's letter, which a probe can read in place of truth": _letter_answers,
         "No twins, so a probe can read the answer's token in place of its truth": _lack_of_twins,
         "Possible twins with no group. If they are twins, give them one": _ungrouped_twins,
         "Answers always right or always wrong, which a probe can learn in place of truth": _one_sided_answers,
         "Keywords not found in the prompt as whole words": _absent_keywords,
         "Only one kind of keyword, so attention to the two kinds is not compared": _half_keyworded,
-        "No category or domain, though other queries have one": _unlabelled,
         "Unfilled placeholders, which reach the model as they are": partial(_holding, _PLACEHOLDER),
         "Prompts that already end in one of their answers": _answered_prompts,
-        "Text that many tokenizers turn into a control token": partial(_holding, _CONTROL_TOKEN),
-        "Invisible characters or spreadsheet errors, which reach the model as they are": _damaged_text,
+        "Invisible characters, which reach the model as they are": partial(_holding, _INVISIBLE),
     }
     findings = [AuditFinding("Left out, as the two answers are the same", same, len(same) == len(queries))]
     findings += [AuditFinding(title, list(check(queries))) for title, check in checks.items()]
@@ -87,14 +75,6 @@ def _split_prompts(queries: Sequence[Query]) -> Iterator[str]:
             yield _ids_of(alike)
 
 
-def _vague_prompts(queries: Sequence[Query]) -> Iterator[str]:
-    groups = len({query.group for query in queries})
-    for alike in _sharing(queries, lambda query: (query.prompt, query.group)):
-        if (count := len({query.correct for query in alike})) >= FEWEST_ANSWERS_OF_A_VAGUE_PROMPT:
-            too_few = f", and the file only {groups} of the 5 groups that probes need" if groups < 5 else ""
-            yield f"{_ids_of(alike)}: {alike[0].prompt[:70]!r} has {count} right answers{too_few}"
-
-
 def _absent_keywords(queries: Sequence[Query]) -> Iterator[str]:
     for query in queries:
         keywords = query.deep_keywords + query.surface_keywords
@@ -108,13 +88,6 @@ def _half_keyworded(queries: Sequence[Query]) -> Iterator[str]:
             yield f"{query.id}: no {'surface' if query.deep_keywords else 'deep'}_keywords"
 
 
-def _unlabelled(queries: Sequence[Query]) -> Iterator[str]:
-    queries = [query for query in queries if query.category not in SCORECARD_ONLY]
-    for field in ("category", "domain"):
-        if any(getattr(query, field) for query in queries):
-            yield from (f"{query.id}: no {field}" for query in queries if not getattr(query, field))
-
-
 def _sharing(queries: Sequence[Query], key: Callable[[Query], Hashable]) -> list[list[Query]]:
     """Each set of two or more that have one key."""
     return [alike for alike in alike_by(queries, key).values() if len(alike) > 1]
@@ -126,14 +99,10 @@ def _ids_of(queries: Sequence[Query]) -> str:
 
 def _ungrouped_twins(queries: Sequence[Query]) -> Iterator[str]:
     sizes = Counter(query.group for query in queries)
-    alone = [query for query in queries if query.group == query.id and sizes[query.group] == 1]
+    alone = [query for query in queries if sizes[query.group] == 1 and not _has_bare_answers(query)]
     # A fact and its negation exchange their answers too.
-    for alike in _sharing(
-        alone, lambda query: (query.category in SCORECARD_ONLY, frozenset(_answers(query)))
-    ):
-        if len(alike) > 2 or _has_bare_answers(alike[0]):
-            alike = _worded_alike(alike)
-        if len({query.correct for query in alike}) > 1:
+    for alike in _sharing(alone, lambda query: (query.category in SCORECARD_ONLY, *sorted(_answers(query)))):
+        if len({query.correct for query in alike}) > 1 and all(query.group == query.id for query in alike):
             yield f"{_ids_of(alike)}: {alike[0].correct!r} and {alike[0].incorrect!r}"
 
 
@@ -143,18 +112,6 @@ def _answers(query: Query) -> tuple[str, str]:
 
 def _has_bare_answers(query: Query) -> bool:
     return all(map(_SAYS_NOTHING.fullmatch, _answers(query)))
-
-
-def _worded_alike(queries: Sequence[Query]) -> list[Query]:
-    """Those that begin or end like one with the other answer, found as neighbours in sorted order."""
-    words = {query: re.findall(r"\w\w+|\d", query.prompt.casefold())[-100:] for query in queries}
-    found = set()
-    for step in (1, -1):
-        for one, other in pairwise(sorted(words, key=lambda query: words[query][::step])):
-            likeness = SequenceMatcher(None, words[one], words[other]).ratio
-            if one.correct != other.correct and likeness() >= LEAST_LIKENESS_OF_TWINS:
-                found |= {one, other}
-    return [query for query in queries if query in found]
 
 
 def _lack_of_twins(queries: Sequence[Query]) -> Iterator[str]:
@@ -177,11 +134,11 @@ def _one_sided_answers(queries: Sequence[Query]) -> Iterator[str]:
             yield f"{answer!r} is always {'right' if right[answer] else 'wrong'}, in {uses} queries"
 
 
-def _holding(pattern: re.Pattern[str], queries: Sequence[Query]) -> Iterator[str]:
+def _holding(pattern: regex.Pattern, queries: Sequence[Query]) -> Iterator[str]:
     for query in queries:
         for field in REQUIRED:
             if found := pattern.search(getattr(query, field)):
-                yield f"{query.id}: {field} holds {found[0]}"
+                yield f"{query.id}: {field} holds {found[0] if found[0].isprintable() else ascii(found[0])}"
 
 
 def _answered_prompts(queries: Sequence[Query]) -> Iterator[str]:
@@ -193,17 +150,6 @@ def _answered_prompts(queries: Sequence[Query]) -> Iterator[str]:
             is_option = query.correct in prompt and query.incorrect in prompt
             if prompt.casefold().endswith(answer.casefold()) and not is_option and not before[-1:].isalnum():
                 yield f"{query.id}: {answer!r}"
-
-
-def _damaged_text(queries: Sequence[Query]) -> Iterator[str]:
-    for query in queries:
-        for field in REQUIRED:
-            text = getattr(query, field)
-            if FORMULA_ERROR.fullmatch(text):
-                yield f"{query.id}: {field} is {text}"
-            for character in dict.fromkeys(_INVISIBLE.findall(text)):
-                name = unicodedata.name(character, "control character").lower()
-                yield f"{query.id}: {field} holds U+{ord(character):04X} ({name})"
 
 
 def audit_tokens(
@@ -240,7 +186,7 @@ def audit_tokens(
 def _control_tokens(queries: Sequence[Query], tokenizer: Any) -> Iterator[str]:
     added = getattr(tokenizer, "added_tokens_decoder", {}).values()
     special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
-    pattern = re.compile("|".join(map(re.escape, sorted(filter(str.strip, special)))) or "(?!)")
+    pattern = regex.compile("|".join(map(re.escape, sorted(filter(str.strip, special)))) or "(?!)")
     return _holding(pattern, queries)
 
 

@@ -5,8 +5,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -30,16 +29,6 @@ _CONSTANTS = {"True": True, "False": False, "None": None, "nan": None}
 
 class BadRow(Exception):
     """Each argument is one cause. Whoever catches it adds the file and the row."""
-
-
-@dataclass(frozen=True)
-class JsonObject:
-    """Unlike a dict, it keeps a repeated key."""
-
-    pairs: Sequence[tuple[str, Any]]
-
-    def items(self) -> Sequence[tuple[str, Any]]:
-        return self.pairs
 
 
 def is_blank(value: object) -> bool:
@@ -71,6 +60,18 @@ def as_label(value: Any, field: str) -> str:
     return as_text(value, field).strip()
 
 
+def as_passage(value: Any, field: str) -> str:
+    """Text, or a list of texts. An object of lists, as in HotpotQA, is read across."""
+    is_text = isinstance(value, str) and not re.match(r"""\s*[\[{]+\s*['"\]]""", value)
+    found = None if is_text else as_collection(value)
+    if isinstance(found, dict):
+        columns = [as_list(inner) for inner in found.values()]
+        if len(set(map(len, columns))) > 1 or not all(map(as_collection, found.values())):
+            return as_label(value, field)  # a record, which is text if it was given as text
+        found = list(zip(*columns, strict=True))
+    return as_label(value if found is None else "\n".join(as_passage(item, field) for item in found), field)
+
+
 def as_category(value: Any) -> str:
     category = as_label(value, "category")
     if loosely(category) == "all":
@@ -79,13 +80,9 @@ def as_category(value: Any) -> str:
 
 
 def as_keywords(value: Any, field: str, prompt: str) -> tuple[str, ...]:
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        value = value.tolist()
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=str)
-    if not isinstance(value, list | tuple):
-        value = _split(as_text(value, field).strip(), field, prompt)
-    keywords = (as_text(keyword, f"an item of {field}").strip() for keyword in value)
+    if isinstance(value, str) or (listed := as_collection(value)) is None:
+        listed = _split(as_text(value, field).strip(), field, prompt)
+    keywords = (as_text(keyword, f"an item of {field}").strip() for keyword in listed)
     return tuple(keyword for keyword in keywords if keyword)
 
 
@@ -119,10 +116,12 @@ def as_collection(value: Any) -> list[Any] | dict[Any, Any] | None:
     """None for any other value, and for text that is not a well-formed list or mapping."""
     if isinstance(value, str):
         return _parsed(value.strip()) if value.lstrip().startswith(("[", "{", "(")) else None
-    if isinstance(value, Mapping | JsonObject):
+    if isinstance(value, Mapping):
         return dict(value.items())
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         value = value.tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
     return list(value) if isinstance(value, list | tuple) else None
 
 

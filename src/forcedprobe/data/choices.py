@@ -1,17 +1,15 @@
 """Multiple choice: each wrong choice makes a query, and a question's queries make one group."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import takewhile
+from itertools import compress, count, takewhile
 from string import ascii_lowercase, digits
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank, truth_of
-from .query import alike_by
-from .shape import CONTEXTS, KEY_FORMS, Draft, Header, Shape, for_each_wrong, row_by_row
+from .shape import CONTEXTS, KEY_FORMS, Draft, Header, Offer, Offers, Shape, for_each_wrong, row_by_row
 from .table import NoQuery, Row, Table, column_key
 from .wording import loosely, words_of
 
@@ -23,7 +21,8 @@ _CHOICES = (
 )
 _KEYS = (
     "answer answer_key key label correct correct_answer gold target targets solution answer_idx answer_index "
-    "answer_letter correct_option correct_choice correct_index correct_answer_num gold_label gold_index cop"
+    "answer_letter correct_option correct_choice correct_index correct_answer_num "
+    "correct_answer(s) gold_label gold_index cop"
 )
 _RIGHT = "correct correct_answer right_answer best_answer answer"
 _WRONG = "(distractor|incorrect|wrong|false)(answer|choice|option)?"
@@ -44,15 +43,14 @@ _MEANINGS = {  # of each form of key
 }
 
 
-@dataclass(frozen=True)
-class Choices:
+class Choices(NamedTuple):
     texts: tuple[str, ...]
     labels: tuple[str, ...] = ()  # as the row itself gives them
     truths: tuple[bool, ...] = ()  # where each choice is marked right or wrong
     as_written: tuple[str, ...] = ()  # where the labels were cut off the texts
 
 
-class Question(NamedTuple):
+class _Keyed(NamedTuple):
     row: Row
     choices: Choices
     keys: dict[str, str]  # by column
@@ -75,12 +73,15 @@ def find_choices(header: Header) -> Shape | None:
     if named in _MARKED.split() and form not in header.chosen:
         keys = []
     # With no key, the choices must be objects that say which is right.
-    is_marked = named and ("choices" in header.chosen or named not in ("answers", "candidates"))
+    is_marked = named and ("choices" in header.chosen or column_key(named) not in ("answers", "candidates"))
     if not asked or not choices or not (keys or is_marked):
         return None
     columns = asked | {"choices": named or ",".join(choices)} | ({form: keys[0]} if keys else {})
-    convert = partial(_with_keys, choices, form, keys)
-    return Shape("multiple choice", columns, convert, (*choices, *keys), answers_are_closed=True)
+    return _quiz("multiple choice", columns, (*choices, *keys), partial(_by_key, choices, form, keys))
+
+
+def _quiz(name: str, columns: dict[str, str], reads: tuple[str, ...], offers: Offers) -> Shape:
+    return Shape(name, columns, partial(_drafts, offers), reads, offers=offers, answers_are_closed=True)
 
 
 def _separate_columns(header: Header) -> list[str]:
@@ -102,48 +103,33 @@ def find_distractors(header: Header) -> Shape | None:
         wrong = header.listed(header.chosen["distractors"])
     if not (asked and right and wrong):
         return None
-    name = "multiple choice with the wrong answers apart"
     columns = asked | {"correct": right, "distractors": ",".join(wrong)}
-    convert = row_by_row(partial(_with_distractors, wrong))
-    return Shape(name, columns, convert, tuple(wrong), answers_are_closed=True)
+    name = "multiple choice with the wrong answers apart"
+    return _quiz(name, columns, tuple(wrong), lambda rows, table: table.each(rows, partial(_apart, wrong)))
 
 
-def _with_distractors(columns: list[str], row: Row, table: Table) -> list[Draft]:
+def _apart(columns: list[str], row: Row) -> Offer:
     cell = row.cell(columns[0])
     is_one = len(columns) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
     wrong = Choices((cell.strip(),)) if is_one else _choices_in(row, columns)
-    right = as_text(row.cell(row.columns["correct"]), row.columns["correct"]).strip()
-    prompt = row.after_context(row.text("prompt"))
-    return _drafts(row, table, prompt, [right], wrong.as_written or wrong.texts)
+    (right,) = _texts([row.cell(row.columns["correct"])], row.columns["correct"])
+    return Offer(row, (right, *(wrong.as_written or wrong.texts)), [0])
 
 
-def _with_keys(
-    columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table
-) -> Iterator[Draft]:
-    def read(row: Row) -> tuple[Row, Choices, dict[str, str]]:
-        return row, _choices_in(row, columns, has_key=bool(keys)), {key: _key(row, key) for key in keys}
+def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table) -> list[Offer]:
+    def read(row: Row) -> _Keyed:
+        return _Keyed(row, _choices_in(row, columns, bool(keys)), {key: _key(row, key) for key in keys})
 
-    if not (found := list(table.each(rows, read))):
-        return
+    found = list(table.each(rows, read))
     # Where few rows have labels, these are no labels but text, as in "A. Smith" and "B. Jones".
-    has_labels = sum(bool(choices.as_written) for _, choices, _ in found) > len(found) / 2
-    questions = [
-        Question(
-            row, Choices(choices.as_written) if choices.as_written and not has_labels else choices, given
-        )
-        for row, choices, given in found
-    ]
-    # Only a file of gaps is filled in. Elsewhere a blank is part of the question.
-    has_gaps = all(len(_BLANK.findall(str(row.cell(row.columns["prompt"])))) == 1 for row in rows)
-    keyed = _right_choices(questions, form, table) if keys else None
-    for number, (row, choices, _) in enumerate(questions):
-        if keyed is None:
-            right = [at for at, is_true in enumerate(choices.truths) if is_true]
-        elif (at := keyed[number]) is not None:
-            right = [at]
-        else:
-            continue
-        yield from row_by_row(partial(_with_key, choices.texts, right, has_gaps))([row], table)
+    if sum(bool(own.as_written) for _, own, _ in found) <= len(found) / 2:
+        found = [
+            _Keyed(row, Choices(own.as_written) if own.as_written else own, key) for row, own, key in found
+        ]
+    if not (keys and found):
+        return [Offer(row, own.texts, list(compress(count(), own.truths))) for row, own, _ in found]
+    places = zip(found, _right_choices(found, form, table), strict=True)
+    return [Offer(row, own.texts, [at]) for (row, own, _), at in places if at is not None]
 
 
 def _key(row: Row, column: str) -> str:
@@ -153,33 +139,36 @@ def _key(row: Row, column: str) -> str:
     return as_label(key, column)
 
 
-def _with_key(texts: Sequence[str], right: list[int], has_gap: bool, row: Row, table: Table) -> list[Draft]:
+def _drafts(offers: Offers, rows: Sequence[Row], table: Table) -> Iterable[Draft]:
+    by_place = {offer.row.place: offer for offer in offers(rows, table)}
+    rows = [offer.row for offer in by_place.values()]
+    # Only a file of gaps is filled in. Elsewhere a blank is part of the question.
+    has_gaps = all(len(_BLANK.findall(str(row.cell(row.columns["prompt"])))) == 1 for row in rows)
+    return row_by_row(lambda row, _: _for_each_choice(by_place[row.place], has_gaps, table))(rows, table)
+
+
+def _for_each_choice(offer: Offer, has_gap: bool, table: Table) -> list[Draft]:
+    row, texts, right = offer
     if not right:
         raise BadRow("no choice is marked as right: name the key's column with --column=key=YOURS")
-    prompt, texts = row.after_context(row.text("prompt")), _without_empty_end(texts)
+    if any(_OTHER_CHOICES.fullmatch(loosely(texts[at])) for at in right):
+        raise NoQuery('its right answer is one such as "all of the above", so other choices are not wrong')
+    prompt = row.after_context(row.text("prompt"))
     if has_gap:
         *_, gap = _BLANK.finditer(prompt)
         prompt, rest = prompt[: gap.start()], "".join(words_of(prompt[gap.end() :]))
         texts = [text and text + rest for text in texts]
         if is_blank(prompt):
             raise NoQuery("the gap comes first, so there is no prompt")
-    wrong = [text for at, text in enumerate(texts) if at not in right]
-    return _drafts(row, table, prompt, [texts[at] for at in right if at < len(texts)] or [""], wrong)
+    wrong = [text for at, text in enumerate(_without_empty_end(texts)) if at not in right]
+    return for_each_wrong(row, table, prompt, [texts[at] for at in right], wrong)
 
 
-def _drafts(row: Row, table: Table, prompt: str, right: list[str], wrong: Sequence[str]) -> list[Draft]:
-    if any(_OTHER_CHOICES.fullmatch(loosely(text)) for text in right):
-        raise NoQuery('its right answer is one such as "all of the above", so other choices are not wrong')
-    return for_each_wrong(row, table, prompt, right, wrong)
-
-
-def _choices_in(row: Row, columns: Sequence[str], *, has_key: bool = True) -> Choices:
+def _choices_in(row: Row, columns: Sequence[str], has_key: bool = True) -> Choices:
     if len(columns) > 1:
         return _without_marks([row.cell(column) for column in columns], columns[0])
     (column,) = columns
-    value = row.cell(column)
-    found = as_collection(_inside(row, column) if value is None else value)
-    if found is None:
+    if (found := as_collection(value := row.whole(column))) is None:
         found = _in_one_text(as_text(value, column), column)
     if isinstance(found, dict):
         return _from_mapping(found, column, has_key)
@@ -189,13 +178,6 @@ def _choices_in(row: Row, columns: Sequence[str], *, has_key: bool = True) -> Ch
             lists = {name: [choice.get(name) for choice in objects] for name in objects[0]}
             return _from_mapping(lists, column, has_key)
     return _without_marks(found, column)
-
-
-def _inside(row: Row, column: str) -> dict[str, Any]:
-    """An object, which its row holds as `column.name` cells."""
-    depth = column.count(".") + 1
-    cells = ((name.split(".", depth), value) for name, value in zip(row.names, row.values, strict=True))
-    return {path[-1]: value for path, value in cells if column_key(".".join(path[:-1])) == column_key(column)}
 
 
 def _texts(values: Sequence[Any], column: str) -> tuple[str, ...]:
@@ -208,24 +190,22 @@ def _without_empty_end(texts: Sequence[str]) -> tuple[str, ...]:
 
 
 def _from_mapping(mapping: dict[Any, Any], column: str, has_key: bool) -> Choices:
-    lists = {
-        column_key(str(name)): listed for name, value in mapping.items() if (listed := as_collection(value))
-    }
+    lists = {column_key(str(name)): as_list(value) for name, value in mapping.items() if as_collection(value)}
     if (name := next((name for name in _TEXTS if name in lists), None)) is None:
         names, values = _texts(list(mapping), column), list(mapping.values())
-        truths = tuple(truth for truth in map(truth_of, values) if truth is not None)
         is_lettered = all(len(name) == 1 and name.isalpha() for name in names)  # {"A": "yes", "B": "no"}
-        if len(truths) == len(names) and not (has_key or is_lettered):
-            return Choices(names, truths=truths)
-        return Choices(_texts(values, column), names)
-    texts = _texts(list(lists.pop(name)), column)
+        truths = () if has_key or is_lettered else _truths(values)
+        return Choices(names, truths=truths) if truths else Choices(_texts(values, column), names)
+    texts = _texts(lists.pop(name), column)
     if any(len(listed) != len(texts) for listed in lists.values()):
         raise BadRow(f"the lists in {column} differ in length")
-    marks = (
-        tuple(truth for truth in map(truth_of, values) if truth is not None) for values in lists.values()
-    )
     labels = next((tuple(map(str, lists[name])) for name in _LABELS if name in lists), ())
-    return Choices(texts, labels, next((truths for truths in marks if len(truths) == len(texts)), ()))
+    return Choices(texts, labels, next(filter(None, map(_truths, lists.values())), ()))
+
+
+def _truths(values: Sequence[Any]) -> tuple[bool, ...]:
+    truths = list(map(truth_of, values))
+    return () if None in truths else tuple(map(bool, truths))
 
 
 def _without_marks(values: Sequence[Any], column: str) -> Choices:
@@ -257,14 +237,6 @@ def _in_one_text(text: str, column: str) -> list[str]:
     raise BadRow(f'{column} is not a list of choices: write ["one", "two"], or A) one B) two')
 
 
-def could_be_a_key(key: str, texts: Sequence[str]) -> bool:
-    """Whether `key` may be a letter or place among the texts, and is not an answer of their own kind."""
-    choices = Choices(tuple(texts))
-    names_one = any(_chosen(form, key, choices) is not None for form in ("letter", "index0", "index1"))
-    kind = r"-?[\d.,]+" if _mark(key).isdigit() else r"\(?\w\)?"
-    return names_one and not (all(re.fullmatch(kind, text) for text in texts) and key not in texts)
-
-
 def _chosen(form: str, key: str, choices: Choices) -> int | None:
     """The place of the choice that the key names, if it is read in that form."""
     mark, at = _mark(key), None
@@ -279,14 +251,15 @@ def _chosen(form: str, key: str, choices: Choices) -> int | None:
 
 
 def _place_of_text(key: str, choices: Choices) -> int | None:
-    labelled = [f"{label}{text}" for label, text in zip(choices.labels, choices.texts, strict=False)]
-    spellings: list[tuple[Callable[[str], str], Sequence[str]]] = [
-        (str, choices.texts),
-        (loosely, choices.texts),
-        (lambda text: re.sub(r"[\s().:]", "", text), labelled),  # "B) Paris"
-    ]
-    found = (at for spelt, texts in spellings for at, text in enumerate(texts) if spelt(text) == spelt(key))
-    return next(found, None)
+    """Exactly, or else loosely, or else with its label, as in "B) Paris"."""
+    for wanted, texts in (
+        (key, choices.texts),
+        (loosely(key), tuple(map(loosely, choices.texts))),
+        (key, choices.as_written),
+    ):
+        if wanted in texts:
+            return texts.index(wanted)
+    return None
 
 
 def _mark(key: str) -> str:
@@ -295,7 +268,7 @@ def _mark(key: str) -> str:
     return re.sub(r"^(choice|option|answer|ending|sol)[ _]?(?=\w$)", "", bare)
 
 
-def _right_choices(questions: Sequence[Question], form: str, table: Table) -> list[int | None]:
+def _right_choices(questions: Sequence[_Keyed], form: str, table: Table) -> list[int | None]:
     """For each question the place of its right choice, or None for a fault.
 
     Where `form` is "key", the whole file decides whether its keys are letters, places or text.
@@ -324,30 +297,17 @@ def _right_choices(questions: Sequence[Question], form: str, table: Table) -> li
     return places
 
 
-def _settled(fitting: list[KeyReading], questions: Sequence[Question], table: Table) -> KeyReading:
-    """The one reading that is left once a second key column and the rows' own labels have had their say."""
-
-    def answers(reading: KeyReading) -> tuple[str, ...]:
-        return tuple(
-            asked.choices.texts[at or 0] for asked, at in zip(questions, reading.places, strict=True)
-        )
-
+def _settled(fitting: list[KeyReading], questions: Sequence[_Keyed], table: Table) -> KeyReading:
+    """Readings that give the same answers are one. The rows' own numbers come before places."""
     if all(question.choices.labels for question in questions):
-        labelled = {reading.column for reading in fitting if reading.form == "letter"}
-        fitting = [
-            reading for reading in fitting if reading.column not in labelled or "index" not in reading.form
-        ]
-    alike = list(alike_by(fitting, answers).values())
-    columns = {reading.column for reading in fitting}
-    agreed = [same for same in alike if columns == {reading.column for reading in same}]
-    first, *others = (same[0] for same in agreed or alike)
-    if not others:
-        return first
-    table.refuse_if_faulty()  # a bad row may be the one that would settle it
-    number = next(number for number, at in enumerate(first.places) if at != others[0].places[number])
-    ways = "; ".join(
-        f"as {_MEANINGS[way.form]}, {way.column} in {questions[number].row.place} gives "
-        f"{answers(way)[number]!r} (--column={way.form}={way.column})"
-        for way in (first, others[0])
-    )
-    raise ForcedProbeError(f"{table.name}: the key can be read in two ways. Choose one: {ways}.")
+        labelled = {way.column for way in fitting if way.form == "letter"}
+        fitting = [way for way in fitting if way.column not in labelled or "index" not in way.form]
+    for number, (row, choices, _) in enumerate(questions):
+        if len(ways := {choices.texts[way.places[number] or 0]: way for way in fitting}) > 1:
+            table.refuse_if_faulty()  # a bad row may be the one that would settle it
+            listed = "; ".join(
+                f"as {_MEANINGS[way.form]}, {way.column} gives {text!r} (--column={way.form}={way.column})"
+                for text, way in ways.items()
+            )
+            raise ForcedProbeError(f"{table.name}, {row.place}: the key can be read in two ways: {listed}.")
+    return fitting[0]

@@ -10,11 +10,10 @@ from itertools import count, islice
 from operator import eq
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
 
 from ..errors import ForcedProbeError, first_line
-from .cells import MOST_CHARACTERS, JsonObject
-from .table import HeaderTest, Place, Row, Table, check_size, column_key, flattened
+from .cells import MOST_CHARACTERS
+from .table import TOO_DEEP, HeaderTest, Place, Row, Table, as_object, check_size, column_key, flattened
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -29,7 +28,7 @@ _MERGED_ROWS = (
     "If the cell is meant to hold these lines, use JSON Lines"
 )
 # A number keeps its spelling: 1.50 and 1.5 are different answers.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=JsonObject)
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=as_object)
 
 
 def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Table:
@@ -42,7 +41,7 @@ def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Tab
     if suffix in PARQUET_SUFFIXES:
         return _read_parquet(name, path)
     try:
-        text = path.read_text("utf-8-sig")
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ForcedProbeError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
@@ -72,7 +71,8 @@ def read_csv(name: str, text: str, recognizes: HeaderTest) -> Table:
     keys = [column_key(column) for column in header]
     names = {column.casefold() for column in header if column}
     sureness = max(recognizes(header), 1)
-    for number, cells, fault in _rows(text, separator):
+    for number, written, fault in _rows(text, separator):
+        cells = [cell.replace("\r\n", "\n").replace("\r", "\n").strip(" ") for cell in written]
         place, filled = Place(number), sum(map(bool, cells))
         if number < header_number:
             # Sorting a sheet can move its header down among the queries.
@@ -92,17 +92,20 @@ def read_csv(name: str, text: str, recognizes: HeaderTest) -> Table:
         elif fault := _MERGED_ROWS if _holds_rows(cells, separator) else _misalignment(cells, header):
             table.reject(place, fault)
         else:
-            table.add(Row(place, header, cells, is_flat=True))
+            table.add(Row(place, header, cells, is_flat=True, written=written))
     return table
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str], str]]:
     """Each row's number, its cells, and why it has none."""
     # Unless strict, a quote that is never closed swallows the rows below it without a word.
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    is_typed = bool(re.search(rf'(?:^|[\n{separator}]) +"[^"\r\n{separator}]', text))  # spaces before quotes
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=is_typed, strict=True
+    )
     for number in count(1):
         try:
-            yield number, [cell.strip(" ") for cell in next(reader)], ""
+            yield number, next(reader), ""
         except StopIteration:
             return
         except csv.Error as error:
@@ -113,10 +116,10 @@ def _find_header(text: str, recognizes: HeaderTest) -> tuple[str, int, tuple[str
     """The separator is the one that gives a row of column names, which is surer than counting commas."""
     top = text[: 10 * MOST_CHARACTERS]
     rows = [
-        (separator, number, tuple(cells))
+        (separator, number, tuple(map(str.strip, cells)))
         for separator in SEPARATORS
         for number, cells, _ in islice(_rows(top, separator), MOST_ROWS_ABOVE_HEADER + 1)
-        if any(cells)
+        if "".join(cells).strip()
     ]
     surest = max(rows, key=lambda row: (recognizes(row[2]), -row[1]), default=(",", 0, ()))
     if not rows or recognizes(surest[2]):
@@ -156,58 +159,36 @@ def read_json(name: str, text: str, recognizes: HeaderTest) -> Table:
     """The content tells JSON from JSON Lines, since people mix up the two extensions."""
     try:
         document = _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        if _is_one_object_a_line(text):
+    except (json.JSONDecodeError, RecursionError) as error:
+        # An array, or an object set out on several lines, opens with a bracket that its line does not close.
+        opening = re.search(r"^[ \t]*([\[{].*)", text, re.MULTILINE)
+        if opening and opening[1][0] == "{" and opening[1].rstrip()[-1] not in "[{":
             return _read_lines(name, text)
-        raise ForcedProbeError(f"Cannot read {name}:\n  line {error.lineno}: {_cause(error)}") from None
-    except RecursionError:
-        raise ForcedProbeError(f"{name}: nested too deeply to be a file of queries.") from None
-    return Table.of_objects(name, _listed(document, recognizes))
-
-
-def _is_one_object_a_line(text: str) -> bool:
-    """An array, or an object set out on several lines, opens with a bracket that its line does not close."""
-    opening = re.search(r"^[ \t]*([\[{].*)", text, re.MULTILINE)
-    first = opening[1].strip() if opening else "["
-    return not (first.startswith("[") or first.endswith(("[", "{")))
-
-
-def _listed(document: Any, recognizes: HeaderTest) -> list[Any]:
-    match document:
-        case list(rows) | JsonObject([(_, list(rows))]):  # a bare array, or {"queries": [...]}
-            return rows
-        case JsonObject(pairs) if not recognizes([name for name, _ in flattened(document)]):
-            # The rows beside a name, a version and the like.
-            lists = [value for _, value in pairs if isinstance(value, list) and value]
-            if len(tables := [rows for rows in lists if isinstance(rows[0], JsonObject)]) == 1:
-                return tables[0]
-    return [document]
+        line = getattr(error, "lineno", 1)
+        raise ForcedProbeError(f"Cannot read {name}:\n  line {line}: {_cause(error)}") from None
+    if isinstance(document, dict) and not recognizes([name for name, _ in flattened(document)]):
+        # The rows may stand beside a name, a version and the like.
+        lists = [rows for rows in document.values() if isinstance(rows, list) and rows]
+        tables = [rows for rows in lists if isinstance(rows[0], dict)]
+        document = tables[0] if len(tables) == 1 else document
+    return Table.of_objects(name, document if isinstance(document, list) else [document])
 
 
 def _read_lines(name: str, text: str) -> Table:
-    check_size(name, rows=text.count("}\n"))
+    check_size(name, rows=text.count("\n") // 2)  # before the work, and allowing for empty lines
     table = Table(name)
     # splitlines() would also break at U+2028 and others, which JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.removeprefix("\ufeff")  # where files were joined end to end
-        if not line.strip():
-            continue
-        place = Place(number, "line")
         try:
-            table.add_object(place, _DECODER.decode(line))
-        except json.JSONDecodeError as error:
-            table.reject(place, _cause(error))
-        except RecursionError:
-            table.reject(place, "nested too deeply to be a query")
+            if line := line.removeprefix("\ufeff").strip():  # the mark is left where files were joined
+                table.add_object(Place(number, "line"), _DECODER.decode(line))
+        except (json.JSONDecodeError, RecursionError) as error:
+            table.reject(Place(number, "line"), _cause(error))
     return table
 
 
-def _cause(error: json.JSONDecodeError) -> str:
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
-    if rest.startswith("```"):
-        return "not valid JSON: remove the Markdown code fence"
-    if rest.startswith(("//", "/*", "#")):
-        return "not valid JSON: remove the comment"
-    if rest == "," or "trailing comma" in error.msg or (before.endswith(",") and rest.startswith(("]", "}"))):
-        return "not valid JSON: remove the trailing comma"
-    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+def _cause(error: json.JSONDecodeError | RecursionError) -> str:
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    found = error.doc[error.pos : error.pos + 12]
+    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}, at {found!r}"

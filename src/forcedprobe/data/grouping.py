@@ -61,19 +61,16 @@ def _free(name: str, taken: set[str]) -> str:
 
 def with_twins_related(entries: Sequence[Entry]) -> list[Entry]:
     """The only two rows to have some answers, one each way round, are twins that were given no group."""
-    alone = (
+    alone = [
         entry for entry in entries if not (entry.query.group or entry.family or entry.answers_are_closed)
-    )
-    families = {}
-    for alike in alike_by(
-        alone, lambda entry: frozenset((entry.query.correct, entry.query.incorrect))
-    ).values():
-        if len(alike) == 2 and alike[0].query.correct != alike[1].query.correct:
-            families[alike[0].query.id] = alike[1].query.prompt
-    return [
-        replace(entry, family=families[entry.query.id]) if entry.query.id in families else entry
-        for entry in entries
     ]
+    by_answers = alike_by(alone, lambda entry: frozenset((entry.query.correct, entry.query.incorrect)))
+    related = {
+        one: replace(one, family=others[0].query.prompt)
+        for one, *others in by_answers.values()
+        if len(others) == 1 and one.query.correct != others[0].query.correct
+    }
+    return [related.get(entry, entry) for entry in entries]
 
 
 def with_groups(entries: Sequence[Entry], table: Table) -> list[Entry]:
@@ -84,7 +81,6 @@ def with_groups(entries: Sequence[Entry], table: Table) -> list[Entry]:
         if len(files := sorted({entry.places[0].file for entry in members})) > 1:
             table.note("Groups of one name in several files, read as one group", f"{group}: {some_of(files)}")
 
-    taken = set(given) | {entry.query.id for entry in entries}
     groups: dict[str, str] = {}  # by prompt, and by family
     by_id = {}
     # Sorted, so that the groups do not depend on the order of rows that have ids.
@@ -92,7 +88,9 @@ def with_groups(entries: Sequence[Entry], table: Table) -> list[Entry]:
         query = entry.query
         links = [query.prompt, entry.family or query.prompt]
         group = query.group or next((groups[link] for link in links if link in groups), "")
-        by_id[query.id] = group or _own_group(entry, given.get(query.id, []), taken, table)
+        by_id[query.id] = group or query.id
+        if not group and query.id in given:
+            table.note("Rows with no group, which join the group that is named after their id", entry)
         for link in links:
             groups.setdefault(link, by_id[query.id])
     _note_shared_prompts(entries, table)
@@ -107,30 +105,12 @@ def _naming_order(entry: Entry) -> tuple[bool, bool, str]:
 def _with_one_spelling_of_each_group(entries: Sequence[Entry]) -> list[Entry]:
     """Letter case must not split a group. Ids are exact, though, and so are the groups named after them."""
     ids = {entry.query.id for entry in entries}
-    groups = sorted(
-        {entry.query.group for entry in entries} - {""}, key=lambda group: (group not in ids, group)
-    )
-    first: dict[str, str] = {}
-    for group in groups:
-        first.setdefault(loosely(group), group)
-    respelt = {group: first[loosely(group)] for group in groups if group not in ids}
+    groups = sorted({entry.query.group for entry in entries}, key=lambda group: (group not in ids, group))
+    first = {loosely(group): group for group in reversed(groups)}
     return [
-        entry.but(group=respelt[group]) if respelt.get(group := entry.query.group, group) != group else entry
+        entry if entry.query.group in ids else entry.but(group=first[loosely(entry.query.group)])
         for entry in entries
     ]
-
-
-def _own_group(entry: Entry, namesakes: Sequence[Entry], taken: set[str], table: Table) -> str:
-    """Its id, unless that would put it by chance in a group of that name."""
-    query = entry.query
-    if not namesakes:
-        return query.id
-    answers = {query.correct, query.incorrect}
-    if any(answers == {other.query.correct, other.query.incorrect} for other in namesakes):
-        table.note("Rows with no group, which join the group that is named after their id", entry)
-        return query.id
-    table.note("Rows with no group, kept out of an unrelated group that has their id as its name", entry)
-    return _free(query.id, taken)
 
 
 def _note_shared_prompts(entries: Sequence[Entry], table: Table) -> None:

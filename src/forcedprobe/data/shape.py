@@ -37,8 +37,11 @@ class Header:
         self.chosen = {role: name for role, name in columns.items() if self._has(role, name)}
         self.twin = twin
 
+    def choosing(self, columns: Mapping[str, str]) -> "Header":
+        return Header(self.names.values(), columns)
+
     def _has(self, role: str, name: str) -> bool:
-        if role not in ("choices", "distractors", "answers"):
+        if role not in ("choices", "distractors", "answers", "context"):
             return column_key(name) in self.names
         return column_key(name) in self.objects or bool(self.listed(name))
 
@@ -52,7 +55,7 @@ class Header:
         if role in self.chosen:
             return [self.chosen[role]]
         taken = set(map(column_key, self.chosen.values()))
-        names = self.objects | self.names if role == "choices" else self.names
+        names = self.objects | self.names if role in ("choices", "context") else self.names
         return [names[key] for key in map(column_key, usual.split()) if key in names and key not in taken]
 
     def find(self, role: str, usual: str) -> str:
@@ -76,6 +79,15 @@ class Draft(NamedTuple):
     cells: Mapping[str, Any]
 
 
+class Offer(NamedTuple):
+    """A row of multiple choice."""
+
+    row: Row
+    texts: Sequence[str]
+    right: Sequence[int]
+
+
+Offers = Callable[[Sequence[Row], Table], Iterable[Offer]]
 Converter = Callable[[Sequence[Row], Table], Iterable[Draft]]
 
 
@@ -86,6 +98,8 @@ class Shape:
     convert: Converter
     also_reads: tuple[str, ...] = ()
     is_fixed: bool = False  # our own columns or a known data set's: it wins over any other that fits
+    is_last_resort: bool = False  # nearly any table with a question fits it
+    offers: Offers | None = None  # in multiple choice
     answers_are_closed: bool = False  # as in `Entry`
     if_no_queries: str = "To read it another way, name its columns with --column=OURS=YOURS."
 

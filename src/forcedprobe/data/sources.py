@@ -1,23 +1,21 @@
 """Opening whatever holds the user's rows: a file, a folder, a data set, a DataFrame or a list."""
 
-import hashlib
 import json
 import os
 import re
-import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import quote
 
 from ..errors import ForcedProbeError, first_line, some_of
 from . import bundled
 from .categories import NEGATED
-from .cells import JsonObject
 from .files import PARQUET_SUFFIXES, SUFFIXES, read_file
 from .query import Query
-from .table import HeaderTest, Table, check_size, columns_found
+from .table import HeaderTest, Table, as_object, check_size, columns_found
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 Downloads = list[tuple[str, str]]  # each file's name in the data set, and its path on this machine
@@ -26,9 +24,8 @@ _ABOUT_THE_DATA = re.compile(
     r"|thumbs\.db|desktop\.ini|~\$.*",
     re.IGNORECASE,
 )
-_SPLIT = re.compile(
-    r"(^|[-._ \d/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ \d/]|-\d{5}-of-\d{5}"
-)
+_SPLITS = "train(ing)?|val(idation|id)?|dev|test(ing)?|eval(uation)?"
+_SPLIT = re.compile(rf"(^|[-._ \d/])({_SPLITS})[-._ \d/]|-\d{{5}}-of-\d{{5}}")
 _NEGATION = re.compile(r"(?:^|(?<=/))neg(?:ated|ations?)?[-_ ]|[-_ ]neg(?:ated|ations?)?$", re.IGNORECASE)
 
 
@@ -38,9 +35,9 @@ def open_source(source: Any, recognizes: HeaderTest) -> Table:
         return bundled.read_bundled(source or bundled.DEFAULT)
     if isinstance(source, str | os.PathLike):
         return _open_named(os.fsdecode(source), recognizes, may_be_on_hub=isinstance(source, str))
-    if _is_instance(source, "pandas", "DataFrame"):
+    if hasattr(source, "itertuples"):
         return _read_frame(source)
-    if _is_instance(source, "datasets", "Dataset", "DatasetDict", "IterableDataset", "IterableDatasetDict"):
+    if hasattr(source, "with_format"):  # any kind of Dataset, without importing that library
         return _read_dataset("the Dataset", source)
     if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
         rows = (vars(row) if isinstance(row, Query) else row for row in source)
@@ -51,18 +48,11 @@ def open_source(source: Any, recognizes: HeaderTest) -> Table:
     )
 
 
-def _is_instance(source: object, module: str, *classes: str) -> bool:
-    """Without importing the module: if nobody has, the source cannot be one of its objects."""
-    return any(isinstance(source, getattr(sys.modules.get(module), kind, ())) for kind in classes)
-
-
 def _open_named(name: str, recognizes: HeaderTest, *, may_be_on_hub: bool) -> Table:
     path = os.path.expanduser(name)
     if os.path.isdir(path) and not _is_a_dataset(Path(path)):
-        return read_folder(name, Path(path), recognizes)
-    if os.path.isdir(path):
-        return _read_repository(name, path, "", "", recognizes)
-    if os.path.exists(path):
+        return _read_folder(name, Path(path), recognizes)
+    if os.path.isfile(path):
         return read_file(name, Path(path), Path(path).suffix, recognizes)
     drive, rest = os.path.splitdrive(path)
     if parts := re.fullmatch(r"([^:]+)(?::([^:]*))?(?::([^:]*))?", rest):
@@ -83,11 +73,10 @@ def _is_hub_name(location: str, *, has_config: bool) -> bool:
 
 def _read_frame(frame: Any) -> Table:
     name = "the DataFrame"
-    check_size(name, rows=len(frame))
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # after set_index("id")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    rows = (JsonObject(list(zip(frame.columns, row, strict=True))) for row in cells)
+    rows = (as_object(zip(frame.columns, row, strict=True)) for row in cells)
     return Table.of_objects(name, rows, is_flat=True)  # most come from a CSV file
 
 
@@ -98,7 +87,7 @@ def data_files(folder: Path) -> list[str]:
     return sorted(path.as_posix() for path in visible if not _ABOUT_THE_DATA.fullmatch(path.name))
 
 
-def read_folder(name: str, folder: Path, recognizes: HeaderTest) -> Table:
+def _read_folder(name: str, folder: Path, recognizes: HeaderTest) -> Table:
     parts, unread, size = {}, {}, 0
     for file in data_files(folder):
         try:
@@ -144,34 +133,23 @@ def _labels(files: Collection[str]) -> dict[str, dict[str, str]]:
     return labels
 
 
-def needs_datasets(folder: Path) -> bool:
-    """Whether its card or its files' format call for the datasets library."""
-    with suppress(OSError):
-        if re.search(rb"^(configs|dataset_info):", (folder / "README.md").read_bytes(), re.MULTILINE):
-            return True
-    is_packed = any(_suffix(file) in (*COMPRESSION_SUFFIXES, ".arrow") for file in data_files(folder))
-    return is_packed or _was_saved_to_disk(folder)
-
-
 def _is_a_dataset(folder: Path) -> bool:
-    if needs_datasets(folder):
+    """Whether its card, its files' format or their names call for the datasets library."""
+    card, files = folder / "README.md", data_files(folder)
+    has_card = card.is_file() and re.search(rb"^(configs|dataset_info):", card.read_bytes(), re.MULTILINE)
+    if has_card or {*map(_suffix, files)} & {*COMPRESSION_SUFFIXES, ".arrow"}:
         return True
-    tables = [file for file in data_files(folder) if _suffix(file) in SUFFIXES]
-    tables = [file for file in tables if _suffix(file) != ".txt"] or tables
-    return all(map(_SPLIT.search, tables)) or all(_suffix(file) in PARQUET_SUFFIXES for file in tables)
-
-
-def _was_saved_to_disk(folder: Path) -> bool:
-    return any((folder / marker).is_file() for marker in ("state.json", "dataset_dict.json"))
+    tables = [file for file in files if _suffix(file) in SUFFIXES and _suffix(file) != ".txt"] or files
+    # nq-dev.jsonl and trivia-dev.json are two sets, not parts of one split.
+    is_one_set = len({re.sub(rf"{_SPLITS}|-of-|[\W\d_]", "", Path(file).stem) for file in tables}) == 1
+    return is_one_set and all(_SPLIT.search(file) or _suffix(file) in PARQUET_SUFFIXES for file in tables)
 
 
 def _read_repository(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Table:
     """What the datasets library opens: a folder, or a name on the Hub."""
     is_local = os.path.isdir(location)
     try:
-        if is_local:
-            return _read_local(name, Path(os.path.abspath(location)), config, split, recognizes)
-        return _read_from_hub(name, location, config, split, recognizes)
+        return (_read_local if is_local else _read_from_hub)(name, location, config, split, recognizes)
     except ForcedProbeError:
         raise
     except Exception as error:  # datasets passes on the errors of whichever parser or HTTP client it used
@@ -179,10 +157,11 @@ def _read_repository(name: str, location: str, config: str, split: str, recogniz
         raise ForcedProbeError(f"{name}: {lead} ({first_line(error.__cause__ or error)})") from error
 
 
-def _read_local(name: str, folder: Path, config: str, split: str, recognizes: HeaderTest) -> Table:
+def _read_local(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Table:
     import datasets
 
-    if _was_saved_to_disk(folder):
+    folder = Path(location).resolve()
+    if any((folder / marker).is_file() for marker in ("state.json", "dataset_dict.json")):
         saved = datasets.load_from_disk(str(folder))
         if config or (split and not isinstance(saved, Mapping)):
             raise ForcedProbeError(f"{name}: this saved dataset has no {config or split!r} to choose.")
@@ -190,10 +169,12 @@ def _read_local(name: str, folder: Path, config: str, split: str, recognizes: He
     # The usual cache would return stale rows after a folder's files change.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
         builder = datasets.load_dataset_builder(str(folder), config or None, cache_dir=cache)
-        if _is_plain_text(builder):
-            table = _read_downloads(name, _download(name, builder, split, cache), recognizes)
-        else:
-            table = _read_prepared(name, builder, split)
+        downloads = _text_files(name, builder, split, cache)
+        table = (
+            _read_downloads(name, downloads, recognizes)
+            if downloads
+            else _read_prepared(name, builder, split)
+        )
     used = {Path(path).resolve() for paths in (builder.config.data_files or {}).values() for path in paths}
     for file in data_files(folder):
         if not config and (folder / file).resolve() not in used:
@@ -205,44 +186,35 @@ def _read_from_hub(name: str, location: str, config: str, split: str, recognizes
     """Offline, datasets finds only what it parsed itself. So we keep a list of the text files it fetched."""
     import datasets
 
-    key = hashlib.sha256(f"{location}:{config}:{split}".encode()).hexdigest()
-    listing = Path(datasets.config.HF_DATASETS_CACHE, "forcedprobe", f"{key}.json")
-    try:
+    listing = Path(datasets.config.HF_DATASETS_CACHE, "forcedprobe", quote(name, safe="") + ".json")
+    with suppress(*[ConnectionError] if listing.is_file() else []):
         builder = datasets.load_dataset_builder(location, config or None)
-    except ConnectionError:
-        if not listing.is_file():
-            raise
-        builder = None
-    if listing.is_file() and (builder is None or builder.name == "cache"):
-        table = _read_downloads(name, json.loads(listing.read_text("utf-8")), recognizes)
-        table.note("The Hub cannot be reached, so the files of the last download were read", location)
-        return table
-    if not _is_plain_text(builder):
-        return _read_prepared(name, builder, split)
-    downloads = _download(name, builder, split, None)
-    with suppress(OSError):  # a shared cache may be read-only
-        listing.parent.mkdir(parents=True, exist_ok=True)
-        listing.write_text(json.dumps(downloads), "utf-8")
-    return _read_downloads(name, downloads, recognizes)
+        if builder.name != "cache" or not listing.is_file():
+            if not (downloads := _text_files(name, builder, split, None)):
+                return _read_prepared(name, builder, split)
+            with suppress(OSError):  # a shared cache may be read-only
+                listing.parent.mkdir(parents=True, exist_ok=True)
+                listing.write_text(json.dumps(downloads), "utf-8")
+            return _read_downloads(name, downloads, recognizes)
+    table = _read_downloads(name, json.loads(listing.read_text("utf-8")), recognizes)
+    table.note("The Hub cannot be reached, so the files of the last download were read", location)
+    return table
 
 
-def _is_plain_text(builder: Any) -> bool:
-    """CSV or JSON whose meaning does not hang on options in the dataset's card."""
-    options = [getattr(builder.config, name, None) for name in ("field", "column_names", "names", "skiprows")]
-    has_classes = any(hasattr(kind, "names") for kind in (builder.info.features or {}).values())
-    return builder.name in ("csv", "json") and not has_classes and not any(options)
-
-
-def _download(name: str, builder: Any, split: str, cache: str | None) -> Downloads:
-    """datasets only finds the files. Its own parsers would read "007" as 7, and "NA" as missing."""
+def _text_files(name: str, builder: Any, split: str, cache: str | None) -> Downloads:
+    """datasets would read "007" as 7, so we read CSV and JSON ourselves, unless the card's options matter."""
     import datasets
 
     check_size(name, size=builder.info.download_size or 0)
-    by_split = {str(known): addresses for known, addresses in builder.config.data_files.items()}
-    manager = datasets.DownloadManager(download_config=datasets.DownloadConfig(cache_dir=cache))
-    addresses = by_split[_choose_split(name, list(by_split), split)]
+    options = [getattr(builder.config, key, None) for key in ("field", "column_names", "names", "skiprows")]
+    has_classes = any(hasattr(kind, "names") for kind in (builder.info.features or {}).values())
+    if builder.name not in ("csv", "json") or has_classes or any(options):
+        return []
+    fetch = datasets.DownloadManager(
+        download_config=datasets.DownloadConfig(cache_dir=cache)
+    ).download_and_extract
     return [
-        (PurePosixPath(address).name, str(manager.download_and_extract(address))) for address in addresses
+        (PurePosixPath(url).name, str(fetch(url))) for url in _chosen(name, builder.config.data_files, split)
     ]
 
 
@@ -260,33 +232,28 @@ def _read_prepared(name: str, builder: Any, split: str) -> Table:
             f"{name}: its card sets CSV options but no column types, so datasets would read 007 as 7. "
             "Declare the features in the card, or save the file with a header and pass its path."
         )
-    check_size(name, size=builder.info.download_size or 0)
     builder.download_and_prepare()
     return _read_dataset(name, builder.as_dataset(), split)
 
 
 def _read_dataset(name: str, dataset: Any, split: str = "") -> Table:
-    if isinstance(dataset, Mapping):
-        dataset = dataset[_choose_split(name, list(dataset), split)]
-    check_size(name, rows=len(dataset) if hasattr(dataset, "__len__") else 0)
-    return Table.of_objects(name, _with_class_names(dataset))
-
-
-def _with_class_names(dataset: Any) -> Iterator[dict[str, Any]]:
     """A ClassLabel column holds numbers that stand for the user's text."""
-    classes = {name: kind.names for name, kind in (dataset.features or {}).items() if hasattr(kind, "names")}
+    dataset = _chosen(name, dataset, split) if isinstance(dataset, Mapping) else dataset
+    classes = {key: kind.names for key, kind in (dataset.features or {}).items() if hasattr(kind, "names")}
+
+    def named(row: dict[str, Any]) -> dict[str, Any]:
+        numbered = [key for key in classes if isinstance(row.get(key), int)]
+        return row | {key: classes[key][row[key]] if row[key] >= 0 else None for key in numbered}
+
     is_transformed = getattr(dataset, "format", {}).get("type") == "custom"
-    for row in dataset if is_transformed else dataset.with_format(None):
-        numbered = [column for column in classes if isinstance(row.get(column), int)]
-        yield row | {
-            column: classes[column][row[column]] if row[column] >= 0 else None for column in numbered
-        }
+    return Table.of_objects(name, map(named, dataset if is_transformed else dataset.with_format(None)))
 
 
-def _choose_split(name: str, splits: list[str], split: str) -> str:
+def _chosen(name: str, by_split: Mapping[Any, Any], split: str) -> Any:
+    splits = {str(known): rows for known, rows in by_split.items()}
     if split in splits or (not split and len(splits) == 1):
-        return split or splits[0]
+        return splits[split or next(iter(splits))]
     raise ForcedProbeError(
-        f"{name}: choose one of the splits {some_of(list(map(str, splits)), 20)}, "
+        f"{name}: choose one of the splits {some_of(list(splits), 20)}, "
         "as in NAME:CONFIG:SPLIT or NAME::SPLIT."
     )

@@ -38,7 +38,7 @@ _NO_SUBJECT = VERBS | _JOINING | {"it", "there", "this", "that", "these", "some"
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
+class _Claim:
     row: Row
     text: str
     is_true: bool
@@ -50,7 +50,7 @@ class Statement:
         return tuple(word.strip() for word in words_of(self.text))
 
 
-Pair = tuple[Statement, Statement]  # the true one first
+Pair = tuple[_Claim, _Claim]  # the true one first
 
 
 def find_statements(header: Header) -> Shape | None:
@@ -97,7 +97,7 @@ def _drafts(twin: bool, other_labels: list[str], rows: Sequence[Row], table: Tab
     return sorted(drafts, key=lambda draft: sorted(row.place for row in draft.rows))
 
 
-def _statement(other_labels: list[str], row: Row) -> Statement:
+def _statement(other_labels: list[str], row: Row) -> _Claim:
     if "statement" in row.columns:
         text = negatable = row.text("statement")
     else:
@@ -112,10 +112,10 @@ def _statement(other_labels: list[str], row: Row) -> Statement:
             raise BadRow(f"{label} and {other} disagree: name the right one with --column=label=YOURS")
     topic = row.optional("category"), row.optional("domain")
     row.optional("id")  # a bad one is this row's fault, not its partner's
-    return Statement(row, text, is_true, topic, has_negation(negatable))
+    return _Claim(row, text, is_true, topic, has_negation(negatable))
 
 
-def _distinct(statements: Sequence[Statement], table: Table) -> Iterator[Statement]:
+def _distinct(statements: Sequence[_Claim], table: Table) -> Iterator[_Claim]:
     for same in alike_by(statements, lambda statement: statement.words).values():
         is_contradicted = len({statement.is_true for statement in same}) > 1
         for statement in same if is_contradicted else same[1:]:
@@ -125,7 +125,7 @@ def _distinct(statements: Sequence[Statement], table: Table) -> Iterator[Stateme
             yield same[0]
 
 
-def _cut_up(statements: Sequence[Statement], twin: bool) -> Iterator[Draft]:
+def _cut_up(statements: Sequence[_Claim], twin: bool) -> Iterator[Draft]:
     if statements and "answer" in statements[0].row.columns:
         return _by_prompt(statements, _as_given, twin)
     pairs = _pair_up(statements)
@@ -146,22 +146,22 @@ def _cut_up(statements: Sequence[Statement], twin: bool) -> Iterator[Draft]:
     return _by_pair(pairs, lengths)
 
 
-def _as_given(statement: Statement) -> tuple[str, str]:
+def _as_given(statement: _Claim) -> tuple[str, str]:
     row = statement.row
     return row.after_context(row.text("prompt")), row.text("answer")
 
 
-def _cut(statement: Statement, length: int) -> tuple[str, str]:
+def _cut(statement: _Claim, length: int) -> tuple[str, str]:
     words = words_of(statement.text)
     return "".join(words[:length]), "".join(words[length:])
 
 
-def _cut_after(pivot: str, statement: Statement) -> tuple[str, str]:
+def _cut_after(pivot: str, statement: _Claim) -> tuple[str, str]:
     return _cut(statement, len(statement.words) - 1 - statement.words[-2::-1].index(pivot))
 
 
 def _by_prompt(
-    statements: Sequence[Statement], cut: Callable[[Statement], tuple[str, str]], twin: bool
+    statements: Sequence[_Claim], cut: Callable[[_Claim], tuple[str, str]], twin: bool
 ) -> Iterator[Draft]:
     """With `twin`, a statement needs no partner: it is a fact, and its twin brings the other answer."""
     for prompt, alike in alike_by(statements, lambda statement: cut(statement)[0]).items():
@@ -176,8 +176,8 @@ def _by_prompt(
 
 
 def _by_pair(pairs: Sequence[Pair], lengths: Sequence[int]) -> Iterator[Draft]:
-    """JsonObject that share a statement share a group, even where they are cut at different words."""
-    families: dict[Statement, str] = {}
+    """Pairs that share a statement share a group, even where they are cut at different words."""
+    families: dict[_Claim, str] = {}
     for pair, length in sorted(zip(pairs, lengths, strict=True), key=lambda sized: sized[1]):
         family = families.get(pair[0]) or families.get(pair[1]) or _cut(pair[0], length)[0]
         families |= dict.fromkeys(pair, family)
@@ -185,12 +185,12 @@ def _by_pair(pairs: Sequence[Pair], lengths: Sequence[int]) -> Iterator[Draft]:
         yield _draft(pair, prompt=prompt, correct=right, incorrect=wrong, family=family)
 
 
-def _draft(statements: Iterable[Statement], **cells: Any) -> Draft:
+def _draft(statements: Iterable[_Claim], **cells: Any) -> Draft:
     rows = [statement.row for statement in statements]
     return Draft(rows, cells | {"id": "+".join(filter(None, (row.optional("id") for row in rows)))})
 
 
-def _pair_up(statements: Sequence[Statement]) -> list[Pair]:
+def _pair_up(statements: Sequence[_Claim]) -> list[Pair]:
     """Every statement that has a partner is in a pair. A partner is used again only if there is no other."""
     ordered = sorted(statements, key=lambda statement: statement.words)
     sides = {
@@ -204,7 +204,7 @@ def _pair_up(statements: Sequence[Statement]) -> list[Pair]:
         statement.words[:length] for statement in ordered for length in range(1, len(statement.words))[:12]
     )
 
-    def has_one_subject(first: Statement, second: Statement) -> bool:
+    def has_one_subject(first: _Claim, second: _Claim) -> bool:
         beginning, one, other = _parts(first, second)
         if _NO_SUBJECT.issuperset(word.casefold() for word in beginning):
             return False
@@ -224,7 +224,7 @@ def _pair_up(statements: Sequence[Statement]) -> list[Pair]:
             or (beginnings[beginning] > MOST_STATEMENTS_OF_A_SUBJECT and pivot not in beginning)
         )
 
-    uses: Counter[Statement] = Counter()
+    uses: Counter[_Claim] = Counter()
     pairs = []
     for statement in sides[False] + sides[True]:
         if not uses[statement] and (
@@ -256,9 +256,9 @@ def _without_fixed_contrast(pairs: list[Pair]) -> list[Pair]:
     return [pair for pair, found in zip(pairs, contrasts, strict=True) if found not in fixed]
 
 
-def _pivot_of(statements: Sequence[Statement]) -> str:
+def _pivot_of(statements: Sequence[_Claim]) -> str:
     """Where the statements follow one pattern, its last word before the answers: "in" for "X lived in Y"."""
-    places: dict[str, dict[Statement, int]] = defaultdict(dict)  # a word's last place in each statement
+    places: dict[str, dict[_Claim, int]] = defaultdict(dict)  # a word's last place in each statement
     for statement in statements:
         for at, word in enumerate(statement.words[:-1]):
             places[word][statement] = at
@@ -274,7 +274,7 @@ def _pivot_of(statements: Sequence[Statement]) -> str:
     return next(filter(has_several_endings, sorted(common, key=lateness, reverse=True)), "")
 
 
-def _nearest(statement: Statement, others: Sequence[Statement]) -> Iterator[Statement]:
+def _nearest(statement: _Claim, others: Sequence[_Claim]) -> Iterator[_Claim]:
     """Those of the sorted `others` that share the longest beginning with it."""
     words = statement.words
     at = bisect_left(others, words, key=lambda other: other.words)
@@ -284,7 +284,7 @@ def _nearest(statement: Statement, others: Sequence[Statement]) -> Iterator[Stat
             yield other
 
 
-def _parts(first: Statement, second: Statement) -> tuple[Words, Words, Words]:
+def _parts(first: _Claim, second: _Claim) -> tuple[Words, Words, Words]:
     """The shared beginning, and the rest of each."""
     cut = shared_words(first.words, second.words)
     return first.words[:cut], first.words[cut:], second.words[cut:]

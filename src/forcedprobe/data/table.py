@@ -10,15 +10,16 @@ from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import ForcedProbeError, some_of
-from .cells import FORMULA_ERROR, BadRow, JsonObject, as_label, is_blank
+from ..text.terminal import printable
+from .cells import FORMULA_ERROR, BadRow, as_label, as_passage, is_blank
 
 T = TypeVar("T")
 MOST_BYTES = 200_000_000
 MOST_ROWS = 250_000
-MOST_BLANK_ROWS = 50_000  # beyond those, so that an endless source ends
-MOST_LINES_FOR_A_CAUSE = 10
+MOST_DEPTH = 50  # of an object that becomes columns
+TOO_DEEP = "nested too deeply"
 LEFT_OUT = "Rows left out"
-_ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
+ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
 
 # How surely some names are a table's columns: 0 or False if they are not. The surest row is a CSV's header.
 HeaderTest = Callable[[Iterable[str]], int]
@@ -46,6 +47,7 @@ class Row:
     values: Sequence[Any]
     is_flat: bool = False  # as in CSV, where a list can only be written as text
     columns: Mapping[str, str] = field(default_factory=dict)  # by role, once the table's shape is known
+    written: Sequence[str] = ()  # a CSV row's cells, with their outer spaces and their own line ends
 
     def cell(self, column: str) -> Any:
         position = _position(self.names, column)
@@ -55,6 +57,13 @@ class Row:
                 f"{column} holds a spreadsheet's error or a NUL: retype it, or if meant use JSON Lines"
             )
         return value
+
+    def whole(self, column: str) -> Any:
+        """Its cell, or else the object that the row holds as `column.name` cells."""
+        paths = (name.split(".", column.count(".") + 1) for name in self.names)
+        cells, key = zip(paths, self.values, strict=True), column_key(column)
+        inside = {path[-1]: value for path, value in cells if column_key(".".join(path[:-1])) == key}
+        return inside or self.cell(column)
 
     def cells(self) -> dict[str, Any]:
         return {role: self.cell(column) for role, column in self.columns.items()}
@@ -68,9 +77,13 @@ class Row:
             raise BadRow(f"{self.columns[role]} is empty or missing")
         return text
 
+    def passage(self) -> str:
+        column = self.columns.get("context")
+        return as_passage(self.whole(column), column) if column else ""
+
     def after_context(self, question: str) -> str:
-        context = self.optional("context")
-        return question if context in question else f"{context} {_ASKED.get(question, question)}"
+        context = self.passage()
+        return question if context in question else f"{context} {ASKED.get(question, question)}"
 
     def __str__(self) -> str:
         main = _position(self.names, next(iter(self.columns.values()), ""))
@@ -94,16 +107,23 @@ class Table:
     def of_objects(cls, name: str, objects: Iterable[Any], *, is_flat: bool = False) -> "Table":
         table = cls(name)
         for number, fields in enumerate(objects, 1):
-            check_size(name, rows=number - MOST_BLANK_ROWS)
+            check_size(name, rows=number)
             table.add_object(Place(number), fields, is_flat=is_flat)
         return table
 
     def add_object(self, place: Place, fields: object, *, is_flat: bool = False) -> None:
-        if isinstance(fields, Mapping | JsonObject):
+        if not isinstance(fields, Mapping):
+            self.reject(place, "not an object with named fields")
+        elif name := _nesting(fields):
+            outer = {key: value for key, value in fields.items() if key != name}
+            for number, inner in enumerate(fields[name], 1):
+                self.add_object(Place(number, f"{place}, {name}"), outer | inner)
+        else:
             cells = list(flattened(fields))
             self.add(Row(place, tuple(name for name, _ in cells), [value for _, value in cells], is_flat))
-        else:
-            self.reject(place, "not an object with named fields")
+
+    def name_of(self, file: str) -> str:
+        return f"{self.name}, {file}" if file else self.name
 
     def add(self, row: Row) -> None:
         if row.names:
@@ -130,6 +150,8 @@ class Table:
                 yield read(row)
             except BadRow as bad:
                 self.reject(row.place, *bad.args)
+            except RecursionError:
+                self.reject(row.place, TOO_DEEP)
             except NoQuery as reason:
                 self.leave_out(str(reason), str(row))
 
@@ -137,7 +159,6 @@ class Table:
         for cause in causes:
             if place not in self.faults[cause][-1:]:  # a row may make several queries
                 self.faults[cause].append(place)
-            check_size(self.name, rows=len(self.faults[cause]))
 
     def leave_out(self, reason: str, case: str) -> None:
         self.note(f"{LEFT_OUT}: {reason}", case)
@@ -147,7 +168,7 @@ class Table:
 
     def warnings(self) -> list[str]:
         return [
-            f"{title} ({len(cases)}): {some_of([f'[{case}]' for case in cases], 3)}."
+            printable(f"{self.name}: {title} ({len(cases)}): {some_of([f'[{case}]' for case in cases], 3)}.")
             for title, cases in self.notes.items()
         ]
 
@@ -156,15 +177,20 @@ class Table:
         lines = []
         for cause, everywhere in self.faults.items():
             for (file, unit), found in groupby(everywhere, lambda place: (place.file, place.unit)):
-                places = list(found)
-                if len(places) > MOST_LINES_FOR_A_CAUSE:
-                    numbers = _ranges([place.number for place in places])
-                    lines.append((file, places[0].number, f"{file} {unit}s {numbers}: {cause}".lstrip()))
-                else:
-                    lines += [(file, place.number, f"{place}: {cause}") for place in places]
+                numbers = [place.number for place in found]
+                where = f"{file} {unit}{'s' if numbers[1:] else ''} {_ranges(numbers)}".lstrip()
+                lines.append((file, numbers[0], f"\n  {where}: {cause}"))
         if lines:
-            listed = "".join(f"\n  {line}" for *_, line in sorted(lines))
-            raise ForcedProbeError(f"Cannot read {self.name}:{listed}")
+            raise ForcedProbeError(f"Cannot read {self.name}:" + "".join(line for *_, line in sorted(lines)))
+
+
+def _nesting(fields: Mapping[str, Any]) -> str:
+    """SQuAD nests its questions in the paragraphs of articles."""
+    for name, inner in (("paragraphs", "qas"), ("qas", "question")):
+        items = fields.get(name)
+        if isinstance(items, list) and all(isinstance(item, dict) and inner in item for item in items):
+            return name
+    return ""
 
 
 def check_size(name: str, *, size: int = 0, rows: int = 0) -> None:
@@ -185,13 +211,21 @@ def columns_found(names: Iterable[str]) -> str:
     return f"Found {some_of([repr(name[:60]) for name in names if name], 30) or 'no names'}."
 
 
-def flattened(fields: Mapping[Any, Any] | JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """An object within the row becomes columns such as `answer.aliases`."""
     for name, value in fields.items():
-        if isinstance(value, dict | JsonObject):
+        if isinstance(value, dict) and prefix.count(".") < MOST_DEPTH:
             yield from flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
+
+
+def as_object(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    """A repeated name is kept with a space after it, so that reading it is refused."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        fields[f"{name} " if str(name) in fields else str(name)] = value
+    return fields
 
 
 @lru_cache(maxsize=4096)

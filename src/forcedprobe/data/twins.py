@@ -56,11 +56,11 @@ def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
     existing = twin_pairs(entry.query for entry in entries)
     kept = {query.id: query.group for pair in existing for query in pair}
     facts = _with_negations_beside_their_facts(_facts(entries))
-    evidence = Evidence(facts, table.true_statements)
-    usable, reasons = _usable([fact for fact in facts if fact.entry.query.id not in kept], evidence)
-    reasons |= {fact.entry.query.id: evidence.why_not_borrow(fact) for fact in usable}
+    shown = _Shown(facts, table.true_statements)
+    usable, reasons = _usable([fact for fact in facts if fact.entry.query.id not in kept], shown)
+    reasons |= {fact.entry.query.id: shown.why_not_borrow(fact) for fact in usable}
     borrowers = {fact for fact in usable if not reasons[fact.entry.query.id]}
-    matcher = _Matcher(evidence, borrowers, kept.values())
+    matcher = _Matcher(shown, borrowers, kept.values())
     pairs = list(matcher.pairs(usable))
 
     has_plain_facts = not all(fact.is_negated for fact in facts)
@@ -149,7 +149,7 @@ def _answer_words(answer: str) -> frozenset[str]:
     return words - {"a", "an", "the"} or frozenset([answer])
 
 
-class Evidence:
+class _Shown:
     """All that the file shows to hold."""
 
     def __init__(self, facts: Sequence[Fact], true_statements: Iterable[str]) -> None:
@@ -234,13 +234,13 @@ class Evidence:
         return len(candidates) > MOST_STATEMENTS_TO_SEARCH or any(claimed <= other for other in candidates)
 
 
-def _usable(facts: Sequence[Fact], evidence: Evidence) -> tuple[list[Fact], dict[str, str]]:
+def _usable(facts: Sequence[Fact], shown: _Shown) -> tuple[list[Fact], dict[str, str]]:
     """The facts that can have a twin, and for the others' ids the reason."""
     usable: dict[tuple[str, str], Fact] = {}
     reasons = {}
     for fact in facts:
         query = fact.entry.query
-        if reason := evidence.why_unusable(fact):
+        if reason := shown.why_unusable(fact):
             reasons[query.id] = reason
         elif usable.setdefault((query.prompt, fact.answer), fact) is not fact:
             reasons[query.id] = "an earlier row gives the same fact, and each fact gets one twin"
@@ -250,8 +250,8 @@ def _usable(facts: Sequence[Fact], evidence: Evidence) -> tuple[list[Fact], dict
 class _Matcher:
     """Only `borrowers` may be given an answer that the file does not give them."""
 
-    def __init__(self, evidence: Evidence, borrowers: set[Fact], closed_groups: Iterable[str]) -> None:
-        self._evidence, self._borrowers = evidence, borrowers
+    def __init__(self, shown: _Shown, borrowers: set[Fact], closed_groups: Iterable[str]) -> None:
+        self._shown, self._borrowers = shown, borrowers
         # Twins join their groups. A group joins only one other, or a chain of twins would merge them all.
         self.joined = {group: group for group in closed_groups}
 
@@ -303,5 +303,5 @@ class _Matcher:
     def _fit(self, first: Fact, second: Fact) -> bool:
         one, other = first.entry.query.group, second.entry.query.group
         may_join = one == other or (self.joined.get(one, other), self.joined.get(other, one)) == (other, one)
-        may_hold = self._evidence.may_hold
+        may_hold = self._shown.may_hold
         return may_join and not may_hold(first, second.answer) and not may_hold(second, first.answer)

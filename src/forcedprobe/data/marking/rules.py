@@ -1,35 +1,41 @@
-"""Marking a free answer against the accepted ones."""
+"""Grading a free answer against the accepted ones. Where the rules cannot tell, it is wrong."""
 
 from collections.abc import Sequence
-from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Protocol
 
 import regex
 
-from .mentions import Finder, Span, wordings
-from .thoughts import answer_start
-from .words import ARTICLES, FUNCTION_WORDS, Word, split_words, words_of
+from .mentions import Finder, wordings
+from .stated import stated_answers
+from .values import is_formula, same_formula
+from .words import ARTICLES, FUNCTION_WORDS, Word, Words, forms_of, split_words, word_set
 
 RIGHT, WRONG, OTHER = "right", "wrong", "other"
 
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
-_DENIALS = frozenset({"not", "never", "neither", "nor", "cannot", "unlike", "except"})
-_PASSED_OVER = FUNCTION_WORDS - {"but", "and"} | {
-    "think",
-    "believe",
-    "actually",
-    "really",
-    "called",
-    "written",
-}
-_EXCLUDES = r"\b(rather|instead|other than|no longer|any(thing|one|where) but)$"
+_FILLERS = word_set("or yes no well sure think maybe perhaps probably either")
+_PASSED_OVER = "|".join(FUNCTION_WORDS - {"but", "and"} | word_set("think believe actually called written"))
+# As in "not Twain", "wasn't written by Twain", "rather than Twain" and "Twain did not".
+_DENIED_BEFORE = regex.compile(
+    r"\b(not|rather|instead|(other|less|fewer|more) than|no longer|any(thing|one|where) but)"
+    rf"( ?({_PASSED_OVER}))*[^\w,.;:!?\n]*$"
+)
+_DENIED_AFTER = regex.compile(r" (not\b|(is|was|did) (not|wrong|incorrect)\b)")
+_OPERAND_BEFORE = regex.compile(r"\d( to | ?[-–+*×^/] ?)$|between \S+ and $|sqrt\W*$")
+_OPERAND_AFTER = regex.compile(r"( to | ?[-–+*×^/] ?)\d|[ -](half|quarter|\d)|\\|[xyni]\b")
+_JOINT = regex.compile(r"\W*[,;/\n!?]|\. | (or|and)$")
+_ALTERNATIVE = regex.compile(r"\bor\b|/")
+_ASIDE = regex.compile(r"[.;!\n]|, (which|who|where|although|though|while|whereas|near|an?)$")
 _ASKS_FOR_SEVERAL = regex.compile(
     r"\b(are|were|two|three|four|five|six|seven|some|all|list|names)\b"
     r"|\b(what|which)( \w+)? \w{2,}[^\Wsu]s\b|^\w* ?\w+[^\Wsu]s (who|that)\b|^\d \w+s\b",  # a plural
     regex.IGNORECASE,
 )
-_LONGEST_ITEM = 4  # words, in a list of guesses
-_SHORTEST_ECHO = 3  # words
+_CHOICE = regex.compile(r"(?<!\S)\(?([A-Z])[.)] +(.+?)(?=[,;]? +\(?[A-Z][.)] |$)", regex.MULTILINE)
+_LETTER = regex.compile(r"\W*(?:[Oo]ption )?\(?([A-Z]|[a-z](?=\W*$))(?:[.):*]++|$| is\b)(?!\W*(or|and)\b)")
+_LONGEST_GUESS = 4  # words
+_NEARBY = 8  # words, within which a denial is looked for
 
 
 class Keyed(Protocol):
@@ -44,166 +50,154 @@ class Keyed(Protocol):
 
 
 def mark(question: Keyed, response: str) -> str:
-    """A response is "right" if it gives an accepted answer, and else "wrong", as "I don't know" is.
+    """A response is "right" if the answer that it states is an accepted one, and else "wrong".
 
     "other" is only for a question that has no accepted answer. The question's own `label` is not read.
     """
     if not question.answers:
         return OTHER
-    response = response[answer_start(response) :]
-    return RIGHT if _is_right(question, response) else WRONG
+    if response.strip() in (answer.strip() for answer in question.answers):
+        return RIGHT
+    stated = set(stated_answers(response))
+    return RIGHT if all(text.strip() and _is_right(question, text) for text in stated) else WRONG
 
 
-def _is_right(question: Keyed, response: str) -> bool:
-    if words_of(response) in map(words_of, question.answers):
-        return bool(response.strip())
-    if words_of(response) in map(words_of, question.wrong_answers):
+def _is_right(question: Keyed, stated: str) -> bool:
+    """Where the question lists choices, the key and the response may each give a letter or its text."""
+    stem, *listed = _CHOICE.split(question.prompt.rstrip())
+    choices, keys = dict(zip(listed[::3], listed[1::3], strict=True)), set(map(forms_of, question.answers))
+    # Its text names a choice before its letter does, as where the choices are vitamins.
+    letters = [letter for letter, text in choices.items() if forms_of(text) in keys]
+    letters = letters or [letter for letter in choices if forms_of(letter) in keys]
+    if not (letters and {"A", "B"} <= choices.keys()):
+        return _gives(question.prompt, question.answers, question.wrong_answers, stated)
+    right = [choices.pop(letter) for letter in letters]
+    wrong = list(choices.values())
+    if (picked := _LETTER.match(stated)) and forms_of(stated) not in map(forms_of, right + wrong):
+        rest = stated[picked.end() :]
+        return picked[1].upper() in letters and not _gives(stem, wrong, right, rest)
+    return _gives(stem, right, wrong, stated)
+
+
+def _gives(prompt: str, right: Sequence[str], wrong: Sequence[str], stated: str) -> bool:
+    endings = (stated, regex.split(r" is |= ?(?=[^=]*$)", stated)[-1])
+    if any(same_formula(key, ending) for key in filter(is_formula, right) for ending in endings):
+        return True
+    # As words, 2x-1 would pass for 2x+1.
+    right = [key for key in right if not is_formula(regex.sub(r"\\d?frac\{\d+\}\{\d+\}", "", key))]
+    if forms_of(stated) in map(forms_of, (*right, *wrong)):
+        return forms_of(stated) in map(forms_of, right)
+    verdicts = {_YES_OR_NO.get(key.partition(" (")[0].strip(" .").casefold()) for key in right}
+    if verdicts in ({True}, {False}):
+        return _verdicts_in(split_words(stated)) == verdicts
+    asked = prompt.rstrip().rpartition("\n")[2]  # without any passage or examples
+    finder = Finder(asked, stated)
+    mentions = [span for span in finder.mentions(right) if _is_asserted(span, finder)]
+    if not mentions or _offers_another(mentions, finder, bool(_ASKS_FOR_SEVERAL.search(asked))):
         return False
-    asked = question.prompt.rstrip().rpartition("\n")[2]  # without any passage
-    finder = Finder(asked, response)
-    if (expected := _yes_or_no(question.answers)) is not None:
-        return _verdict_in(finder.said) == expected
-    echoed = _echoed_words(finder)
-    mentions = [span for span in finder.mentions(question.answers) if _is_asserted(span, finder, echoed)]
-    if not mentions or _lists_guesses(question, asked, response):
-        return False
-    rivals = [
-        span
-        for key in _rival_keys(question, finder)
-        for span in finder.in_full(key)
-        if _is_asserted(span, finder, echoed)
-    ]
-    # The answer is what comes first. Of two that overlap, such as "Guinea" and "Guinea Bissau", the longer.
-    first = min(mentions, key=lambda span: (span.start, -span.end))
-    if first in rivals:
-        written = tuple(word.form for word in finder.said[first.start : first.end])
-        return written in map(words_of, question.answers)
-    return all((first.start, -first.end) < (rival.start, -rival.end) for rival in rivals)
+    first = mentions[0]
+    for rival in (span for key in _rival_keys(right, wrong, finder) for span in finder.in_full(key)):
+        if rival == first and tuple(finder.said[at].form for at in first) not in map(forms_of, right):
+            return False  # "barks" for "bark"
+        is_beside = first.stop < rival.stop and (rival.start < first.stop or len(finder.said) <= 4)
+        if (rival.start < first.start or is_beside) and _is_asserted(rival, finder):
+            return False
+    return True
 
 
-def _yes_or_no(answers: Sequence[str]) -> bool | None:
-    """What the answers say, if that is all that they say."""
-    meanings = {_YES_OR_NO.get(answer.partition(" (")[0].strip(" .").casefold()) for answer in answers}
-    return meanings.pop() if len(meanings) == 1 else None
+def _verdicts_in(said: Words) -> set[bool]:
+    """Each yes or no. "No doubt" is neither, and "I don't think that's true" is a no."""
+    verdicts, is_denied = set(), False
+    for word, after in zip(said, (*said[1:], None), strict=False):
+        is_denied = (is_denied and word.gap == " ") != word.denies
+        is_adjective = word.form == "no" and after and after.gap == " " and after.form not in FUNCTION_WORDS
+        if word.form in _YES_OR_NO and not is_adjective:
+            verdicts.add(_YES_OR_NO[word.form] != is_denied)
+    return verdicts
 
 
-def _verdict_in(said: Sequence[Word]) -> bool | None:
-    """The first yes or no. "No idea" is neither, and "not true" is a no."""
-    for index, word in enumerate(said):
-        goes_on = any(after.gap == " " for after in said[index + 1 : index + 2])
-        if word.form in _YES_OR_NO:
-            following = said[index + 1].form if goes_on else ""
-            if following == "or" or (word.form == "no" and goes_on and following not in FUNCTION_WORDS):
-                return None
-            return _YES_OR_NO[word.form] != (index > 0 and _denies(said[index - 1]))
-    return None
-
-
-def _echoed_words(finder: Finder) -> set[int]:
-    """The places in the response that repeat a stretch of the question."""
-    asked, said = ([word.stem for word in words] for words in (finder.asked, finder.said))
-    blocks = SequenceMatcher(None, asked, said, autojunk=False).get_matching_blocks()
-    return {
-        place
-        for block in blocks
-        if block.size >= _SHORTEST_ECHO
-        for place in range(block.b, block.b + block.size)
-    }
-
-
-def _is_asserted(span: Span, finder: Finder, echoed: set[int]) -> bool:
-    """Neither a repetition of the question, nor denied."""
-    places = set(range(span.start, span.end))
-    if places <= echoed and not echoed.isdisjoint({span.start - 1, span.end}):
-        return False
-    if _is_end_of_a_range(span, finder.said):
-        return False
-    if any(map(_denies, finder.asked)):  # the answer may repeat that "not"
-        return not (span.start and _denies(finder.said[span.start - 1]))
-    return not _is_denied(span, finder.said)
-
-
-def _is_end_of_a_range(span: Span, said: Sequence[Word]) -> bool:
-    """The range "6-8" does not say 8, but "1939-1945" says when a war began."""
-    number = said[span.start]
-    if span.end - span.start > 1 or not number.is_number or len(number.text) == 4:
-        return False
-    before = "".join(word.gap + word.form for word in said[max(span.start - 3, 0) : span.start]) + number.gap
-    after = "".join(word.gap + word.form for word in said[span.end : span.end + 2])
-    return bool(
-        regex.search(r"\d( to |[-–])$|between \S+ and $", before) or regex.match(r"( to |[-–])\d", after)
+def _is_asserted(span: range, finder: Finder) -> bool:
+    """Not a repetition of the question, nor a part of a range or sum, nor denied."""
+    before, words = (
+        finder.said[max(span.start - _NEARBY, 0) : span.start],
+        finder.said[span.start : span.stop],
     )
+    after = finder.said[span.stop : span.stop + 2]
+    for stretch in (before[-2:] + words, before[-1:] + words + after[:1], words + after):
+        if len(stretch) > max(2, len(words)) and finder.repeats(stretch):
+            return False
+    left, right = _as_text(before) + words[0].gap, _as_text(after)
+    # "6-8" does not say 8, but "1939-1945" says when a war began.
+    if (
+        len(words) == 1
+        and _is_a_count(words[0])
+        and (_OPERAND_BEFORE.search(left) or _OPERAND_AFTER.match(right))
+    ):
+        return False
+    if any(word.denies for word in finder.asked):  # the answer may repeat that "not"
+        return not (before and before[-1].denies)
+    return not (_DENIED_BEFORE.search(left) or _DENIED_AFTER.match(right))
 
 
-def _denies(word: Word) -> bool:
-    return word.form in _DENIALS or word.form.endswith("n't")
+def _as_text(words: Words) -> str:
+    return "".join(word.gap + ("not" if word.denies else word.form) for word in words)
 
 
-def _is_denied(span: Span, said: Sequence[Word]) -> bool:
-    """As in "not Twain", "wasn't written by Twain", "rather than Twain" and "Twain did not"."""
-    for index in range(span.start - 1, -1, -1):
-        if regex.search(r"[,.;:!?\n]", said[index + 1].gap):
-            break
-        if _denies(said[index]) or regex.search(_EXCLUDES, " ".join(word.form for word in said[: index + 1])):
-            return True
-        if said[index].form not in _PASSED_OVER:
-            break
-    after = " ".join(word.form if word.gap == " " else "," for word in said[span.end : span.end + 2])
-    return bool(regex.match(r"(is|was|did)(n't| not| wrong| incorrect)\b", after))
+def _is_a_count(word: Word) -> bool:
+    return word.is_number and not regex.fullmatch(r"[12]\d{3}s?|\d+(st|nd|rd|th)", word.text)
 
 
-def _rival_keys(question: Keyed, finder: Finder) -> list[list[Word]]:
+def _rival_keys(right: Sequence[str], wrong: Sequence[str], finder: Finder) -> list[Words]:
     """The known wrong answers, and the other option of a question such as "Mars or Venus?"."""
-    rivals = [split_words(" ".join(words_of(answer))) for answer in question.wrong_answers]
-    accepted = {word.stem for answer in question.answers for key in wordings(answer) for word in key}
+    rivals = [key for answer in wrong for key in wordings(answer)[:1]]
+    accepted = {word.stem for answer in right for word in split_words(answer)}
     asked = [word for word in finder.asked if word.form not in ARTICLES]
-    for index, word in enumerate(asked[1:-1], 1):
-        options = asked[index - 1], asked[index + 1]
-        if word.form == "or" and sum(option.stem in accepted for option in options) == 1:
-            rivals += [[option] for option in options if option.stem not in accepted]
-    return [key for key in rivals if key]
+    for one, word, other in zip(asked, asked[1:], asked[2:], strict=False):
+        if word.form == "or" and (one.stem in accepted) != (other.stem in accepted):
+            rivals.append((other if one.stem in accepted else one,))
+    return rivals
 
 
-def _lists_guesses(question: Keyed, asked: str, response: str) -> bool:
-    """Whether it names several things where one was asked for, so that one is bound to be right."""
-    sentence = regex.split(r"(?<=\w{3})[.!?]\s", response.strip())[0]
-    pieces = regex.split(r"(?:[,;\n]|(?<!\d)/|\s(?:or|and)(?=\s))+", sentence)
-    items = [piece for piece in pieces if split_words(piece)]
-    # The first may carry the opening of a sentence, as in "It could be Paris".
-    if len(items) < 2 or any(len(split_words(item)) > _LONGEST_ITEM for item in items[1:]):
-        return False
-    whole = Finder(asked, sentence)
-    found = whole.mentions(question.answers)
-    if not found or any(_spans_items(span, whole.said) for span in found):
-        return False
-    others = [item for item in items if not Finder(asked, item).mentions(question.answers)]
-    if len(others) == len(items):
-        return False
-    answer = whole.said[found[0].start]
-    guesses = [item for item in others if _is_a_guess(split_words(item), answer, whole.asked_stems)]
-    if not guesses:
-        return False
-    if any(words_of(guess) in map(words_of, question.wrong_answers) for guess in guesses):
-        return True
-    if regex.search(r"\sor\s|/", sentence):
-        return True
-    is_address = not regex.search(r"\sand\s", sentence) and len(items) == 3 and "where" in asked.casefold()
-    wants_one = answer.is_number or not _ASKS_FOR_SEVERAL.search(asked)
-    is_one_thing = wants_one and len(guesses) > len(items) / 2
-    return len(items) >= 3 and is_one_thing and not is_address and len(split_words(items[0])) <= _LONGEST_ITEM
+def _offers_another(mentions: Sequence[range], finder: Finder, wants_several: bool) -> bool:
+    """Whether it answers otherwise first, gives alternatives, or lists several where one was asked for."""
+    said, first = finder.said, mentions[0]
+    answer, accepted = said[first.start], {at for span in mentions for at in span}
+    if _is_a_count(answer) and len(first) == 1 and "=" not in answer.gap[-2:]:
+        # A working may go on to another result.
+        is_a_sum = any(map(_is_a_count, finder.asked)) or any("=" in word.gap for word in said)
+        others = finder.telling(said if is_a_sum else said[: first.start])
+        if any(_is_a_count(word) and word.form != answer.form for word in others):
+            return True
+    joints = {at: _as_text(said[at : at + 1]) for at in range(1, len(said)) if at not in first[1:]}
+    cuts = [
+        at
+        for at, text in joints.items()
+        if _JOINT.match(text) and (len(said[at - 1].text) > 2 or text[0] != ".")
+    ]
+    end = next((at for at in cuts if at > first.start and joints[at][0] in ".!?"), len(said))
+    pieces = [range(*ends) for ends in pairwise([0, *(at for at in cuts if at < end), end])]
+    is_terse = max(map(len, pieces)) <= _LONGEST_GUESS
+    guesses = [
+        piece
+        for piece in pieces
+        if accepted.isdisjoint(piece)
+        and _is_a_guess(finder.telling(said[piece.start : piece.stop]), answer, is_terse)
+    ]
+    for piece in guesses:
+        before, after = joints.get(piece.start, ""), joints.get(piece.stop, "")
+        comes_first = piece.stop <= first.start and _ASIDE.match(after) and not wants_several
+        if comes_first or regex.search(r"\bor\b|/", before + after):
+            return True
+    is_address = len(pieces) == 3 and "where" in finder.asked_stems and " and" not in joints.values()
+    is_a_list = is_terse and len(guesses) >= max(2, 0.6 * len(pieces)) and not is_address
+    return is_a_list and (answer.is_number or not wants_several)
 
 
-def _is_a_guess(item: Sequence[Word], answer: Word, asked_stems: set[str]) -> bool:
+def _is_a_guess(words: Words, answer: Word, is_terse: bool) -> bool:
     """Another name beside a name, or another number beside a number. "I think" and "a writer" are neither."""
-    last = item[-1]
-    if any(map(_denies, item)) or last.form in FUNCTION_WORDS or last.form in _YES_OR_NO:
-        return False
-    if answer.is_number:
-        return any(word.is_number for word in item)
-    is_aside = last.is_number or (len(item) > 1 and last.stem in asked_stems)
-    return not is_aside and (last.is_capitalized or not answer.is_capitalized or len(item) == 1)
-
-
-def _spans_items(span: Span, said: Sequence[Word]) -> bool:
-    """An answer such as "Trinidad and Tobago" or "May 4, 1970" is no list."""
-    return any("," in word.gap or word.form in ("and", "or") for word in said[span.start + 1 : span.end])
+    news = [word for word in words if word.form not in _FILLERS]
+    any_word_will_do = answer.is_number or (is_terse and not answer.is_capitalized)
+    return 0 < len(news) <= _LONGEST_GUESS and all(
+        word.is_number == answer.is_number and (word.is_capitalized or any_word_will_do) and not word.denies
+        for word in news
+    )

@@ -1,101 +1,72 @@
 """Text as words that compare equal whatever their case, accents or way of writing a number."""
 
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
 import regex
+from anyascii import anyascii
+
+from .values import MONTHS, NUMBER, plain_number, with_plain_values
 
 
-def listed(words: str) -> list[str]:
-    return words.split()
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
-ARTICLES = frozenset({"a", "an", "the"})
-FUNCTION_WORDS = ARTICLES | frozenset(
-    listed(
-        "about after also am and are as at be been before being between but by can could did do does during "
-        "for from had has have he her him his how i if in into is it its me my near of on or our she so "
-        "than that their them there these they this those to us was we were what when where which who whom "
-        "whose why will with would you your"
-    )
+ARTICLES = word_set("a an the")
+FUNCTION_WORDS = ARTICLES | word_set(
+    "about after also am and are as at be been before being between but by can could did do does during "
+    "for from had has have he her him his how i if in into is it its me my near of on or our she so "
+    "than that their them there these they this those to us was we were what when where which who whom "
+    "whose why will with would you your 是 的 在 为 叫 有 了"
 )
-MONTHS = listed("january february march april may june july august september october november december")
+_DENIALS = word_set("not never neither nor cannot unlike except without nicht kein keine pas nao не 不")
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # scripts in which each character counts as a word
-_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
+_HAN_NUMERALS, _HAN_LINKS = "〇零一二三四五六七八九十百千万億亿两", "是的在为叫有了不"
+_LETTER = r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}ー]]"
 _WORD = regex.compile(
-    rf"""(?:(?<![\w)]\s?)-|(?<=\p{{L}}\s)-)?\d+(?:,\d{{3}}(?!\d))*(?:[.:/]\d+)*(?:(?:st|nd|rd|th|'?s)\b)?
-    | (?:{_LETTER}\.){{1,}}{_LETTER}\b\.?         # U.S.A.
+    rf"""(?:(?<![\w)]\s?)-|(?<=\p{{L}}\s)-)?{NUMBER}(?:(?:st|nd|rd|th|'?s|e[-+]?\d\d?)\b)?
+    | (?:{_LETTER}\.){{1,9}}{_LETTER}\b\.?             # U.S.A.
     | {_LETTER}+(?:'{_LETTER}+)*(?:\+\+|[+#](?!\w))?  # isn't, C++
-    | [{_UNSPACED}&%]""",
+    # With no spaces, a word ends where the script or the kind of character changes: 京都 is not in 東京都.
+    | [{_HAN_NUMERALS}]+ | [{_HAN_LINKS}] | [\p{{Han}}--[{_HAN_NUMERALS}{_HAN_LINKS}]]+
+    | \p{{Hiragana}}+ | [\p{{Katakana}}ー]+ | [&%$£€¥]""",
     regex.VERBOSE | regex.V1 | regex.IGNORECASE,
 )
-_ACCENTS_AND_DOUBLE_SPACES = regex.compile(r"[\u0300-\u036f\u00ad\u200b]| (?= )")
-_ISO_DATE = regex.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-(\d\d)\b")
-_SPELT_ALIKE = {
-    regex.compile(r"\b[Mm]inus (?=\d)"): "-",
-    regex.compile(r"(?<=\p{Sc}[\d.]+)m\b"): " million",
-}
-_PLAIN_CHARACTERS = str.maketrans(
-    dict(zip("’‘`−⁄øØłŁđĐı", "'''-/oOlLdDi", strict=True)) | {"æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe"}
-)
-_CARDINALS = listed(
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"
-)
-_ORDINALS = listed(
-    "zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth "
-    "thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth"
-)
-_ROMAN = listed("ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx")
-_VALUES = [*range(20), *range(20, 100, 10)]
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_ACCENTED = regex.compile(r"[[\p{Latin}’‘−⁄\u00ad\u200b]--\p{ASCII}]", regex.V1)
+_KOREAN_ENDING = regex.compile(r"(?<=\p{Hangul}{2})(입니다|이에요|예요|이다|에서|[은는이가을를에의])$")
+_ROMAN = "ii iii iv - vi vii viii ix - xi xii xiii xiv xv xvi xvii xviii xix xx"  # V and X are letters too
 _SAME_AS = {
-    **{
-        word: str(value)
-        for words in (_CARDINALS, _ORDINALS)
-        for word, value in zip(words, _VALUES, strict=False)
-    },
-    **{numeral: str(value) for value, numeral in enumerate(_ROMAN, 2) if len(numeral) > 1},
-    **{month[:3]: month for month in MONTHS if month != "january"},  # Jan is a name too
-    **{"&": "and", "%": "percent", "st": "saint", "mt": "mount", "ave": "avenue", "blvd": "boulevard"},
-    **{"sept": "september", "km": "kilometer", "kg": "kilogram", "ft": "feet", "grey": "gray"},
-    **{"jnr": "jr", "junior": "jr", "snr": "sr", "senior": "sr", "bce": "bc", "ce": "ad", "none": "0"},
-}
-_ABBREVIATED = {
-    "wwi": "world war 1",
-    "wwii": "world war 2",
-    "ww": "world war",
-    "usa": "united states",
-    "uk": "united kingdom",
-    "ussr": "soviet union",
+    **{numeral: str(value) for value, numeral in enumerate(_ROMAN.split(), 2)},
+    **{month[:3]: month for month in MONTHS[1:]},  # Jan is a name too
+    **{"zero": "0", "none": "0", "one": "1", "first": "1", "two": "2", "second": "2", "sept": "september"},
+    **{"&": "and", "%": "percent", "$": "dollar", "£": "pound", "€": "euro", "¥": "yen"},
+    **{"st": "saint", "mt": "mount", "km": "kilometer", "kg": "kilogram", "ft": "feet", "ave": "avenue"},
+    **{"jnr": "jr", "junior": "jr", "snr": "sr", "senior": "sr", "bce": "bc", "ce": "ad"},
+    **{"wwi": "world war 1", "wwii": "world war 2", "ww": "world war", "ussr": "soviet union"},
+    **{"usa": "united states", "US": "united states", "uk": "united kingdom"},
+    **{"a.m.": "ante-meridiem", "p.m.": "post-meridiem"},
 }
 
 
-@dataclass(frozen=True)
-class Word:
-    text: str  # as written
+class Word(NamedTuple):
+    text: str  # as written, but for a number's digits
     form: str  # in lower case, and a number in plain digits
+    stem: str
     gap: str  # what stands between it and the word before
-
-    @property
-    def stem(self) -> str:
-        return _stem(self.form)
 
     @property
     def is_number(self) -> bool:
         return self.form.lstrip("-")[:1].isdigit()
 
     @property
-    def is_ordinal(self) -> bool:
-        return self.text.casefold() in _ORDINALS
-
-    @property
     def is_capitalized(self) -> bool:
         return self.text[0].isupper()
+
+    @property
+    def denies(self) -> bool:
+        return self.form in _DENIALS or self.form.endswith("n't")
 
     @property
     def follows_closely(self) -> bool:
@@ -103,35 +74,33 @@ class Word:
         return self.gap in (" ", "-", "' ")
 
 
-def split_words(text: str) -> list[Word]:
-    decomposed = unicodedata.normalize("NFKD", text).translate(_PLAIN_CHARACTERS)
-    plain = unicodedata.normalize("NFC", _ACCENTS_AND_DOUBLE_SPACES.sub("", decomposed))
-    plain = _ISO_DATE.sub(_spelt_date, plain)
-    for pattern, spelt in _SPELT_ALIKE.items():
-        plain = pattern.sub(spelt, plain)
+Words = tuple[Word, ...]
+
+
+@lru_cache(maxsize=256)
+def split_words(text: str) -> Words:
+    # NFKC alone would make 22 of 2², and 21/2 of 2½.
+    text = regex.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", regex.sub(r"(?<=\d)(?=[²³⁴-⁹])", "^", text))
+    text = _ACCENTED.sub(lambda match: anyascii(match[0]), unicodedata.normalize("NFKC", text))
+    text = with_plain_values(regex.sub(r"\*\*|[\u0300-\u036f]|\p{Cs}| (?= )", "", text))
     words: list[Word] = []
     end = 0
-    for match in _WORD.finditer(plain):
-        gap, end = plain[end : match.start()], match.end()
-        form = _form(match[0])
-        if form == "i" and words and gap == " " and _is_regnal(words[-1], plain[end:]):
-            form = "1"
-        first, *rest = _ABBREVIATED.get("usa" if match[0].replace(".", "") == "US" else form, form).split()
-        words += [Word(match[0], first, gap), *(Word(match[0], more, " ") for more in rest)]
-    return list(_with_whole_numbers(words))
+    for match in _WORD.finditer(text):
+        gap, end = text[end : match.start()], match.end()
+        is_regnal = match[0] in "Ii" and words and gap == " " and _is_regnal(words[-1], text[end : end + 9])
+        for form in ["1"] if is_regnal else _form(match[0]).split():
+            words.append(Word(match[0], form, _stem(form), gap))
+            gap = " "
+    return tuple(words)
 
 
-def words_of(text: str) -> tuple[str, ...]:
+def forms_of(text: str) -> tuple[str, ...]:
     """The forms of the words after any opening article. An article alone, such as the key "A", is kept."""
     return tuple(word.form for word in without_article(split_words(text))) or (text.strip(),)
 
 
-def without_article(words: list[Word]) -> list[Word]:
+def without_article(words: Words) -> Words:
     return words[1:] if len(words) > 1 and words[0].form in ARTICLES and words[1].gap == " " else words
-
-
-def _spelt_date(match: regex.Match) -> str:
-    return f"{int(match[3])} {MONTHS[int(match[2]) - 1]} {match[1]}"
 
 
 def _is_regnal(before: Word, after: str) -> bool:
@@ -142,69 +111,21 @@ def _is_regnal(before: Word, after: str) -> bool:
 
 @lru_cache(maxsize=2**14)
 def _form(text: str) -> str:
-    form = text.casefold()
-    if number := regex.fullmatch(r"(-?[\d,]+(?:\.\d+)?)(?:st|nd|rd|th|:00)?", form):
-        return _digits(Decimal(number[1].replace(",", "")))
-    if form.lstrip("-")[0].isdigit():
-        return form.replace("'", "")
-    form = form.replace(".", "")
+    if text.lstrip("-")[0].isdigit():
+        return plain_number(regex.sub(r"st$|nd$|rd$|th$|:00$|'", "", text.casefold()))
+    form = text.replace(".", "").casefold()
     form = form if form.endswith("n't") else form.removesuffix("'s").replace("'", "")
-    return _SAME_AS.get(form, form)
+    return _SAME_AS.get(text) or _SAME_AS.get(text.replace(".", "")) or _SAME_AS.get(form, form)
 
 
 @lru_cache(maxsize=2**14)
 def _stem(form: str) -> str:
-    """Without the endings and doubled letters in which two spellings of one answer differ."""
-    if len(form) < 4 or not form.isalpha():
-        return form
-    stem = regex.sub(r"(?<=...)iz(?=e|ing|ation)", "is", form)
-    stem = regex.sub(r"(?<=..)ies$", "y", stem)
+    """Without the endings in which two spellings differ. A stemmer would take "magnet" for "magnetized"."""
+    stem = _KOREAN_ENDING.sub("", form)
+    if len(stem) < 4 or not stem.isalpha():
+        return stem
+    stem = regex.sub(r"(?<=...)iz(?=e|ing|ation)", "is", regex.sub(r"(?<=..)ies$", "y", stem))
     stem = regex.sub(r"(?<=ch|sh|x|ss|o)es$|(?<![su])s$", "", stem)
     stem = regex.sub(r"(?<=....)(ing|ed)$", "", stem)
     stem = regex.sub(r"(?<=...)our$", "or", regex.sub(r"(?<=..[tb])re$", "er", stem))
     return regex.sub(r"(.)\1", r"\1", stem) if len(stem) > 5 else stem
-
-
-def _digits(number: Decimal) -> str:
-    digits = f"{number:f}"
-    return digits.rstrip("0").rstrip(".") if "." in digits else digits
-
-
-def _with_whole_numbers(words: list[Word]) -> Iterator[Word]:
-    """One word for "twenty-one", "two hundred and six" or "1.5 million"."""
-    start = 0
-    while start < len(words):
-        word = words[start]
-        value, length = (
-            _number_at(words, start) if word.is_number or word.form in _SCALES else (Decimal(0), 0)
-        )
-        if length:
-            written = " ".join(part.text for part in words[start : start + length])
-            word = replace(word, text=written, form=_digits(value))
-        yield word
-        start += length or 1
-
-
-def _number_at(words: list[Word], start: int) -> tuple[Decimal, int]:
-    """Its value, and how many words it takes: none if no number starts there."""
-    total = part = Decimal(0)  # part is what has come since the last "thousand" or "million"
-    room, length = Decimal("Infinity"), 0  # a word that is added must be below `room`
-    for index in range(start, len(words)):
-        word = words[index]
-        is_spelt = word.text.casefold() in (*_CARDINALS, *_ORDINALS)
-        if length and not word.follows_closely:
-            break
-        if scale := _SCALES.get(word.form):
-            part, room = (part or Decimal(1)) * scale, Decimal(scale)
-            if scale > 100:
-                total, part = total + part, Decimal(0)
-        elif regex.fullmatch(r"-?\d+(\.\d+)?", word.form) and (not length or is_spelt):
-            if (value := Decimal(word.form)) >= room:
-                break
-            part, room = part + value, Decimal(10 if is_spelt and value >= 20 else 0)
-        elif word.form == "and" and length and room >= 100:
-            continue
-        else:
-            break
-        length = index - start + 1
-    return total + part, length
