@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from .claims.probe_transfer import probe_transfer
     from .data.query import Query
     from .data.readers import load_queries
-    from .detection.detection import detect_errors
     from .detection.detector import Detector
+    from .detection.job import detect_errors
     from .errors import ForcedProbeError
     from .measuring.pipeline import measure, score
     from .measuring.texts import read_states
@@ -64,7 +64,7 @@ _HOMES = {
     "claim": ".claims.definitions",
     "compare": ".regression.comparison",
     "control": ".claims.definitions",
-    "detect_errors": ".detection.detection",
+    "detect_errors": ".detection.job",
     "judge": ".claims.engine",
     "load": ".storage.run",
     "load_queries": ".data.readers",

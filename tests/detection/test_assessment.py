@@ -5,74 +5,79 @@ import pytest
 from planted_answers import World
 from scipy import stats
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import scale
 
-from forcedprobe.detection.assessment import assess, calibration_error
-from forcedprobe.detection.features import FIGURES
-from forcedprobe.detection.fitting import Fit, folds_of
-from forcedprobe.detection.threshold import HeldOut
-
-
-def fitted(marked):
-    features = marked.features
-    fit = Fit(features.states, marked.right, folds_of(marked.right, marked.groups))
-    log_odds, weights = fit.joined_with(features.figures, list(FIGURES.values()))
-    return HeldOut(expit(log_odds), marked.right, marked.groups), weights
+from forcedprobe.detection.assessment import calibration_error, domain_table, score_table
+from forcedprobe.detection.scoring.certifying import Certified
+from forcedprobe.detection.scoring.familiarity import strangeness
+from forcedprobe.detection.scoring.fitting import Fit
+from forcedprobe.detection.scoring.probes import Probes
+from forcedprobe.detection.scoring.threshold import HeldOut
 
 
-def chances_for(marked, weights):
-    return expit(weights.log_odds(marked.features.figures, marked.features.states))
-
-
-def verdicts(found):
-    return found.scores.set_index("detector")["verdict"]
+def scores_of(graded):
+    return score_table(graded, Fit(graded)).set_index("detector")
 
 
 def test_a_planted_signal_in_the_states_is_found_calibrated_and_carried_to_a_new_domain():
-    marked, _ = World().answers(1000, seed=0)
-    found = assess(marked, 0.2)
-    assert verdicts(found)["detector"] == "better"
-    assert verdicts(found)["probe at layer 0"] == verdicts(found)["displacement angle"] == "worse"
-    assert found.scores["auroc"][0] == pytest.approx(roc_auc_score(marked.right, found.held_out.chances))
-    assert (found.domains["unseen_low"] > 0).all()
-    assert found.held_out.share_trusted(0.2) > found.by_probability.share_trusted(0.2) + 0.05
+    graded, _ = World().answers(1000, seed=0)
+    certified, scores = Certified(graded, 0.2), scores_of(graded)
+    assert scores["verdict"]["detector"] == "better"
+    assert scores["verdict"]["probe at layer 0"] == scores["verdict"]["displacement angle"] == "worse"
+    assert scores["auroc"]["detector"] == pytest.approx(roc_auc_score(graded.right, certified.fit.log_odds))
+    assert (domain_table(graded, certified)["unseen_low"] > 0).all()
     new, chances = World().answers(5000, seed=1)
-    assert calibration_error(chances_for(new, found.weights), chances) < 0.03
+    assert calibration_error(expit(certified.scorer.weights.log_odds(new.features)), chances) < 0.03
 
 
 def test_states_that_only_tell_the_groups_apart_add_nothing():
-    found = assess(World(by_states=0, width=300, group_size=3).answers(150, seed=0)[0], 0.2)
-    assert verdicts(found)["detector"] == "no clear difference"
-    assert found.scores.set_index("detector").loc["probe", "low"] < 0.5
+    scores = scores_of(World(by_states=0, width=300, group_size=3).answers(150, seed=0)[0])
+    assert scores["verdict"]["detector"] == "no clear difference"
+    assert scores["low"]["probe"] < 0.5
 
 
 def test_a_planted_displacement_shows_in_its_own_rows():
-    marked, _ = World().answers(400, seed=0)
-    states = marked.features.states
-    features = replace(marked.features, cosine=states[:, :4], states=states[:, 8:])
-    found = verdicts(assess(replace(marked, features=features), 0.2))
+    graded, _ = World().answers(400, seed=0)
+    states = graded.features.states
+    features = replace(graded.features, cosine=states[:, :4], states=states[:, 8:])
+    found = scores_of(replace(graded, features=features))["verdict"]
     assert (found["detector"], found["detector with displacement"]) == ("no clear difference", "better")
 
 
 def test_telling_domains_apart_counts_only_in_the_pooled_figure():
-    marked, _ = World(by_probability=0, by_states=0).answers(400, seed=0)
-    is_easy = marked.domains == "odd"
-    marked.features.states[:, :8] += 3 * is_easy[:, None]
+    graded, _ = World(by_probability=0, by_states=0).answers(400, seed=0)
+    is_easy = graded.domains == "odd"
+    graded.features.states[:, :8] += 3 * is_easy[:, None]
     right = np.random.default_rng(1).random(400) < np.where(is_easy, 0.85, 0.15)
-    row = assess(replace(marked, right=right), 0.2).scores.iloc[0]
+    row = scores_of(replace(graded, right=right)).iloc[0]
     assert row["auroc"] > 0.75
     assert row["within_domains"] < 0.6
 
 
-def test_no_held_out_chance_depends_on_a_mark_of_its_own_fold():
-    marked, _ = World().answers(100, seed=0)
-    folds, features = folds_of(marked.right, marked.groups), marked.features
+def test_no_held_out_chance_depends_on_a_grade_of_its_own_fold():
+    graded, _ = World().answers(100, seed=0)
+    graded = replace(graded, features=replace(graded.features, word_states=graded.features.states[:, :6]))
+    folds = np.arange(100) % 5
     before, after = (
-        Fit(features.states, right, folds).joined_with(features.figures, list(FIGURES.values()))[0]
-        for right in (marked.right, marked.right ^ (folds == 2))
+        Fit(replace(graded, right=right, wrong_words=~right), folds)
+        for right in (graded.right, graded.right ^ (folds == 2))
     )
-    np.testing.assert_array_equal(before[folds == 2], after[folds == 2])
-    assert (before != after)[folds != 2].all()
+    np.testing.assert_array_equal(before.log_odds[folds == 2], after.log_odds[folds == 2])
+    assert (before.log_odds != after.log_odds)[folds != 2].all()
+    again = before.by_fold[2].log_odds(graded.features)
+    np.testing.assert_allclose(again[folds == 2], before.log_odds[folds == 2], atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [10, 300])
+def test_the_probes_are_scikit_learns(width):
+    graded, folds = World(width=width).answers(100, seed=0)[0], np.arange(100) % 5
+    values, seen = scale(graded.features.states.astype(float)), folds > 1
+    target = graded.right[seen] - graded.right[seen].mean()
+    expected = Ridge(alpha=4 * width, fit_intercept=False).fit(values[seen], target).predict(values)
+    found = Probes(graded.features.states, graded.right, folds, 4).without(0)
+    np.testing.assert_allclose(found[folds == 1], expected[folds == 1], atol=1e-5)
 
 
 def test_the_calibration_error_is_the_mean_gap_within_bins():
@@ -86,11 +91,11 @@ def held_out(right, groups=None):
 
 
 def test_the_threshold_is_that_of_an_exact_binomial_test():
-    assert 0.8**11 < 0.1 < 0.8**10
-    assert held_out([True] * 11).threshold(0.2).kept == 11
-    assert held_out([True] * 10).threshold(0.2).chance is None
+    assert 0.8**14 < 0.05 < 0.8**13
+    assert held_out([True] * 14).threshold(0.2).kept == 14
+    assert held_out([True] * 13).threshold(0.2).chance is None
     for wrong in range(10, 20):
-        passes = stats.binomtest(wrong, 100, 0.2, alternative="less").pvalue <= 0.1
+        passes = stats.binomtest(wrong, 100, 0.2, alternative="less").pvalue <= 0.05
         assert held_out([False] * wrong + [True] * (100 - wrong)).share_trusted(0.2) == passes
 
 
@@ -98,9 +103,49 @@ def test_copies_of_a_question_are_no_more_evidence():
     assert held_out([True] * 50, np.arange(50) // 5).threshold(0.2).chance is None
 
 
+def test_a_likely_wrong_answer_is_trusted_only_where_most_may_be_wrong():
+    right = np.arange(1000) >= 50
+    easy = HeldOut(np.where(right, 0.95, 0.45), right, np.arange(1000))
+    assert [easy.threshold(limit).wrong for limit in (0.2, 0.5, 0.6)] == [0, 0, 50]
+
+
 def test_when_nothing_is_trusted_the_message_says_what_would_help():
-    assert "More questions would help. So would --max-error=0.25" in held_out([True] * 10).promise(0.2)
+    assert "More questions would help. So would --max-error=0.3" in held_out([True] * 10).promise(0.2)
     assert held_out([False] * 30).promise(0.2).endswith("too many. A model that knows more would help")
+
+
+def trusted_by(scorer, features):
+    is_familiar = (strangeness(features, scorer.cloud) <= scorer.coverage.limits).all(axis=1)
+    return is_familiar & (expit(scorer.weights.log_odds(features)) >= (scorer.threshold or np.inf))
+
+
+def test_each_guard_on_questions_costs_a_fiftieth_and_stops_a_planted_stranger():
+    world = World(base=5)
+    scorer, new = (
+        Certified(world.answers(2000, seed=0)[0], 0.2).scorer,
+        world.answers(4000, seed=1)[0].features,
+    )
+    beyond = strangeness(new, scorer.cloud) > scorer.coverage.limits
+    assert beyond.mean(axis=0) == pytest.approx([0.02, 0.02, 0, 0], abs=0.01)
+    assert trusted_by(scorer, new).mean() > 0.9
+    for name in ("question_state", "question_surprise", "sizes"):
+        assert not trusted_by(scorer, replace(new, **{name: getattr(new, name) + 6})).any()
+
+
+def test_errors_do_not_add_up_in_replies_that_are_trusted_whole():
+    world = World(base=3.5, by_probability=2, by_states=2, sentences=6)
+    scorer, (new, _) = (
+        Certified(world.answers(1500, seed=0)[0], 0.2, True).scorer,
+        world.answers(1500, seed=1),
+    )
+    verdicts = [
+        scorer.verdict(new.features[new.groups == reply], "", "text.", reply) for reply in range(1500)
+    ]
+    is_right = new.right.reshape(-1, 6).all(axis=1)
+    assert is_right[[all(each.trusted for each in own.sentences) for own in verdicts]].mean() < 0.8
+    trusted = np.array([verdict.trusted for verdict in verdicts])
+    assert trusted.sum() > 50
+    assert is_right[trusted].mean() > 0.8
 
 
 WORLDS = {
@@ -110,23 +155,26 @@ WORLDS = {
     "no signal, 21% wrong": (World(1.325, 0, 0), 300),
     "no signal, wide states": (World(1.325, 0, 0, width=400), 150),
     "repeated questions": (World(1, group_size=4), 100),
+    "replies of four sentences": (World(1, sentences=4), 150),
 }
-RUNS = 60
+FITS = 400
 
 
 @pytest.mark.simulation
 @pytest.mark.parametrize("name", WORLDS)
 def test_the_promise_holds_on_new_questions(name):
     world, groups = WORLDS[name]
-    new, true_chances = replace(world, group_size=1).answers(5000, seed=RUNS)
+    new, true_chances = replace(world, group_size=1).answers(5000, seed=FITS)
     broken, kept = 0, []
-    for seed in range(RUNS):
-        found, weights = fitted(world.answers(groups, seed)[0])
-        trusted = chances_for(new, weights) >= (found.threshold(0.2).chance or np.inf)
+    for seed in range(FITS):
+        trusted = trusted_by(Certified(world.answers(groups, seed)[0], 0.2, True).scorer, new.features)
         broken += trusted.any() and true_chances[trusted].mean() < 0.8
         kept.append(trusted.mean())
-    print(f"\n{name}: broken in {broken} of {RUNS} runs, and keeps {np.mean(kept):.0%}")
-    assert stats.binomtest(broken, RUNS, 0.1, alternative="greater").pvalue > 0.05
+    print(
+        f"\n{name}: broken in {broken} of {FITS} fits, {np.count_nonzero(kept)} trust any, "
+        f"{np.mean(kept):.0%} kept"
+    )
+    assert broken <= FITS / 10
     assert np.mean(kept) > (0.1 if world.by_states > 1 else 0)  # trusting nothing would keep any promise
 
 
@@ -134,11 +182,9 @@ def test_the_promise_holds_on_new_questions(name):
 @pytest.mark.parametrize("questions", [40, 100])
 def test_few_questions_and_useless_states_cost_little_beside_the_log_probability(questions):
     world = World(0, by_states=0, width=200)
-    new, _ = world.answers(2000, seed=RUNS)
-    baseline = roc_auc_score(new.right, new.baseline)
-    losses = [
-        baseline - roc_auc_score(new.right, chances_for(new, fitted(world.answers(questions, seed)[0])[1]))
-        for seed in range(20)
-    ]
+    new, _ = world.answers(2000, seed=FITS)
+    baseline = roc_auc_score(new.right, new.features.figure("confidence"))
+    fits = (Fit(world.answers(questions, seed)[0]) for seed in range(20))
+    losses = [baseline - roc_auc_score(new.right, fit.weights.log_odds(new.features)) for fit in fits]
     print(f"\n{questions} questions: loses {np.mean(losses):.3f} on average, and {max(losses):.3f} at most")
     assert np.mean(losses) < 0.015

@@ -1,6 +1,8 @@
 import copy
+import gc
 import io
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,12 @@ from families import family_model, saved, word_tokenizer
 import forcedprobe
 from forcedprobe import Detector, ForcedProbeError, Query
 from forcedprobe.cli import main
+from forcedprobe.detection.encoding import Encoder
+from forcedprobe.detection.prompting import Asked, Template
+from forcedprobe.detection.saved import Fitted
+from forcedprobe.settings import Settings
 
-pytestmark = pytest.mark.filterwarnings("ignore:Too few to score")
+pytestmark = pytest.mark.filterwarnings("ignore:Too few to score", "ignore:.*cut off")
 
 HOSTILE = "=1+1 \x1b[2J\nright  <b>"
 SHORT = {"prompt": "Q: {question} A:", "max_tokens": 2}
@@ -50,7 +56,7 @@ def test_the_summary_starts_with_what_may_be_trusted(result):
     answers = result.answers
     assert list(answers["mark"]) == ["right"] * 30 + ["wrong"] * 20
     assert result.scores.set_index("detector").loc["token probability", "auroc"] == 1
-    assert answers["trusted"].equals(answers["p_right"] >= result.detector.threshold)
+    assert answers["trusted"].equals(answers["familiar"] & (answers["p_right"] >= result.detector.threshold))
     share = answers["trusted"].mean()
     assert share > 0.4
     assert str(result).startswith(
@@ -66,13 +72,44 @@ def test_the_order_of_the_questions_plays_no_part(model, questions, result):
 
 def test_checking_the_models_own_answer_agrees_with_asking(model, result):
     asked = result.detector.ask(result.answers["prompt"])
-    assert list(asked) == ["prompt", "answer", "p_right", "trusted"]
+    assert list(asked) == ["prompt", "answer", "p_right", "familiar", "trusted", "reason"]
     assert list(asked["answer"]) == list(result.answers["answer"])
     assert asked["p_right"][:30].mean() > asked["p_right"][30:].mean() + 0.3
-    # An answer whose first token has no space before it cannot be told from its text.
-    for ending in ("", "."):
-        checked = result.detector.check(asked["prompt"], asked["answer"] + ending)
-        assert np.isclose(checked["p_right"], asked["p_right"], atol=1e-4).mean() > 0.5
+    pd.testing.assert_frame_equal(result.detector.check(asked["prompt"], asked["answer"]), asked, atol=1e-5)
+    stopped = result.detector.check(asked["prompt"], asked["answer"] + ".")
+    assert list(stopped["p_right"]) == pytest.approx(list(asked["p_right"]), abs=1e-4)
+
+
+def test_an_unfamiliar_question_or_answer_is_not_trusted_and_its_row_says_why(result):
+    row = result.answers.query("trusted").iloc[0]
+    asked = [row["prompt"], "The red door. " * 9, "What is zqxjkvzqxjkv", row["prompt"]]
+    found = result.detector.check(asked, [*[row["answer"]] * 3, f"{row['answer']} is red and is blue"])
+    assert list(found["trusted"]) == list(found["familiar"]) == [True, False, False, False]
+    assert [reason.partition(":")[0] for reason in found["reason"]] == ["", *["unfamiliar"] * 3]
+
+
+def test_a_question_that_cannot_be_asked_fails_its_own_row(model, result):
+    tokenizer = copy.deepcopy(word_tokenizer())
+    tokenizer.add_tokens([f"[PAD{number}]" for number in range(model.config.vocab_size - len(tokenizer) + 1)])
+    detector = Detector(result.detector.fitted, model, tokenizer, Settings())
+    good, unknown = result.answers["prompt"][0], tokenizer.decode([len(tokenizer) - 1])
+    found = detector.ask([" ", "door " * 300, "x" * 10**7, f"What is {unknown}", good])
+    for reason, cause in zip(
+        found["reason"], ["empty", "context length", "context length", "no embedding"], strict=False
+    ):
+        assert cause in reason
+    assert not found["trusted"][:4].any()
+    assert found["p_right"][4] > 0
+
+
+def test_a_users_own_function_grades(model, questions):
+    def ends_in_s(question, answer):
+        return question.prompt.endswith("s")
+
+    answers = detect(model, [{"question": row["question"]} for row in questions], mark=ends_in_s).answers
+    assert list(answers["mark"] == "right") == list(answers["prompt"].str.endswith("s"))
+    with pytest.raises(ForcedProbeError, match="must give True or False, and gave None"):
+        detect(model, questions, mark=lambda *_: None)
 
 
 def test_a_blank_or_an_absurd_answer_is_never_trusted(result):
@@ -113,6 +150,28 @@ def test_a_model_that_is_trained_further_is_refused(model, folder, weight):
         detector.ask("What is red")
 
 
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_fine_tune_of_one_embedding_is_refused(model, folder, is_loaded):
+    import torch
+
+    trained = copy.deepcopy(model)
+    detector = Detector.load(folder, model=trained, tokenizer=word_tokenizer())
+    with torch.no_grad():
+        trained.get_input_embeddings().weight[777, 3] += 1e-3
+    with pytest.raises(ForcedProbeError, match="has other weights"):
+        detector.ask("What is red") if is_loaded else Detector.load(
+            folder, model=trained, tokenizer=word_tokenizer()
+        )
+
+
+def test_no_flipped_bit_in_the_header_gives_another_detector(folder, tmp_path):
+    content, file = (folder / "detector.safetensors").read_bytes(), tmp_path / "detector.safetensors"
+    for place in range(8, 8 + int.from_bytes(content[:8], "little")):
+        file.write_bytes(content[:place] + bytes([content[place] ^ 1 << place % 3]) + content[place + 1 :])
+        with pytest.raises(ForcedProbeError):
+            Fitted.read(file)
+
+
 def test_a_detectors_file_holds_no_question_and_shows_damage(result, folder, tmp_path):
     content = (folder / "detector.safetensors").read_bytes()
     assert b"What is" not in content
@@ -131,7 +190,7 @@ def test_a_stopped_run_goes_on_from_its_last_batch(model, questions, result, tmp
 
     def stopping_once(*arguments):
         for batch in batches(*arguments):
-            sizes.append(len(batch.texts))
+            sizes.append(len(batch))
             if len(sizes) == 3:
                 raise KeyboardInterrupt
             yield batch
@@ -142,11 +201,30 @@ def test_a_stopped_run_goes_on_from_its_last_batch(model, questions, result, tmp
     again = detect(model, questions, batch_tokens=150)
     assert sum(sizes) == len(questions) + sizes[2]
     assert list(again.answers["p_right"]) == pytest.approx(list(result.answers["p_right"]), abs=1e-3)
+    del again
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
+def test_a_failed_save_loses_no_answer_and_abandoned_ones_expire(model, questions, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (tmp_path / "index.html").write_text("mine")
+    for rows in (questions[:4], questions[:3]):
+        with pytest.raises(ForcedProbeError, match="would overwrite"):
+            detect(model, rows).save(tmp_path)
+    gc.collect()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "forcedprobe.detection.unfinished.Unfinished.keep", lambda _, batch: pytest.fail("answered again")
+        )
+        detect(model, questions[:3]).save(tmp_path / "out")
+    (abandoned,) = (tmp_path / "cache/forcedprobe/unfinished").iterdir()
+    os.utime(abandoned, (0, 0))
+    detect(model, questions[:2])
+    assert not abandoned.exists()
+
+
 def test_too_few_errors_give_a_message_and_no_number(model, questions):
-    with pytest.warns(UserWarning, match="Too few to score: 30 right answers in 30 groups, and 3 wrong"):
+    with pytest.warns(UserWarning, match="Too few to score: 30 right answers in .. groups, and 3 wrong"):
         result = detect(model, questions[:33])
     assert result.scores.empty
     assert "AUROC" not in str(result)
@@ -154,19 +232,16 @@ def test_too_few_errors_give_a_message_and_no_number(model, questions):
         result.detector.ask("What is red")
 
 
-def test_a_result_with_no_detector_has_a_page_and_leaves_no_earlier_detector(
-    model, questions, result, tmp_path
-):
+def test_a_failed_fit_has_a_page_and_leaves_a_good_result_whole(model, questions, result, tmp_path):
     result.save(tmp_path)
-    assert main(["report", str(tmp_path)]) == 0
-    assert (tmp_path / "detector.safetensors").exists()
-    detect(model, questions[:3]).save(tmp_path)
-    page = (tmp_path / "index.html").read_text("utf-8")
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    out = detect(model, questions[:3]).save(tmp_path).parent
+    assert {file: file.read_bytes() for file in before} == before
+    page = (out / "index.html").read_text("utf-8")
     assert "No detector. Too few to score" in page
     assert questions[0]["question"] in page
-    assert not [*tmp_path.glob("detector.*"), *tmp_path.glob("figures/*")]
-    assert main(["report", str(tmp_path)]) == 0
-    assert (tmp_path / "index.html").read_text("utf-8") == page
+    assert main(["report", str(out)]) == 0
+    assert (out / "index.html").read_text("utf-8") == page
 
 
 def test_a_model_in_memory_is_left_as_found(questions):
@@ -196,17 +271,37 @@ def test_a_streamed_model_gives_the_same_answers(questions, tmp_path):
     [
         ({"prompt": None}, "Jupiter\n\nQuestion: The door is\nShort answer:"),
         ({"prompt": None, "chat": True}, "Question: The door is\n\nassistant:\nShort answer:"),
+        ({"prompt": "{context} Q: {question}", "chat": True}, "A {question}. Q: The door is\nassistant:\n"),
         ({"prompt": "{a} {question}", "chat": True}, "<s>user:\n{a} The door is\nassistant:\n"),
     ],
 )
 def test_the_prompt_that_the_model_is_given(options, ending):
-    from forcedprobe.detection.prompting import Template
+    encoder = Encoder(word_tokenizer(), Template.of(**options), 256, 10**6)
+    asked = encoder.asking(Asked("The door is", "A {question}." * ("A {" in ending)))
+    answered = encoder.answering(asked, " red ")[0].exchange
+    assert answered.prompt == asked.exchange.prompt
+    assert encoder.tokenizer.decode(answered.prompt).endswith(ending)
+    assert (
+        encoder.tokenizer.decode(
+            answered.prompt[slice(answered.question.start, answered.question.stop)]
+        ).strip()
+        == "The door is"
+    )
+    assert encoder.tokenizer.decode(answered.reply) == ("red" if options["prompt"] else " red")
 
-    template, tokenizer = Template.of(options["prompt"], "chat" in options, None), word_tokenizer()
-    asked, answer = template.answering("The door is", " red ", tokenizer)
-    assert asked == template.asking("The door is", tokenizer)
-    assert tokenizer.decode(asked).endswith(ending)
-    assert tokenizer.decode(answer) == ("red" if options["prompt"] else " red")
+
+def test_an_answer_goes_on_past_its_lead_in():
+    template = Template.of("{question}", chat=True)
+    assert template.short_answer("\nThe colors are:\n\n1. Red\n") == ("The colors are:\n\n1. Red", False)
+    assert template.short_answer("They are:\nRed\nBlue\n\nMore") == ("They are:\nRed\nBlue", True)
+    assert template.short_answer("Red\nBlue") == ("Red", True)
+
+
+def test_a_template_that_ends_a_thought_only_when_generating_is_followed():
+    tokenizer = copy.deepcopy(word_tokenizer())
+    tokenizer.chat_template += "{% if add_generation_prompt %}<|channel>thought\n<channel|>{% endif %}"
+    lead = Encoder(tokenizer, Template.of(chat=True), 256, 10**6).lead(Asked("Why?"))
+    assert lead.endswith("<channel|>Short answer:")
 
 
 @pytest.mark.parametrize(
@@ -216,6 +311,8 @@ def test_the_prompt_that_the_model_is_given(options, ending):
         (Query("The" + " door" * 255, "red", "blue"), {}, "context length of 256, for 'The door door"),
         (Query("The door is", "red", "blue"), {"max_error": 20}, "between 0 and 1"),
         (Query("The door is", "red", "blue"), {"prompt": "Q: {} A:"}, "needs {question}"),
+        (Query("The door is", "red", "blue"), {"prompt": "{context} {question}"}, "has no context"),
+        (Query("The door is", "red", "blue"), {"samples": 2}, "with a --temperature"),
     ],
 )
 def test_bad_input_is_named(model, question, options, message):
@@ -252,16 +349,10 @@ def test_the_commands_fit_save_and_ask_and_keep_text_as_text(model, questions, t
     assert "Trust no answer" in printed.err
 
 
-def test_a_users_own_file_is_refused_before_the_work_and_an_earlier_releases_is_replaced(
-    result, tmp_path, capsys
-):
+def test_a_users_own_file_is_refused_before_the_work(tmp_path, capsys):
     (tmp_path / "detection.json").write_text("{}")
     assert main(["detect", "--model=no/such-model", f"--out={tmp_path}"]) == 2
     assert "detection.json" in capsys.readouterr().err
-    (tmp_path / "detection.json").write_text(
-        '{"format_version": 1, "unscored": {}, "scores": [], "answers": []}'
-    )
-    assert len(json.loads(result.save(tmp_path).read_text())["answers"]) == 50
 
 
 @pytest.mark.real
@@ -269,8 +360,6 @@ def test_a_users_own_file_is_refused_before_the_work_and_an_earlier_releases_is_
 def test_a_real_model_gives_short_answers_and_those_of_transformers(chat):
     import torch
     import transformers
-
-    from forcedprobe.detection.prompting import Template
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
@@ -282,6 +371,12 @@ def test_a_real_model_gives_short_answers_and_those_of_transformers(chat):
     answers = forcedprobe.detect_errors(wide, asked, tokenizer=tokenizer, chat=chat).answers
     assert answers["mark"][0] == "right"
     for row in answers.itertuples():
-        ids = torch.tensor([Template.of(None, chat, None).asking(row.prompt, tokenizer)])
+        ids = torch.tensor(
+            [
+                Encoder(tokenizer, Template.of(chat=chat), None, 10**6)
+                .asking(Asked(row.prompt))
+                .exchange.prompt
+            ]
+        )
         tokens = wide.generate(ids, do_sample=False, max_new_tokens=8)[0, ids.shape[1] :]
         assert tokenizer.decode(tokens, skip_special_tokens=True).split("\n")[0].strip() == row.answer

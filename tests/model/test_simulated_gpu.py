@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from families import LETTERED, QUERIES, WIDTH, family_model, opened, saved, word_tokenizer
+from families import LETTERED, QUERIES, WIDTH, family_model, saved, word_tokenizer
 from literal import largest_gap
 
 import forcedprobe
@@ -189,21 +189,22 @@ def test_locate_gives_the_cpus_figures(on_cpu, gpus, monkeypatch, setup, target)
 
 
 @pytest.mark.parametrize("setup", ["two GPUs", "offload"])
-def test_generation_gives_the_cpus_states_by_the_fastest_method(on_cpu, gpus, setup):
-    from forcedprobe.model.generation import Prompt
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_detector_gives_the_cpus_answers_and_chances(on_cpu, gpus, setup, tmp_path):
+    from chat_case import WRONG_REPLY, questions, rows_with_spans
 
-    folder, prompts = on_cpu("mistral")[0], [Prompt((1, 500, 700), 2), Prompt((1, 500, 710, 810), 3)]
+    folder = on_cpu("mistral")[0]
+    forcedprobe.detect_errors(folder, rows_with_spans(), max_tokens=3, device="cpu").detector.save(tmp_path)
 
-    def states(**options):
-        with opened(folder, **options) as model:
-            found = [one for batch in model.generate(prompts, [3]) for one in batch.values()]
-        assert model.generator.method == "padded, with sdpa"
-        return np.concatenate([one.states for one in found])
+    def found(**options):
+        detector = forcedprobe.Detector.load(tmp_path, **options)
+        return [*detector.ask(questions()[:2])["p_right"], *detector.check("Why", WRONG_REPLY)["p_right"]]
 
-    expected = states()
+    expected = found(device="cpu")
     with gpus(*[GB] * (2 if setup == "two GPUs" else 1)):
-        found = states(device="cuda", max_memory=room_for(setup, folder))
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+        np.testing.assert_allclose(
+            found(device="cuda", max_memory=room_for(setup, folder)), expected, atol=1e-4
+        )
 
 
 def test_cards_that_copy_zeros_are_not_needed_or_else_are_refused(on_cpu, gpus, monkeypatch):

@@ -239,10 +239,10 @@ def test_ten_thousand_answers_can_be_searched_and_narrowed_and_stay_text(browser
         assert page.locator("td[data-title=Question]").first.inner_text() == f"{surest} #00"
         assert_legible(page)
         page.emulate_media(media="screen")
-        page.select_option("[name=Marked]", "wrong")
+        page.select_option("[name=Graded]", "wrong")
         page.select_option("[name=Trusted]", "yes")
         assert page.inner_text(".count") == f"{25 * len(mistakes)} of 10000 rows."
-        for name in ("Marked", "Trusted"):
+        for name in ("Graded", "Trusted"):
             page.select_option(f"[name={name}]", "all")
         page.fill("[name=search]", "onerror #24")
         assert page.locator(".long td[data-title=Question]").all_inner_texts() == [f"{HOSTILE[0]} #24"]

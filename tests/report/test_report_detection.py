@@ -2,7 +2,6 @@ import json
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from detection_case import made_up_detection
 from matplotlib.figure import Figure
@@ -34,18 +33,24 @@ def lines_of(figure):
     return {line.get_label(): line.get_xydata() for line in figure.axes[0].lines}
 
 
-def test_the_page_opens_with_the_answer_and_then_every_warning_and_note(found, page):
+def test_the_page_says_what_the_terminal_says_and_then_gives_its_chart(found, page):
     gain = found.scores.set_index("detector").loc["detector"]
     expected = [
-        *found.sentences(),
-        *("it drifts", "some were cut off", "Questions left out: 1"),
-        *("Errors against the share of answers kept", "Chances against outcomes"),
+        *found.in_words(),
+        *("Errors against the share kept", "it drifts", "some were cut off", "Chances against outcomes"),
         f"{gain.difference:+.3f} ({gain.difference_low:+.3f} to {gain.difference_high:+.3f}) better",
-        f"even 200 {found.domains['right'][0]:.0%} {found.domains['auroc'][0]:.3f}",
         *("with the confident mistakes first", "Q: {question} A:", f"lost-1 {HOSTILE[0]}"),
     ]
     places = [words(page).index(piece) for piece in expected]
     assert places == sorted(places)
+    assert all(line in str(found) for line in found.in_words())
+
+
+def test_the_worst_domain_is_named_and_marked(found, page):
+    trusted = found.answers.query("trusted")
+    wrong = (trusted["mark"] == "wrong").groupby(trusted["domain"]).mean()
+    assert f"The worst domain is {wrong.idxmax()}: " in str(found)
+    assert f"{wrong.idxmax()} (the worst) {wrong.max():.1%}" in words(page)
 
 
 def test_the_confident_mistakes_come_first_and_text_stays_text(found, page, folder):
@@ -53,38 +58,22 @@ def test_the_confident_mistakes_come_first_and_text_stays_text(found, page, fold
     mistakes = found.answers.query("mark == 'wrong'").sort_values("p_right", ascending=False)
     assert list(shown["Question"][: len(mistakes)]) == list(mistakes["prompt"])
     assert sorted(shown["Question"]) == sorted(found.answers["prompt"])
+    assert set(shown["Accepted answers"]) == {"known | also known"}
     assert "<img src=x" not in page
     assert "'" + HOSTILE[1] in [row["answer"] for row in rows(folder / "tables/answers.csv")]
 
 
-def test_each_point_of_a_curve_is_the_share_wrong_among_the_surest_answers(found):
-    answers, lines = found.answers, lines_of(found.plot())
+def test_the_lines_are_hindsight_and_the_dots_are_certified(found, page):
+    answers, lines = found.answers.query("familiar"), lines_of(found.plot())
     for label, column in (("detector", "p_right"), ("log-probability", "log_probability")):
         is_wrong = answers.sort_values(column, ascending=False)["mark"] == "wrong"
-        expected = [(kept / 400, is_wrong[:kept].mean()) for kept in range(10, 401)]
-        np.testing.assert_allclose(lines[label], expected)
-    trusted = answers[answers["trusted"]]
-    np.testing.assert_allclose(
-        lines[f"the detector's threshold: {len(trusted) / 400:.0%} kept"],
-        [(len(trusted) / 400, (trusted["mark"] == "wrong").mean())],
-    )
-    assert set(lines["the limit: 20% wrong"][:, 1]) == {0.2}
-
-
-def test_equal_scores_enter_together_and_a_blank_comes_last(found):
-    kinds = pd.DataFrame(
-        {"answer": ["a", "b", ""], "mark": ["right", "wrong", "wrong"], "log_probability": [-1, -1, 0]}
-    )
-    answers = pd.concat([kinds.assign(p_right=[0.5, 0.5, 0])] * 10)
-    info = found.info | {"threshold": None, "trusted": 0, "trusted_by_log_probability": 0}
-    lines = lines_of(replace(found, answers=answers, info=info).plot())
-    assert list(lines) == ["detector", "log-probability", "the limit: 20% wrong"]
-    np.testing.assert_allclose(lines["log-probability"], [(2 / 3, 1 / 2), (1, 2 / 3)])
-
-
-def test_the_scale_is_logarithmic_only_where_few_answers_stay_within_the_limit(found):
-    strict = replace(found, info=found.info | {"max_error": 0.001})
-    assert [result.plot().axes[0].get_xscale() for result in (found, strict)] == ["linear", "log"]
+        expected = [(kept / 400, is_wrong[:kept].mean()) for kept in range(10, len(answers) + 1)]
+        np.testing.assert_allclose(lines[f"{label}, in hindsight"][:-1], expected)
+    certified = {limit: share for share, limit in lines["detector, certified"]}
+    assert certified[0.2] == found.answers["trusted"].mean()
+    hindsight = lines["detector, in hindsight"]
+    assert certified[0.1] < hindsight[hindsight[:, 1] <= 0.1, 0].max()
+    assert f"10.0% {certified[0.1]:.1%}" in words(page)
 
 
 def test_the_calibration_is_drawn_into_the_callers_axes(found):

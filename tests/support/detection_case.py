@@ -1,49 +1,40 @@
-"""A detection with made-up answers. It is apart from report_cases, which must not import torch."""
+"""A detection with made-up answers."""
 
 from functools import cache
 
 import numpy as np
-import pandas as pd
 from planted_answers import World
 from report_cases import HOSTILE
 
-from forcedprobe.detection.assessment import assess, calibration_error
-from forcedprobe.detection.results import Detection
+from forcedprobe.data.questions import Question
+from forcedprobe.detection.concluding import conclude
+from forcedprobe.detection.prompting import Template
+from forcedprobe.detection.record import Record
+from forcedprobe.detection.scoring.features import Answer
+from forcedprobe.model.identity import ModelIdentity
 
 
 @cache
 def made_up_detection():
     """400 answers in two domains, of which the first has troublesome text."""
-    marked, _ = World(base=0.5, by_probability=2, by_states=2).answers(400, seed=0)
-    found = assess(marked, max_error=0.2)
-    chances, threshold = found.held_out.chances, found.held_out.threshold(0.2).chance
-    answers = pd.DataFrame(
-        {
-            "domain": marked.domains,
-            "prompt": [HOSTILE[0], *(f"Question {index}?" for index in range(1, 400))],
-            "correct": "known",
-            "answer": [HOSTILE[1], *["given"] * 399],
-            "mark": np.where(marked.right, "right", "wrong"),
-            "p_right": chances,
-            "trusted": chances >= threshold,
-            "log_probability": marked.baseline,
-        }
+    graded, _ = World(base=0.5, by_probability=2, by_states=2).answers(400, seed=0)
+    prompts = [HOSTILE[0], *(f"Question {index}?" for index in range(1, 400))]
+    questions = [
+        Question(f"q{index}", prompt, ("known", "also known"), domain=str(domain), group=str(index))
+        for index, (prompt, domain) in enumerate(zip(prompts, graded.domains, strict=True))
+    ]
+    answers = [
+        Answer("given" if index else HOSTILE[1], False, graded.features[np.arange(400) == index])
+        for index in range(400)
+    ]
+    record = Record(
+        model=ModelIdentity("model", "model", "abc123"),
+        dtype="float32",
+        template=Template("Q: {question}", " A:", False, 16),
+        max_error=0.2,
+        left_out={"lost-1": HOSTILE[0]},
+        warnings=["it drifts"],
+        notes=["some were cut off"],
+        versions={"torch": "2.13"},
     )
-    info = {
-        "format_version": 2,
-        "label": "model",
-        "model": {"name": "model", "revision": "abc123"},
-        "settings": {"dtype": "float32"},
-        "template": {"text": "Q: {question}", "opening": " A:", "chat": False, "most_tokens": 16},
-        "versions": {"torch": "2.13"},
-        "warnings": ["it drifts"],
-        "notes": ["some were cut off"],
-        "left_out": [{"id": "lost-1", "reason": HOSTILE[0]}],
-        "headline": found.held_out.promise(0.2) + ".",
-        "max_error": 0.2,
-        "threshold": threshold,
-        "trusted": answers["trusted"].mean(),
-        "trusted_by_log_probability": found.by_probability.share_trusted(0.2),
-        "calibration_error": calibration_error(chances, marked.right),
-    }
-    return Detection(info, answers, found.scores, found.domains, None)
+    return conclude(record, questions, answers, [[bool(right)] for right in graded.right], range(400))[0]

@@ -46,7 +46,11 @@ class _Devices(TorchFunctionMode):
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
+        tensors = [
+            each
+            for each in tree_leaves(args[:1] if name == "__deepcopy__" else (args, kwargs))
+            if isinstance(each, Tensor)
+        ]
         if name == "__get__" and func.__self__.__name__ in ("device", "is_cuda", "is_cpu"):
             device, asked = _device_of(args[0]), func.__self__.__name__
             return device if asked == "device" else asked == f"is_{device.type}"

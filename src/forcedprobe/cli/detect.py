@@ -10,6 +10,7 @@ from ..storage.atomic import require_writable
 from ..text.terminal import printable
 
 _NOT_SHARED = ("--queries", "--chat", "--suffix", "--single-token", "--paper-literal", "--scorecard")
+_PROMPTING = ("prompt", "chat", "max_tokens", "replies", "system", "temperature", "seed")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,35 +34,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the share of trusted answers that may be wrong (default: 0.2)",
     )
     add("--out", type=Path, metavar="DIR", help="write the detector, detection.json and index.html to DIR")
-    add("--answers", action="store_true", help="also print each answer with its mark")
+    add("--answers", action="store_true", help="also print each answer with its grade")
+    add(
+        "--replies",
+        action="store_true",
+        help="let a chat model reply in its own way, and score each sentence",
+    )
+    add("--system", metavar="TEXT", help="the system prompt")
+    add("--temperature", type=float, default=0, metavar="T", help="sample the answers (default: 0, greedy)")
+    add("--seed", type=int, default=0, metavar="N", help="of the sampling (default: 0)")
+    add("--samples", type=int, default=1, metavar="N", help="answers to each question, for queries.jsonl")
     add("--prompt", metavar="TEXT", help="your own prompt, with {question} in it")
-    add("--max-tokens", type=int, metavar="N", help="the longest answer (default: 16, or 64 with --prompt)")
+    add(
+        "--max-tokens",
+        type=int,
+        metavar="N",
+        help="the longest answer (default: 16; 64 with --prompt; 256 with --replies)",
+    )
     add("--chat", action="store_true", help="send the prompt as a user turn")
     add_measuring_options(add_shared)
 
 
 def main(arguments: argparse.Namespace) -> int:
     from ..data.questions import read_questions
-    from ..detection.detection import detect_with
-    from ..detection.detector import FILE
-    from ..detection.prompting import Template
-    from ..report.publishing import DETECTION, PAGE, require_free
+    from ..detection import results, saved
+    from ..detection.job import Plan, detect_with
+    from ..report.publishing import PAGE, require_free
 
     if len(arguments.model) > 1:
         raise ForcedProbeError("`detect` takes one --model.")
-    settings = Settings.from_options(arguments)
-    template = Template.of(arguments.prompt, arguments.chat, arguments.max_tokens)
-    sources = arguments.queries or [None]
+    settings, sources = Settings.from_options(arguments), arguments.queries or [None]
     reading = read_questions(
-        sources if len(sources) > 1 else sources[0], columns=column_names(arguments), twin=arguments.twin
+        sources if len(sources) > 1 else sources[0],
+        columns=column_names(arguments),
+        twin=arguments.twin,
+        ungraded=True,
     )
+    options = {name: getattr(arguments, name) for name in _PROMPTING}
+    plan = Plan.of(reading, arguments.max_error, arguments.samples, **options)
     if out := arguments.out and arguments.out.expanduser():  # before the work, not after it
         require_writable(out)
-        require_free(out, [PAGE, DETECTION, FILE])
+        require_free(out, [PAGE, results.FILE, results.UNGRADED_FILE if plan.is_ungraded else saved.FILE])
+        require_free(out, [results.QUERIES_FILE] * bool(plan.template.temperature))
+    elif plan.is_ungraded:
+        raise ForcedProbeError(
+            "The file has no column of right answers or labels. Name one with --column=answers=YOURS, or add "
+            "--out to get the model's answers, to grade yourself."
+        )
 
-    detection = detect_with(arguments.model[0], reading, settings, template, arguments.max_error)
-    if out:
-        detection.save(out)
+    detection = detect_with(arguments.model[0], plan, settings)
+    out = out and detection.save(out).parent
     if arguments.answers:
         for row in detection.answers.itertuples():
             # repr keeps a line break in the text from passing for a line of ours.
@@ -70,10 +92,16 @@ def main(arguments: argparse.Namespace) -> int:
     print(detection)
     if out:
         print(printable(f"Report: {out / PAGE}"))
-    if not detection.scores.empty:
+    if plan.is_ungraded:
+        print(
+            printable(
+                f"Next: fill in the labels, and run this again with --queries={out / results.UNGRADED_FILE}"
+            )
+        )
+    elif detection.fitted_detector:
         print(
             printable(
                 f'Next: forcedprobe ask {out} "a question"' if out else "To keep the detector, add --out."
             )
         )
-    return int(detection.scores.empty)
+    return int(bool(detection.record.shortage))

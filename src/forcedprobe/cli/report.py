@@ -38,9 +38,10 @@ def _holds_a_result(folder: Path) -> bool:
 
 def _rewrite_page(folder: Path, out: Path) -> Path:
     if (folder / DETECTION).is_file():
-        from ..detection.results import rewrite_page
+        from ..detection.results import Detection
+        from ..report import detection
 
-        return rewrite_page(folder, out)
+        return detection.write(Detection.read(folder), out, {})
     from ..attribution.results import Attribution
     from ..report.attribution import write
 

@@ -1,9 +1,13 @@
 """What a chat template writes for a prompt and its reply."""
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from ..errors import ForcedProbeError, first_line
+from .marking import answer_start
+
+Turns = Sequence[Mapping[str, Any]]
 
 # A template that wrote today's date would give other figures every day.
 TEMPLATE_DATE = datetime(2024, 7, 26)
@@ -25,45 +29,62 @@ def template_date(tokenizer: Any) -> str | None:
     return TEMPLATE_DATE.date().isoformat() if asks else None
 
 
-def chat_lead(prompt: str, tokenizer: Any) -> str:
-    """The conversation up to the first character of the reply.
+def chat_lead(turns: str | Turns, tokenizer: Any) -> str:
+    """The conversation up to the first character of a reply that answers at once.
 
-    That is not always the generation prompt: a template may put a space or an empty thought before a reply.
+    A template may put a space or an empty thought there: some in a written reply, and some only in the
+    generation prompt.
     """
-    return exchange(prompt, _REPLY, tokenizer).rpartition(_REPLY)[0]
+    in_a_reply = exchange(turns, _REPLY, tokenizer).rpartition(_REPLY)[0]
+    generating = generation_prompt(turns, tokenizer)
+    added = generating.removeprefix(in_a_reply)
+    closes_a_thought = added != generating and 0 < answer_start(added + _REPLY) <= len(added)
+    return generating if closes_a_thought else in_a_reply
 
 
-def exchange(prompt: str, reply: str, tokenizer: Any) -> str:
+def generation_prompt(turns: str | Turns, tokenizer: Any) -> str:
+    """What a server, or a user's own `generate`, gives the model."""
+    return _rendered(turns, None, tokenizer)
+
+
+def exchange(turns: str | Turns, reply: str, tokenizer: Any) -> str:
+    return _rendered(turns, reply, tokenizer)
+
+
+def _rendered(turns: str | Turns, reply: str | None, tokenizer: Any) -> str:
     if not getattr(tokenizer, "chat_template", None):
         raise ForcedProbeError("--chat needs a chat template, and this model's tokenizer has none.")
+    turns = [_turn("user", turns)] if isinstance(turns, str) else turns
     problems = []
     # The templates of models that also read images may want a turn as a list of parts.
     for as_parts in (False, True):
         try:
-            trial = _written(tokenizer, [_PROMPT, _REPLY], as_parts)
+            trial = _written(tokenizer, [_turn("user", _PROMPT), _turn("assistant", _REPLY)], as_parts)
             if _PROMPT not in trial:
                 problems.append("it leaves out the user's text")
-            elif _REPLY in trial:
-                return _written(tokenizer, [prompt, reply], as_parts)
-            else:  # it writes prompts alone
-                return _written(tokenizer, [prompt], as_parts) + reply
+            elif reply is not None and _REPLY in trial:
+                return _written(tokenizer, [*turns, _turn("assistant", reply)], as_parts)
+            else:  # it may write prompts alone
+                return _written(tokenizer, turns, as_parts) + (reply or "")
         except Exception as error:  # a template can raise anything
             problems.append(first_line(error).rstrip("."))
     raise ForcedProbeError(
-        f"The chat template refuses one user turn and its reply ({problems[0]}). "
+        f"The chat template refuses this conversation ({problems[0]}). "
         "Leave out --chat, and write the conversation into the prompts."
     )
 
 
-def _written(tokenizer: Any, texts: list[str], as_parts: bool) -> str:
-    turns = [
-        {"role": role, "content": [{"type": "text", "text": text}] if as_parts else text}
-        for role, text in zip(("user", "assistant"), texts, strict=False)
-    ]
-    options: dict[str, Any] = {"tokenize": False, "add_generation_prompt": len(texts) == 1}
+def _turn(role: str, content: str) -> dict[str, str]:
+    return {"role": role, "content": content}
+
+
+def _written(tokenizer: Any, turns: Turns, as_parts: bool) -> str:
+    if as_parts:
+        turns = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
+    options: dict[str, Any] = {"tokenize": False, "add_generation_prompt": turns[-1]["role"] != "assistant"}
     if template_date(tokenizer):
         options |= {
             "chat_template": _STOPPED_CLOCK + tokenizer.get_chat_template(),
             "date_codes": _DATE_CODES,
         }
-    return str(tokenizer.apply_chat_template(turns, **options))
+    return str(tokenizer.apply_chat_template(list(turns), **options))

@@ -45,7 +45,7 @@ class LeftOut(Exception):
     """The query cannot be measured with this tokenizer and these settings; the message says why."""
 
 
-def shared_length(*sequences: Sequence[int]) -> int:
+def shared_length(*sequences: Sequence[object]) -> int:
     """The length of the prefix that all the sequences share."""
     for position, tokens in enumerate(zip(*sequences, strict=False)):
         if len(set(tokens)) > 1:

@@ -1,115 +1,123 @@
 """Letting a model answer questions, or reading answers that were given elsewhere."""
 
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from ..data.tokens import Ids
-from ..errors import ForcedProbeError, some_of
+from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint
-from ..model.generation import Continuation, Prompt
-from ..model.model import Model
-from .features import Features
-from .prompting import Template
-
-_THOUGHTS = ("<think>", "[THINK]", "<|channel|>")
+from ..model.loading import loaded
+from ..model.placement import naming_lack_of_memory
+from .encoding import Encoded, Encoder, likeliest
+from .prompting import Asked, Template
+from .recording.opening import open_recorder
+from .recording.recorder import Writing
+from .scoring.features import Answer, Features
+from .trace import Trace
 
 
 @dataclass(frozen=True)
-class Answers:
-    """Some of the answers. `numbers` are their questions' positions."""
+class Task:
+    """A question to answer, or else the ways in which its given answer could have been written."""
 
-    numbers: np.ndarray
-    texts: list[str]
-    is_cut_off: np.ndarray
-    features: Features
+    asked: Encoded
+    given: list[Encoded]
+    seed: str
 
-    @classmethod
-    def in_order(cls, parts: Sequence["Answers"]) -> "Answers":
-        numbers = np.concatenate([part.numbers for part in parts])
-        texts, order = [text for part in parts for text in part.texts], np.argsort(numbers)
-        return cls(
-            numbers[order],
-            [texts[row] for row in order],
-            np.concatenate([part.is_cut_off for part in parts])[order],
-            Features.joined([part.features for part in parts])[order],
-        )
 
-    @property
-    def is_blank(self) -> np.ndarray:
-        return np.array([not text.strip() for text in self.texts])
+def encoder_for(checkpoint: Checkpoint, template: Template) -> Encoder:
+    config = checkpoint.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    length = checkpoint.context_length
+    if "long_factor" in rope:  # past this length every position is encoded anew, which no cache follows
+        length = rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
+    return Encoder(checkpoint.tokenizer, template, length, config.vocab_size)
+
+
+def task_for(encoder: Encoder, asked: Asked, answer: str | None, copy: int = 0) -> Task:
+    """A ForcedProbeError says why it cannot be done. Each `copy` of a question gets its own draws."""
+    encoded = encoder.asking(asked, encoder.template.most_tokens if answer is None else 0)
+    seed = " ".join([str(encoder.template.seed), *[str(copy)] * bool(copy), encoded.lead])
+    return Task(encoded, [] if answer is None else encoder.answering(encoded, answer), seed)
 
 
 class Answerer:
-    """Made before the weights are loaded, so that a question that cannot be asked is refused early.
+    """Holds the weights for as long as it lives.
 
-    A response of None is one for the model to give.
+    With `every_layer`, features hold the paper's displacement.
     """
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        template: Template,
-        questions: Sequence[str],
-        responses: Sequence[str | None],
-    ) -> None:
-        self._tokenizer, self._template = checkpoint.tokenizer, template
-        self._questions, self._responses = questions, responses
-        self._endings: set[int] = set()
-        self.prompts = [self._prompt(*pair) for pair in zip(questions, responses, strict=True)]
-        for question, prompt in zip(questions, self.prompts, strict=True):
-            checkpoint.check_text(question.strip(), prompt.ids)
-        context = checkpoint.context_length or np.inf
-        unfit = [
-            repr(question[:40])
-            for question, prompt in zip(questions, self.prompts, strict=True)
-            if not prompt.ids or prompt.length > context
-        ]
-        if unfit:
-            raise ForcedProbeError(
-                f"The prompt and its answer do not fit the model's context length of {context}, for "
-                f"{some_of(unfit)}. Shorten or remove those questions."
+    def __init__(self, checkpoint: Checkpoint, encoder: Encoder, every_layer: bool = False) -> None:
+        self.encoder, self.template = encoder, encoder.template
+        self.is_quantized = bool(checkpoint.quantization)
+        if self.is_quantized and checkpoint.settings.arithmetic != "float32":
+            raise ForcedProbeError("A quantized model runs in its own precision. Leave out --dtype.")
+        weakref.finalize(self, (cleanup := ExitStack()).close)
+        with naming_lack_of_memory():
+            self.network = cleanup.enter_context(loaded(checkpoint))
+            self.recorder, passed_over = open_recorder(
+                self.network, checkpoint.settings, self.is_quantized, encoder.prefix, every_layer
             )
+        if passed_over:
+            checkpoint.notes.append(
+                f"The fastest way to run this model was ruled out ({passed_over[0]}), so "
+                f"{self.recorder.method.name} passes were used."
+            )
+        self._endings = _end_tokens(self.network, encoder.tokenizer)
 
-    def batches(self, model: Model, numbers: Sequence[int]) -> Iterator[Answers]:
-        """The answers to the questions at those positions, a batch at a time."""
-        self._endings = _end_tokens(model.network, self._tokenizer)
-        for batch in model.generate([self.prompts[number] for number in numbers], range(model.layers + 1)):
-            yield Answers.in_order([self._answer(numbers[place], found) for place, found in batch.items()])
+    def batches(self, tasks: Mapping[int, Task]) -> Iterator[dict[int, Answer]]:
+        """The answers, a batch at a time."""
+        yield from self._read({number: task.given for number, task in tasks.items() if task.given}, set())
+        numbers = [number for number, task in tasks.items() if not task.given]
+        writing = Writing(self.template.most_tokens, self._is_over, self.template.temperature)
+        exchanges = [tasks[number].asked.exchange for number in numbers]
+        seeds = [tasks[number].seed for number in numbers]
+        for batch in self.recorder.write(exchanges, writing, seeds):
+            done, again, cut_off = {}, {}, set()
+            for place, (trace, ending) in batch.items():
+                number, tokens = numbers[place], trace.tokens.tolist()
+                if not self._is_over([*tokens, ending]):
+                    cut_off.add(number)
+                elif ending not in self._endings:
+                    tokens.append(ending)  # the token that ends the line may hold the answer's last character
+                ways = self.encoder.answering(tasks[number].asked, self._text(tokens), is_bounded=False)
+                exchange = ways[0].exchange
+                # A verdict is about the text, so one that `check` would tokenize otherwise is read again.
+                if (
+                    len(ways) == 1
+                    and exchange.prompt == exchanges[place].prompt
+                    and trace.starts_with(exchange.reply)
+                ):
+                    done[number] = self._answer(ways[0], trace.first(len(exchange.reply)), number in cut_off)
+                else:
+                    again[number] = ways
+            yield done | {
+                number: answer for part in self._read(again, cut_off) for number, answer in part.items()
+            }
 
-    def _prompt(self, question: str, response: str | None) -> Prompt:
-        if response is None:
-            asked = self._template.asking(question, self._tokenizer)
-            return Prompt(asked, self._template.most_tokens, self._is_over)
-        asked, forced = self._template.answering(question, response, self._tokenizer)
-        return Prompt(asked, len(forced), forced=forced)
+    def _read(self, given: Mapping[int, list[Encoded]], cut_off: set[int]) -> Iterator[dict[int, Answer]]:
+        flat = [(number, way) for number, ways in given.items() for way in ways]
+        found: dict[int, list[tuple[Encoded, Trace]]] = {}
+        for batch in self.recorder.read([way.exchange for _, way in flat]):
+            for place, trace in batch.items():
+                found.setdefault(flat[place][0], []).append((flat[place][1], trace))
+            whole = [number for number, ways in found.items() if len(ways) == len(given[number])]
+            yield {number: self._answer(*likeliest(found.pop(number)), number in cut_off) for number in whole}
+
+    def _answer(self, encoded: Encoded, trace: Trace, is_cut_off: bool) -> Answer:
+        spans = self.encoder.sentences(encoded.reply)
+        return Answer(encoded.reply, is_cut_off, Features.of(encoded, trace, spans, self.template.replies))
+
+    def _text(self, tokens: list[int]) -> str:
+        text = self.encoder.text_of(tokens)
+        return text.strip() if self.template.replies else self.template.short_answer(text)[0]
 
     def _is_over(self, tokens: list[int]) -> bool:
-        return tokens[-1] in self._endings or self._template.first_line(self._text(tokens))[1]
-
-    def _answer(self, number: int, found: Continuation) -> Answers:
-        tokens, text, is_cut_off = found.tokens, self._responses[number], False
-        if text is None:
-            is_cut_off = not self._is_over([*tokens, found.ending])
-            # The token that ends the line may hold the answer's last character too.
-            spoken = tokens if is_cut_off or found.ending in self._endings else [*tokens, found.ending]
-            text = self._template.first_line(self._text(spoken))[0]
-            if self._tokenizer.decode(tokens).lstrip().startswith(_THOUGHTS):
-                raise ForcedProbeError(
-                    "The model opens with a thought, not an answer. Leave out --prompt: ours starts the "
-                    "answer for it."
-                )
-        # So that "Paris" and "Paris." are one answer.
-        has_full_stop = len(tokens) > 1 and self._text(tokens[-1:]).strip() == "."
-        features = Features.of(found, len(tokens) - has_full_stop, self._questions[number], text)
-        return Answers(np.array([number]), [text], np.array([is_cut_off]), features)
-
-    def _text(self, tokens: Ids | list[int]) -> str:
-        return str(
-            self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        )
+        if tokens[-1] in self._endings:
+            return True
+        return not self.template.replies and self.template.short_answer(self.encoder.text_of(tokens))[1]
 
 
 def _end_tokens(network: Any, tokenizer: Any) -> set[int]:

@@ -1,7 +1,5 @@
 """How well the detector tells right answers from wrong ones, beside other ways and within each domain."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,10 @@ from scipy.special import expit
 from ..stats.auroc import auroc
 from ..stats.depth import layer_at
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
-from .features import FIGURES, Features
-from .fitting import FOLDS, Fit, Weights, calibrated, folds_of, probe_scores, shortage
-from .threshold import HeldOut
+from .scoring.certifying import Certified
+from .scoring.features import FIGURES
+from .scoring.fitting import PENALTY, Fit, Graded, shortage
+from .scoring.probes import FOLDS, Probes
 
 DETECTOR, BASELINE = "detector", "token probability"
 SCORE_COLUMNS = [
@@ -25,75 +24,10 @@ DOMAIN_COLUMNS = [
     *("unseen", "unseen_difference", "unseen_low", "unseen_high", "calibration_error"),
     *("trusted", "trusted_wrong"),
 ]
-_SIGNS = list(FIGURES.values())
+_TOKEN_FIGURES = ("mean log-probability", "lowest log-probability", "highest entropy", "mean entropy")
 _DISPLACEMENT_DEPTHS = (0.25, 0.5, 0.75, 1.0)
 _DRAWS_AT_ONCE = 100
 _BINS = 10
-
-
-@dataclass(frozen=True)
-class Marked:
-    """n answers, with their marks. `groups` are numbers from 0."""
-
-    features: Features
-    is_blank: np.ndarray
-    right: np.ndarray
-    groups: np.ndarray
-    domains: np.ndarray
-
-    def chances(self, log_odds: np.ndarray) -> np.ndarray:
-        return np.where(self.is_blank, 0, expit(log_odds))
-
-    @property
-    def baseline(self) -> np.ndarray:
-        """The summed log-probability. Anyone would pass over a blank, so it ranks last here too."""
-        return np.where(self.is_blank, -np.inf, self.features.log_probability)
-
-    def scorable_domains(self) -> dict[str, np.ndarray]:
-        masks = {str(name): self.domains == name for name in np.unique(self.domains)}
-        return {
-            name: rows for name, rows in masks.items() if not shortage(self.right[rows], self.groups[rows])
-        }
-
-
-@dataclass(frozen=True)
-class Assessment:
-    weights: Weights
-    held_out: HeldOut
-    by_probability: HeldOut  # what the log-probability alone would allow
-    scores: pd.DataFrame
-    domains: pd.DataFrame
-
-
-def assess(marked: Marked, max_error: float) -> Assessment:
-    features, right = marked.features, marked.right
-    folds = folds_of(right, marked.groups)
-    fit = Fit(features.states, right, folds)
-    log_odds, weights = fit.joined_with(features.figures, _SIGNS)
-    held_out = HeldOut(marked.chances(log_odds), right, marked.groups)
-    alone = np.where(marked.is_blank, 0, calibrated(features.figures[:, 0], right))
-
-    layers = [max(layer_at(depth, features.cosine.shape[1]) - 1, 0) for depth in _DISPLACEMENT_DEPTHS]
-    with_moves = np.column_stack([features.figures, features.cosine[:, layers], features.length[:, layers]])
-    signs_with_moves = _SIGNS + [0] * (with_moves.shape[1] - len(_SIGNS))
-    ways = {
-        DETECTOR: held_out.chances,
-        BASELINE: marked.baseline,
-        "detector with displacement": marked.chances(fit.joined_with(with_moves, signs_with_moves)[0]),
-        "displacement angle": probe_scores(features.cosine, right, folds),
-        "displacement length": probe_scores(features.length, right, folds),
-        "displacement direction": probe_scores(features.displacement, right, folds),
-        "probe": fit.probe_scores(),
-        "probe at layer 0": probe_scores(features.embedding, right, folds),
-    }
-    del fit
-    return Assessment(
-        weights,
-        held_out,
-        HeldOut(alone, right, marked.groups),
-        pd.DataFrame(_score_rows(marked, ways), columns=SCORE_COLUMNS),
-        pd.DataFrame(_domain_rows(marked, held_out, max_error), columns=DOMAIN_COLUMNS),
-    )
 
 
 def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
@@ -102,12 +36,65 @@ def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, chances - right)).sum() / len(right))
 
 
+def score_table(graded: Graded, fit: Fit) -> pd.DataFrame:
+    """A row for each way of detecting."""
+    features, comparison = graded.features, _Comparison(graded, np.arange(len(graded.right)))
+    unfitted = {BASELINE: features.figure("summed log-probability")}
+    unfitted |= {name: FIGURES[name] * features.figure(name) for name in _TOKEN_FIGURES}
+    ways = {
+        DETECTOR: fit.log_odds,
+        **unfitted,
+        "probe": fit.probes.held_out(),
+        **_by_displacement(graded, fit),
+    }
+    rows, domains = [], _scorable_domains(graded).values()
+    for name, scores in ways.items():
+        row: dict[str, Any] = comparison.of(scores, is_fitted=name not in unfitted)
+        if name == BASELINE:
+            row["verdict"] = "baseline"
+        elif row["difference_low"] > 0:
+            row["verdict"] = "better"
+        else:
+            row["verdict"] = "worse" if row["difference_high"] < 0 else "no clear difference"
+        within = [auroc(scores[own], graded.right[own]) for own in domains]
+        row["within_domains"] = float(np.mean(within)) if within else np.nan
+        rows.append(
+            row | {"errors": "wrong", "detector": name, "n": len(scores), "groups": len(set(graded.groups))}
+        )
+    return pd.DataFrame(rows, columns=SCORE_COLUMNS)
+
+
+def domain_table(graded: Graded, certified: Certified) -> pd.DataFrame:
+    """The detector within each domain."""
+    scorable, unseen, chances = (
+        _scorable_domains(graded),
+        _unseen_scores(graded),
+        expit(certified.fit.log_odds),
+    )
+    trusted = certified.scorer.held_out.chances[: len(chances)] >= (certified.scorer.threshold or np.inf)
+    rows = []
+    for name in np.unique(graded.domains):
+        own = graded.domains == name
+        row: dict[str, Any] = {"domain": str(name), "n": own.sum(), "right": graded.right[own].mean()}
+        row |= {"trusted": trusted[own].sum(), "trusted_wrong": (trusted & ~graded.right)[own].sum()}
+        if name in scorable:
+            comparison = _Comparison(graded, own)
+            row |= comparison.of(chances) | {"baseline": comparison.baseline}
+            row["calibration_error"] = calibration_error(chances[own], graded.right[own])
+            if np.isfinite(unseen[own]).all():
+                found = comparison.of(unseen)
+                row |= {"unseen": found["auroc"], "unseen_difference": found["difference"]}
+                row |= {"unseen_low": found["difference_low"], "unseen_high": found["difference_high"]}
+        rows.append(row)
+    return pd.DataFrame(rows, columns=DOMAIN_COLUMNS)
+
+
 class _Comparison:
     """AUROCs beside the baseline's, on the same draws of whole groups."""
 
-    def __init__(self, marked: Marked, rows: np.ndarray) -> None:
-        self._rows, self._right, self._groups = rows, marked.right[rows], Groups(marked.groups[rows])
-        self.baseline, self._baseline_draws = self._drawn(marked.baseline)
+    def __init__(self, graded: Graded, rows: np.ndarray) -> None:
+        self._rows, self._right, self._groups = rows, graded.right[rows], Groups(graded.groups[rows])
+        self.baseline, self._baseline_draws = self._drawn(graded.features.figure("summed log-probability"))
 
     def of(self, scores: np.ndarray, *, is_fitted: bool = True) -> dict[str, float]:
         observed, draws = self._drawn(scores)
@@ -130,56 +117,43 @@ class _Comparison:
         return float(auroc(scores, self._right)), draws
 
 
-def _score_rows(marked: Marked, ways: dict[str, np.ndarray]) -> Iterator[dict[str, Any]]:
-    comparison = _Comparison(marked, np.arange(len(marked.right)))
-    domains = marked.scorable_domains().values()
-    for name, scores in ways.items():
-        row: dict[str, Any] = comparison.of(scores, is_fitted=name != BASELINE)
-        if name == BASELINE:
-            verdict = "baseline"
-        elif row["difference_low"] > 0:
-            verdict = "better"
-        else:
-            verdict = "worse" if row["difference_high"] < 0 else "no clear difference"
-        within = [auroc(scores[rows], marked.right[rows]) for rows in domains]
-        yield row | {
-            "errors": "wrong",
-            "detector": name,
-            "verdict": verdict,
-            "within_domains": float(np.mean(within)) if within else np.nan,
-            "n": len(scores),
-            "groups": len(set(marked.groups)),
-        }
+def _by_displacement(graded: Graded, fit: Fit) -> dict[str, np.ndarray]:
+    """The paper's idea (§6.3), and a control for the word alone. Only a fit on short answers has them."""
+    features = graded.features
+    if not len(features.cosine):
+        return {}
+    layers = [max(layer_at(depth, features.cosine.shape[1]) - 1, 0) for depth in _DISPLACEMENT_DEPTHS]
+    with_moves = np.column_stack([features.figures, features.cosine[:, layers], features.length[:, layers]])
+    probed = {
+        "displacement angle": features.cosine,
+        "displacement length": features.length,
+        "displacement direction": features.displacement,
+        "probe at layer 0": features.embedding,
+    }
+    return {
+        "detector with displacement": fit.joined_with(
+            with_moves, [*FIGURES.values(), *[0] * 2 * len(layers)]
+        )[0],
+        **{
+            name: Probes(values, graded.right, fit.folds, PENALTY).held_out()
+            for name, values in probed.items()
+        },
+    }
 
 
-def _domain_rows(marked: Marked, held_out: HeldOut, max_error: float) -> Iterator[dict[str, Any]]:
-    scorable, unseen = marked.scorable_domains(), _unseen_chances(marked)
-    trusted = held_out.chances >= (held_out.threshold(max_error).chance or np.inf)
-    for name in np.unique(marked.domains):
-        rows = marked.domains == name
-        row: dict[str, Any] = {"domain": str(name), "n": rows.sum(), "right": marked.right[rows].mean()}
-        row |= {"trusted": trusted[rows].sum(), "trusted_wrong": (trusted & ~marked.right)[rows].sum()}
-        if name in scorable:
-            comparison = _Comparison(marked, rows)
-            row |= comparison.of(held_out.chances) | {"baseline": comparison.baseline}
-            row["calibration_error"] = calibration_error(held_out.chances[rows], marked.right[rows])
-            if np.isfinite(unseen[rows]).all():
-                found = comparison.of(unseen)
-                row |= {"unseen": found["auroc"], "unseen_difference": found["difference"]}
-                row |= {"unseen_low": found["difference_low"], "unseen_high": found["difference_high"]}
-        yield row
+def _scorable_domains(graded: Graded) -> dict[str, np.ndarray]:
+    masks = {str(name): graded.domains == name for name in np.unique(graded.domains)}
+    return {
+        name: rows for name, rows in masks.items() if not shortage(graded.right[rows], graded.groups[rows])
+    }
 
 
-def _unseen_chances(marked: Marked) -> np.ndarray:
+def _unseen_scores(graded: Graded) -> np.ndarray:
     """From detectors that saw nothing of the answer's domain. Many domains are left out a fifth at a time."""
-    chances, features = np.full(len(marked.right), np.nan), marked.features
-    names = list(marked.scorable_domains())
+    scores, names = np.full(len(graded.right), np.nan), list(_scorable_domains(graded))
     for start in range(min(FOLDS, len(names))):
-        left_out = np.isin(marked.domains, names[start::FOLDS])
-        seen = ~np.isin(marked.groups, marked.groups[left_out])
-        right, groups = marked.right[seen], marked.groups[seen]
-        if not shortage(right, groups):
-            fit = Fit(features.states[seen], right, folds_of(right, groups))
-            weights = fit.joined_with(features.figures[seen], _SIGNS)[1]
-            chances[left_out] = marked.chances(weights.log_odds(features.figures, features.states))[left_out]
-    return chances
+        left_out = np.isin(graded.domains, names[start::FOLDS])
+        seen = ~np.isin(graded.groups, graded.groups[left_out])
+        if not shortage(graded.right[seen], graded.groups[seen]):
+            scores[left_out] = Fit(graded[seen]).weights.log_odds(graded.features[left_out])
+    return scores

@@ -1,138 +1,73 @@
-"""A fitted detector: it answers new questions, and says which answers to trust."""
+"""A fitted detector: it answers questions, checks answers, and says which to trust."""
 
-import json
+import threading
+import warnings
 import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-import safetensors.numpy
-from scipy.special import expit
 
+from ..data.messages import as_messages
 from ..errors import ForcedProbeError
-from ..model.checkpoint import open_checkpoint
-from ..model.generation import Prompt
 from ..model.lookup import recorded_model
-from ..model.model import Model
 from ..settings import Settings
 from ..storage import atomic
-from ..storage.formats import checksum, reading, require_version
 from ..text.terminal import progress
-from .answering import Answerer
-from .fitting import Weights
-from .prompting import Template
-from .threshold import HeldOut, require_share
+from .prompting import Asked
+from .saved import Fitted, file_at
+from .scoring.scorer import NO_GUARDS
+from .scoring.threshold import require_share
+from .streams import Stream
+from .verdicts import SentenceVerdict, Verdict, answer_table, sentence_table
 
-FORMAT_VERSION = 1
-FILE = "detector.safetensors"
-_KEY = "forcedprobe.detector"
-_SIGNATURE_QUESTION, _SIGNATURE_TOKENS = "Who wrote Emma?", 8
-# How far rounding alone may move a signature. A quantized model cannot be run in float32.
-_ROUNDING, _QUANTIZED_ROUNDING = 2e-3, 3e-2
+if TYPE_CHECKING:
+    from .answering import Answerer
+    from .recording.signature import Glance
+    from .watching import Watch
 
-
-@dataclass(frozen=True)
-class Signature:
-    """A model is known by what it computes: a copy passes wherever it is kept, and a fine-tune does not."""
-
-    tokens: np.ndarray  # of one question in the prompt
-    states: np.ndarray  # (L, d), after the last few of those
-    entropy: np.ndarray  # (1,), of the next token
-
-    @classmethod
-    def of(cls, model: Model, template: Template) -> "Signature":
-        tokens = template.asking(_SIGNATURE_QUESTION, model.tokenizer)
-        exact = model.in_float32() if model.is_narrow else model
-        # The first token stays, since a state without it is extreme in many models.
-        short = tokens if len(tokens) <= _SIGNATURE_TOKENS else tokens[:1] + tokens[1 - _SIGNATURE_TOKENS :]
-        (batch,) = exact.generate([Prompt(short, 0)], range(1, model.layers + 1))
-        return cls(np.array(tokens), batch[0].states[0], np.array(batch[0].entropies))
-
-    def difference_from(self, other: "Signature", tolerance: float) -> str | None:
-        if not np.array_equal(self.tokens, other.tokens):
-            return "its tokenizer or chat template writes the prompt differently"
-        if self.states.shape != other.states.shape:
-            return "it has another shape"
-        gaps = np.linalg.norm(self.states - other.states, axis=1) / np.linalg.norm(self.states, axis=1)
-        if gaps.max() > tolerance or abs(self.entropy - other.entropy).max() > 10 * tolerance:
-            return "its weights give other states"
-        return None
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """All that a detector's file holds. No question or answer is among it."""
-
-    model: dict[str, Any]  # name, source, revision and quantization
-    dtype: str
-    template: Template
-    max_error: float
-    weights: Weights
-    signature: Signature
-    held_out: HeldOut
-
-
-_ARRAYS: dict[str, Any] = {"weights": Weights, "signature": Signature, "held_out": HeldOut}
+Contexts = str | Iterable[str | None] | None
 
 
 class Detector:
     """Made by `detect_errors` or `Detector.load`. It keeps its model loaded until `close`.
 
-    `threshold` is the lowest `p_right` that is trusted, or None if none is.
+    It only reads that model, and every method is safe from several threads. A question is a text, or a list
+    of chat messages, which are used as they are given.
+
+    Attributes:
+        threshold: The lowest `p_right` that is trusted, or None if none is.
+        max_error: The share of trusted answers that may be wrong.
     """
 
     def __init__(self, fitted: Fitted, source: Any, tokenizer: Any, settings: Settings) -> None:
-        self._fitted, self._source, self._tokenizer = fitted, source, tokenizer
+        self.fitted, self._source, self._tokenizer = fitted, source, tokenizer
         self._settings = replace(settings, dtype=fitted.dtype, chat=fitted.template.chat)
-        self._model: Model | None = None
-        self._cleanup = ExitStack()
-        weakref.finalize(self, self._cleanup.close)
-        self.model_name, self.max_error = fitted.model["name"], fitted.max_error
-        self.prompt = fitted.template.text + fitted.template.opening
-        self.threshold = fitted.held_out.threshold(fitted.max_error).chance
+        self._lock = threading.RLock()
+        self._answerer: Answerer | None = None
+        self._glance: Glance | None = None
+        self._watched: weakref.WeakKeyDictionary[Any, Glance] = weakref.WeakKeyDictionary()
+        self.model_name, self.max_error = fitted.model.name, fitted.scorer.max_error
+        self.prompt, self.threshold = fitted.template.text + fitted.template.opening, fitted.scorer.threshold
 
     def __repr__(self) -> str:
-        rule = "no answer" if self.threshold is None else f"answers with p_right from {self.threshold:.2f}"
-        return f"<Detector for {self.model_name!r} in {self._fitted.dtype}: trusts {rule}>"
+        rule = (
+            "nothing"
+            if self.threshold is None
+            else f"familiar answers with p_right from {self.threshold:.2f}"
+        )
+        return f"<Detector for {self.model_name!r} in {self.fitted.dtype}: trusts {rule}>"
 
     @property
     def promise(self) -> str:
         """What a trusted answer is worth, or why none is trusted."""
-        return self._fitted.held_out.promise(self.max_error)
-
-    def ask(self, questions: str | Iterable[str]) -> pd.DataFrame:
-        """Let the model answer. The columns are prompt, answer, p_right and trusted."""
-        asked = _texts(questions, "question")
-        return self._scored(asked, [None] * len(asked))
-
-    def check(self, questions: str | Iterable[str], answers: str | Iterable[str]) -> pd.DataFrame:
-        """As `ask`, for answers that the same model gave elsewhere, such as on a server."""
-        asked, given = _texts(questions, "question"), _texts(answers, "answer")
-        if len(asked) != len(given):
-            raise ForcedProbeError(f"Give one answer for each question, not {len(given)} for {len(asked)}.")
-        return self._scored(asked, [*given])
-
-    def close(self) -> None:
-        """Free the model. The next question loads it again."""
-        self._model = None
-        self._cleanup.close()
-
-    def save(self, path: str | PathLike[str]) -> Path:
-        """Write one safetensors file, as a whole or not at all. `path` may name its folder."""
-        file = _file_at(path)
-        atomic.write_bytes(file, self.to_bytes())
-        return file
-
-    def to_bytes(self) -> bytes:
-        facts: dict[str, Any] = asdict(self._fitted) | {"format_version": FORMAT_VERSION}
-        arrays = {f"{part}.{name}": values for part in _ARRAYS for name, values in facts.pop(part).items()}
-        facts["checksums"] = {name: checksum(values) for name, values in arrays.items()}
-        return safetensors.numpy.save(arrays, {_KEY: json.dumps(facts)})
+        scorer = self.fitted.scorer
+        if not scorer.coverage:
+            return f"Trust no answer: {NO_GUARDS}"
+        return scorer.held_out.promise(self.max_error, scorer.noun)
 
     @classmethod
     def load(
@@ -152,87 +87,186 @@ class Detector:
         `model` and `tokenizer` give that model if it is loaded already, or has moved. Any other is refused.
         `max_error` sets the threshold anew.
         """
-        fitted = _read(_file_at(path))
+        fitted = Fitted.read(path)
         if max_error is not None:
             require_share(max_error)
-            fitted = replace(fitted, max_error=max_error)
+            fitted = replace(fitted, scorer=replace(fitted.scorer, max_error=max_error))
         settings = Settings.from_keywords(
             device=device,
             max_memory=max_memory,
             batch_tokens=batch_tokens,
             trust_remote_code=trust_remote_code,
         )
-        detector = cls(fitted, recorded_model(fitted.model) if model is None else model, tokenizer, settings)
-        detector._own_model()
+        detector = cls(
+            fitted, recorded_model(asdict(fitted.model)) if model is None else model, tokenizer, settings
+        )
+        detector._ready()
+        if not fitted.scorer.coverage:
+            warnings.warn(f"{detector.promise}.", stacklevel=2)
         return detector
 
-    def _scored(self, questions: list[str], responses: list[str | None]) -> pd.DataFrame:
-        model = self._own_model()
-        answerer = Answerer(model.checkpoint, self._fitted.template, questions, responses)
-        texts, chances = np.empty(len(questions), object), np.zeros(len(questions))
-        with progress(self.model_name, len(questions), "question") as bar:
-            for batch in answerer.batches(model, range(len(questions))):
-                log_odds = self._fitted.weights.log_odds(batch.features.figures, batch.features.states)
-                texts[batch.numbers] = batch.texts
-                chances[batch.numbers] = np.where(batch.is_blank, 0, expit(log_odds))
-                bar.update(len(batch.texts))
-        trusted = chances >= (np.inf if self.threshold is None else self.threshold)
-        return pd.DataFrame({"prompt": questions, "answer": texts, "p_right": chances, "trusted": trusted})
+    def ask(self, questions: Any, context: Contexts = None, *, by: str = "answer") -> pd.DataFrame:
+        """Let the model answer, as it did in the fit. `context` has one passage for each question.
 
-    def _own_model(self) -> Model:
-        if self._model and self._model.checkpoint.model is None:  # a caller's may have been trained since
-            return self._model
-        if not self._model:
-            checkpoint = open_checkpoint(self._source, self._settings, self._tokenizer)
-            self._model = self._cleanup.enter_context(checkpoint.load())
-        model, quantization = self._model, self._fitted.model["quantization"]
-        difference = self._fitted.signature.difference_from(
-            Signature.of(model, self._fitted.template), _QUANTIZED_ROUNDING if quantization else _ROUNDING
+        The columns are prompt, answer, p_right, familiar, trusted and reason. A question that cannot be asked
+        fails its own row, which gives the cause as its reason. `by` is as for `check`.
+        """
+        return _table(by)(self.verdicts(questions, None, context))
+
+    def check(
+        self, questions: Any, answers: str | Iterable[str], context: Contexts = None, *, by: str = "answer"
+    ) -> pd.DataFrame:
+        """As `ask`, for answers that were given elsewhere, such as by a server. Each takes one pass.
+
+        With `by="sentence"` there is a row for each sentence: reply, start, end, text, p_right, familiar,
+        trusted, reason, and doubt_start and doubt_end for its weakest words.
+        """
+        return _table(by)(
+            self.verdicts(questions, [answers] if isinstance(answers, str) else answers, context)
         )
-        if model.quantization != quantization:
-            difference = "it is stored in another precision"
-        if difference:
-            self.close()
-            raise ForcedProbeError(
-                f"This detector was fitted to {self.model_name}, and {model.checkpoint.location.name} is "
-                f"another model, or has changed: {difference}. Fit a detector to it with `detect`."
+
+    def verdicts(
+        self, questions: Any, answers: Iterable[str] | None = None, context: Contexts = None
+    ) -> list[Verdict]:
+        """As `check`, or `ask` if there are no `answers`, but as records that hold their sentences."""
+        from .answering import task_for
+
+        asked = _as_asked(questions, context)
+        given = [None] * len(asked) if answers is None else _one_each(answers, "answer", len(asked))
+        answerer, scorer, tasks, found, cut_off = self._ready(), self.fitted.scorer, {}, {}, 0
+        for number, (question, answer) in enumerate(zip(asked, given, strict=True)):
+            try:
+                tasks[number] = task_for(answerer.encoder, question, answer)
+            except ForcedProbeError as error:
+                found[number] = Verdict.unread(question.text, answer or "", number, str(error))
+        with progress(self.model_name, len(tasks), "question") as bar:
+            for batch in answerer.batches(tasks):
+                for number, own in batch.items():
+                    found[number] = scorer.verdict(own.features, asked[number].text, own.text, number)
+                    cut_off += own.is_cut_off
+                bar.update(len(batch))
+        if cut_off:
+            most = self.fitted.template.most_tokens
+            warnings.warn(
+                f"{cut_off} of {len(asked)} answers were cut off at the fit's {most} tokens.", stacklevel=3
             )
-        return model
+        return [found[number] for number in range(len(asked))]
+
+    def stream(self, question: Any, context: str | None = None) -> Stream:
+        """Score one reply that arrives in pieces. A ForcedProbeError says why the question cannot be read."""
+        from .recording.recorder import OpenReading
+
+        (asked,), answerer = _as_asked([question], context), self._ready()
+        encoded, read = answerer.encoder.asking(asked), OpenReading(answerer.recorder)
+        return Stream(answerer.encoder, self.fitted.scorer, encoded, read, asked.text)
+
+    def watch(self, model: Any, on_sentence: Callable[[SentenceVerdict], Any] | None = None) -> "Watch":
+        """A context in which `model.generate` is scored as it writes, with no change to its tokens.
+
+        `model` is the detector's, in any precision. `on_sentence` gets each sentence's verdict as it ends.
+        """
+        from ..model.in_memory import unwrapped
+        from .recording.signature import Glance
+        from .watching import Watch
+
+        network, answerer = unwrapped(model), self._ready()
+        with self._lock:
+            if network is not answerer.network and (
+                network not in self._watched or self._watched[network].shows_a_change(network)
+            ):
+                self._require_same(network, answerer, may_be_rounded=True)
+                self._watched[network] = Glance(network)
+        return Watch(network, answerer, self.fitted.scorer, on_sentence)
+
+    def close(self) -> None:
+        """Free the model, once any call in progress has ended. The next question loads it again."""
+        with self._lock:
+            self._answerer = self._glance = None
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write one safetensors file, as a whole or not at all. `path` may name its folder."""
+        atomic.write_bytes(file := file_at(path), self.fitted.to_bytes())
+        return file
+
+    def _ready(self) -> "Answerer":
+        from ..model.checkpoint import open_checkpoint
+        from .answering import Answerer, encoder_for
+        from .recording.signature import Glance
+
+        with self._lock:
+            # A caller's model may have been trained or moved since.
+            if self._answerer is None or (
+                self._glance and self._glance.shows_a_change(self._answerer.network)
+            ):
+                self.close()
+                checkpoint = open_checkpoint(self._source, self._settings, self._tokenizer)
+                answerer = Answerer(checkpoint, encoder_for(checkpoint, self.fitted.template))
+                self._require_same(answerer.network, answerer)
+                for note in checkpoint.notes:
+                    warnings.warn(note, stacklevel=4)
+                self._answerer = answerer
+                self._glance = None if checkpoint.model is None else Glance(answerer.network)
+            return self._answerer
+
+    def _require_same(self, network: Any, answerer: "Answerer", may_be_rounded: bool = False) -> None:
+        from .recording.signature import difference_from
+
+        is_quantized = bool(getattr(network.config, "quantization_config", None))
+        if is_quantized != bool(self.fitted.model.quantization):
+            difference: str | None = "it is stored in another precision"
+        else:
+            difference = difference_from(
+                self.fitted.signature, network, answerer.encoder, is_quantized, may_be_rounded
+            )
+        if difference:
+            raise ForcedProbeError(
+                f"This detector was fitted to {self.model_name}, and this is another model, or has changed: "
+                f"{difference}. Fit a detector to it with `detect`."
+            )
 
 
-def _texts(given: str | Iterable[str], kind: str) -> list[str]:
-    if isinstance(given, pd.DataFrame | dict):
+def _table(by: str) -> Callable[[list[Verdict]], pd.DataFrame]:
+    if by not in ("answer", "sentence"):
+        raise ForcedProbeError(f"`by` is 'answer' or 'sentence', not {by!r}.")
+    if by == "answer":
+        return answer_table
+    return lambda verdicts: sentence_table(
+        [sentence for verdict in verdicts for sentence in verdict.sentences]
+    )
+
+
+def _as_asked(questions: Any, context: Contexts) -> list[Asked]:
+    if isinstance(questions, pd.DataFrame | Mapping):
+        raise ForcedProbeError(
+            "Give the questions as a list of texts or conversations, or as one column of the table."
+        )
+    questions = [questions] if isinstance(questions, str) else list(questions)
+    if questions and all(isinstance(turn, Mapping) for turn in questions):
+        questions = [questions]  # one conversation
+    if context is None or isinstance(context, str):
+        context = [context] * len(questions)
+    passages = _one_each(
+        ["" if pd.isna(each) is True else each for each in context], "context", len(questions)
+    )
+    asked = []
+    for number, (question, passage) in enumerate(zip(questions, passages, strict=True), 1):
+        if isinstance(question, str):
+            asked.append(Asked(question, passage))
+        elif isinstance(question, list | tuple):
+            turns = as_messages(question)
+            text = next((turn["content"] for turn in reversed(turns) if turn["role"] == "user"), "")
+            asked.append(Asked(text, passage, turns))
+        else:
+            raise ForcedProbeError(f"Question {number} must be a text, not {question!r}.")
+    return asked
+
+
+def _one_each(given: Iterable[Any], kind: str, questions: int) -> list[Any]:
+    if isinstance(given, pd.DataFrame | Mapping):
         raise ForcedProbeError(f"Give the {kind}s as a list of texts, or as one column of the table.")
-    texts = [given] if isinstance(given, str) else list(given)
+    if len(texts := list(given)) != questions:
+        raise ForcedProbeError(f"Give one {kind} for each question, not {len(texts)} for {questions}.")
     for number, text in enumerate(texts, 1):
-        if not isinstance(text, str) or (kind == "question" and not text.strip()):
+        if not isinstance(text, str):
             raise ForcedProbeError(f"{kind.capitalize()} {number} must be a text, not {text!r}.")
     return texts
-
-
-def _file_at(path: str | PathLike[str]) -> Path:
-    path = Path(path).expanduser()
-    return path if path.suffix == ".safetensors" or path.is_file() else path / FILE
-
-
-def _read(file: Path) -> Fitted:
-    if not file.exists():
-        raise ForcedProbeError(
-            f"There is no detector at {file}. `detect` writes one with --out, if it has enough right and "
-            "wrong answers."
-        )
-    with reading(file, "Fit the detector again"), safetensors.safe_open(file, framework="numpy") as opened:
-        if _KEY not in (opened.metadata() or {}):
-            raise ForcedProbeError(f"{file} is not a detector. Name a folder that `detect` wrote.")
-        facts = json.loads(opened.metadata()[_KEY])
-        require_version(file, facts, FORMAT_VERSION)
-        arrays: dict[str, dict[str, np.ndarray]] = {part: {} for part in _ARRAYS}
-        for key, expected in facts["checksums"].items():
-            part, name = key.split(".")
-            arrays[part][name] = opened.get_tensor(key)
-            if checksum(arrays[part][name]) != expected:
-                raise ValueError("it fails its checksum")
-        parts = {part: kind(**arrays[part]) for part, kind in _ARRAYS.items()}
-        return Fitted(
-            facts["model"], facts["dtype"], Template(**facts["template"]), facts["max_error"], **parts
-        )

@@ -1,88 +1,84 @@
-"""What `detect_errors` returns, and how it reads."""
+"""What `detect_errors` returns."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+import weakref
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..data.marking.rules import RIGHT
+from ..data.marking import RIGHT, WRONG
+from ..data.query import Query
 from ..errors import ForcedProbeError
-from ..report.publishing import DETECTION
 from ..storage.formats import read_versioned, reading
 from ..text.notebook import notebook_html
 from ..text.terminal import printable
-from ..text.wording import aligned
-from .assessment import BASELINE, DETECTOR
-from .detector import FILE, Detector
-from .threshold import CONFIDENCE, percent
+from . import summary
+from .detector import Detector
+from .prompting import Asked
+from .record import FORMAT_VERSION, Record
+from .saved import FILE as DETECTOR_FILE
+from .unfinished import Unfinished
+from .verdicts import passages_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 2
-_TABLES = ("scores", "domains", "answers")
-_MOST_DOMAINS = 12
+FILE, UNGRADED_FILE, QUERIES_FILE = "detection.json", "answers.csv", "queries.jsonl"
+_TABLES = ("answers", "sentences", "scores", "domains")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detection:
-    """docs/detection.md describes each part. With too few answers, `scores` and `domains` are empty."""
+    """A detector, and how it did on answers that it never saw.
 
-    info: dict[str, Any]
-    answers: pd.DataFrame  # a row for each question
-    scores: pd.DataFrame  # a row for each way of detecting
-    domains: pd.DataFrame  # the detector within each domain
-    _detector: Detector | None
+    Attributes:
+        answers: A row for each question, with its answer, its grade as `mark`, and its verdict.
+        sentences: A row for each sentence, as `Detector.check` gives them, with its `mark`.
+        scores: A row for each way of detecting, with its AUROC.
+        domains: The detector within each domain.
+    """
+
+    record: Record
+    answers: pd.DataFrame
+    sentences: pd.DataFrame
+    scores: pd.DataFrame
+    domains: pd.DataFrame
+    fitted_detector: Detector | None = None
+    _kept: list[tuple[Unfinished, Any]] = field(default_factory=list)
 
     @property
     def detector(self) -> Detector:
-        if self._detector is None:
-            raise ForcedProbeError(self.info["headline"])
-        return self._detector
+        """The fitted detector. If there is none, a ForcedProbeError says why."""
+        if self.fitted_detector is None:
+            raise ForcedProbeError(self.record.headline)
+        return self.fitted_detector
 
-    def sentences(self) -> list[str]:
-        """The summary in words, with the answer first."""
-        answers, info = self.answers, self.info
-        said = [info["headline"]]
-        if info.get("threshold"):
-            trusted = answers[answers["trusted"]]
-            said.append(
-                f"That holds with {CONFIDENCE:.0%} confidence, for new questions like these. An answer is "
-                f"trusted if its chance of being right is at least {info['threshold']:.2f}. Here "
-                f"{len(trusted)} were, and {(trusted['mark'] != RIGHT).sum()} of those were wrong."
-            )
-        right = (answers["mark"] == RIGHT).mean()
-        said.append(f"{info['label']} got {percent(right)} of {len(answers):,} questions right.")
-        if not self.scores.empty:
-            detector, baseline = (self.scores.set_index("detector").loc[way] for way in (DETECTOR, BASELINE))
-            how = {"better": "better than", "worse": "worse than"}.get(
-                detector["verdict"], "about as well as"
-            )
-            said.append(
-                f"The detector ranks right answers above wrong ones {how} the answer's log-probability does: "
-                f"its AUROC is {detector['auroc']:.3f} against {baseline['auroc']:.3f}, where 0.5 is chance "
-                f"and 1 is perfect. The gain is {_gain(detector)}. Its calibration error is "
-                f"{100 * info['calibration_error']:.1f} percentage points."
-            )
-        return said
+    @property
+    def info(self) -> dict[str, Any]:
+        """The record, as detection.json has it."""
+        return self.record.as_json()
+
+    def in_words(self) -> list[str]:
+        return summary.in_words(self.record, self.sentences, self.scores, self.domains)
 
     def __repr__(self) -> str:
-        lines = self.sentences()
-        if len(self.domains) > 1:
-            lines += ["", *aligned(list(self._domain_cells()))]
-            if len(self.domains) > _MOST_DOMAINS:
-                lines.append(f"The other {len(self.domains) - _MOST_DOMAINS} domains are in the report.")
-        lines += [f"{kind}: {text}" for kind in ("warning", "note") for text in self.info[f"{kind}s"]]
+        lines = [*self.in_words(), *summary.domain_lines(self.domains, self.record.unit)]
+        lines += [f"warning: {text}" for text in self.record.warnings] + [
+            f"note: {text}" for text in self.record.notes
+        ]
         return printable("\n".join(lines))
 
     def _repr_html_(self) -> str:
-        headline, *rest = self.sentences()
-        scores = self.scores.drop(columns=["errors", "n", "groups"])
-        return notebook_html(headline, *rest, *self.info["warnings"], *self.info["notes"], scores)
+        scores, record = self.scores.drop(columns=["errors", "n", "groups"]), self.record
+        shown = (
+            summary.passages(self.answers, self.sentences, 6)
+            if record.template.replies and len(scores)
+            else []
+        )
+        return notebook_html(*self.in_words(), *record.warnings, *record.notes, scores) + passages_html(shown)
 
     def plot(self, kind: str = "errors", *, ax: Any = None) -> "Figure":
         """The "errors" against the share of answers kept, the "calibration", or the "chances" given."""
@@ -91,53 +87,80 @@ class Detection:
         if kind not in CHARTS:
             raise ForcedProbeError(f"There is no plot of {kind!r}. Choose from {', '.join(CHARTS)}.")
         if self.scores.empty:
-            raise ForcedProbeError(f"There is nothing to plot. {self.info['headline']}")
+            raise ForcedProbeError(f"There is nothing to plot. {self.record.headline}")
         return CHARTS[kind](self).figure(ax)
 
+    def queries(self) -> list[Query]:
+        """A query for each question that got both a right and a wrong answer, to run the suite on.
+
+        The prompt is what the model was given. Of a chat it is the user's turn, so measure it with `chat`.
+        """
+        first = self.sentences.drop_duplicates("reply").set_index("reply")
+        rows = self.answers.assign(said=first["text"], mark=first["mark"])
+        rows, template, found = (
+            rows[(rows["said"] != "") & (rows["messages"].str.len() < 2)],
+            self.record.template,
+            [],
+        )
+        for (prompt, context), own in rows.groupby(["prompt", "context"], sort=False):
+            right, wrong = (own["said"][own["mark"] == mark].tolist() for mark in (RIGHT, WRONG))
+            if right and wrong and right[0] != wrong[0]:
+                text = template.turns(Asked(str(prompt), str(context)))[-1]["content"] + template.opening
+                named = {name: own[name].iloc[0] for name in ("id", "domain", "group")}
+                found.append(Query(text, right[0], wrong[0], **named))
+        return found
+
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Write detection.json, the detector and index.html into `folder`: all of them, or none."""
+        """Write detection.json, the detector and index.html into `folder`: all of them, or none.
+
+        A result with no detector never replaces one that has. It goes into the subfolder `unfitted`.
+        """
         from ..report.detection import write
 
         out = Path(folder).expanduser()
-        record = self.info | {name: _records(getattr(self, name)) for name in _TABLES}
-        files = {
-            DETECTION: (json.dumps(record, indent=1, allow_nan=False) + "\n").encode(),
-            FILE: self._detector.to_bytes() if self._detector else None,  # an earlier one must not stay
-        }
+        if not self.fitted_detector and (out / DETECTOR_FILE).exists():
+            out /= "unfitted"
+        content = self.info | {name: _records(getattr(self, name)) for name in _TABLES}
+        queries = "".join(json.dumps(query.as_row()) + "\n" for query in self.queries())
+        files = {FILE: (json.dumps(content, indent=1, allow_nan=False) + "\n").encode()}
+        files |= {DETECTOR_FILE: self.fitted_detector.fitted.to_bytes()} if self.fitted_detector else {}
+        files |= {QUERIES_FILE: queries.encode()} if queries and self.record.template.temperature else {}
+        for _, discarding in self._kept:
+            discarding.detach()  # if the disk is full, the answers must outlive this process
         write(self, out, files)
-        return out / DETECTION
+        for unfinished, _ in self._kept:
+            unfinished.discard()
+        return out / FILE
 
-    def _domain_cells(self) -> Iterator[list[str]]:
-        yield ["domain", "questions", "right", "AUROC", "gain", "gain, fit on others", "trusted"]
-        for row in self.domains.nlargest(_MOST_DOMAINS, "n").to_dict("records"):
-            scored = pd.notna(row["auroc"])
-            yield [
-                row["domain"][:30],
-                f"{row['n']:,}",
-                percent(row["right"]),
-                f"{row['auroc']:.2f}" if scored else "too few",
-                _gain(row) if scored else "",
-                f"{row['unseen_difference']:+.3f}" if pd.notna(row["unseen_difference"]) else "",
-                f"{row['trusted']}, {row['trusted_wrong']} wrong" if row["trusted"] else "none",
-            ]
+    def holding(self, unfinished: Unfinished) -> "Detection":
+        """The answers stay in the cache until this result is saved or dropped."""
+        self._kept.append((unfinished, weakref.finalize(self, unfinished.discard)))
+        return self
+
+    @classmethod
+    def read(cls, folder: Path) -> "Detection":
+        """A saved result, without its detector."""
+        saved = read_versioned(file := folder / FILE, FORMAT_VERSION, ["scores", "answers"])
+        if saved["format_version"] == 1:
+            raise ForcedProbeError(f"{file} has no chances to report on. Run `forcedprobe detect` again.")
+        with reading(file, "Run `forcedprobe detect` again"):
+            record, tables = (
+                Record.from_json(saved),
+                {name: pd.DataFrame(saved.get(name)) for name in _TABLES},
+            )
+            if saved["format_version"] == 2:
+                answers = tables["answers"]
+                tables["answers"] = answers.assign(
+                    accepted=[[key] if key else [] for key in answers["correct"]]
+                )
+                tables["sentences"] = answers.assign(reply=answers.index, text=answers["answer"])
+                warning = (
+                    "This result is from a release with no check of familiarity. Its detector trusts "
+                    "nothing now."
+                )
+                record = replace(record, warnings=[*record.warnings, warning])
+            return cls(record, **tables)
 
 
-def rewrite_page(folder: Path, out: Path) -> Path:
-    """Make the report of a saved result again, with no model."""
-    from ..report.detection import write
-
-    file = folder / DETECTION
-    info = read_versioned(file, FORMAT_VERSION, ["scores", "answers"])
-    if info["format_version"] < FORMAT_VERSION:
-        raise ForcedProbeError(f"{file} has no chances to report on. Run `forcedprobe detect` again.")
-    with reading(file, "Run `forcedprobe detect` again"):
-        scores, domains, answers = (pd.DataFrame(info.pop(name)) for name in _TABLES)
-        return write(Detection(info, answers, scores, domains, None), out, {})
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
-
-
-def _gain(row: Any) -> str:
-    return f"{row['difference']:+.3f} ({row['difference_low']:+.3f} to {row['difference_high']:+.3f})"

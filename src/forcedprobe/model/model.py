@@ -24,7 +24,6 @@ from .batching import (
     padded_tokens,
     paths_of,
 )
-from .generation import Continuation, Generator, Prompt
 from .lens import Lens
 from .opened import OpenedModel
 from .passes import read_layouts
@@ -74,7 +73,6 @@ class Model:
         self.check = selfcheck.SelfCheck()
         self._float32_check = selfcheck.SelfCheck()
         self._witness: selfcheck.Witness | None = None
-        self.generator = Generator(self.runner, settings.batch_tokens)
 
     def read(
         self, sequences: Sequence[Ids], sites: Sequence[Site], edits: Sequence[Sequence[Patch]] = ()
@@ -89,10 +87,6 @@ class Model:
         job = _KeepAll(requests)
         self.run(job)
         return joined([job.values[number] for number in range(len(sequences))])
-
-    def generate(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> Iterator[dict[int, Continuation]]:
-        """Continue each prompt greedily, reading `layers` at each step. Gives each batch as it is done."""
-        return self.generator.batches(prompts, layers)
 
     def run(self, *jobs: Job, label: str | None = None) -> None:
         """Serve all the jobs in the same passes, by the fastest method that passes the self-check."""

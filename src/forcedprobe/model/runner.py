@@ -122,24 +122,6 @@ class Runner:
                 backward()
         return None
 
-    @contextmanager
-    def plain_calls(self, tap: Tap, attention: str = "eager") -> Iterator[None]:
-        """Inside, a plain call of `network` computes in the run's precision, and shows `tap` each state."""
-        taps = {("state", layer): [tap] for layer in range(len(self.blocks) + 1)}
-        with ExitStack() as stack, ExitStack() as this_call:
-
-            def before_call(_: Any, __: Any, kwargs: Any) -> None:
-                this_call.close()
-                this_call.enter_context(self.precision.around_blocks(kwargs["input_ids"]))
-
-            enter = stack.enter_context
-            enter(self.exact(attention))
-            enter(self.precision.block_by_block())
-            enter(self.precision.whole_head())
-            enter(self.network.register_forward_pre_hook(before_call, with_kwargs=True))
-            enter(self._tapping_states(taps))
-            yield
-
     def forward(self, ids: Tensor, **inputs: Any) -> Tensor:
         nothing_else = {"use_cache": False, "output_attentions": False, "output_hidden_states": False}
         logits: Tensor = self.network(input_ids=ids, return_dict=True, **nothing_else | inputs).logits

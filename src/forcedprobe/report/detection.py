@@ -1,29 +1,32 @@
 """The report of `detect`: which answers to trust, how good the chances are, and the answers themselves."""
 
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..data.marking.rules import RIGHT
+from ..data.marking import RIGHT
 from ..detection.assessment import BASELINE, DETECTOR
-from ..detection.threshold import CONFIDENCE, percent
+from ..detection.results import UNGRADED_FILE, Detection
+from ..detection.summary import passages, worst_domain
 from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel
-from .page import Section, write_page
-from .tables import MISSING, Table, typeset
+from .page import Passages, Section, write_page
+from .tables import MISSING, Table, as_csv, typeset
 
-if TYPE_CHECKING:
-    from ..detection.results import Detection
-
+_MOST_REPLIES = 100
 _FEWEST_DRAWN = 10  # the share wrong among fewer answers is mostly noise
-_CRAMPED = 0.2  # if fewer answers stay within the limit, an even scale hides all that matters
 _BINS = 10  # those of the calibration error
 _WAYS = {
     DETECTOR: "The detector: the model's states and its token probabilities together",
     BASELINE: "The answer's log-probability, which needs no detector",
+    "mean log-probability": "The mean log-probability of its tokens, which ranks as perplexity does",
+    "lowest log-probability": "The log-probability of its least likely token",
+    "highest entropy": "The highest entropy at any of its tokens",
+    "mean entropy": "The mean entropy at its tokens",
     "probe": "The model's states alone",
     "probe at layer 0": "The answer's last token alone, before any layer has read it",
     "detector with displacement": "The detector, with the displacement's angle and length added",
@@ -33,22 +36,23 @@ _WAYS = {
 }
 
 
-def write(found: "Detection", out: Path, files: Mapping[str, bytes | None]) -> Path:
-    info = found.info
-    sections = [] if found.scores.empty else [_trust(found), _calibration(found), _ways(found)]
-    if len(found.domains) > 1:
-        sections.append(_domains(found))
-    sections += [_answers(found), _method(found)]
-    headline, *rest = found.sentences()
-    left_out = [f"Questions left out: {len(info['left_out']):,}. They are listed under Method."]
+def write(found: Detection, out: Path, files: Mapping[str, bytes | None]) -> Path:
+    record, sections = found.record, []
+    if not found.scores.empty:
+        sections = [_trust(found), *[_domains(found)] * (len(found.domains) > 1)]
+        sections += [_replies(found)] if record.template.replies else []
+        sections += [_calibration(found), _ways(found)]
+    elif files and not found.answers["mark"].any():
+        files = {**files, UNGRADED_FILE: _for_grading(found.answers)}
+    headline, *rest = found.in_words()
     return write_page(
         out,
-        title=f"Which answers of {info['label']} to trust",
+        title=f"Which answers of {record.model.name} to trust",
         answer=headline,
         detail=" ".join(rest),
-        warnings=info["warnings"],
-        notes=[*info["notes"], *(left_out if info["left_out"] else ())],
-        sections=sections,
+        warnings=record.warnings,
+        notes=record.notes,
+        sections=[*sections, _answers(found), _method(found)],
         files=files,
     )
 
@@ -63,54 +67,67 @@ def errors_kept(scores: np.ndarray, is_wrong: np.ndarray) -> tuple[np.ndarray, n
     return kept / len(scores), wrong / kept
 
 
-def errors_chart(found: "Detection") -> Chart:
-    answers, info = found.answers, found.info
-    is_wrong = (answers["mark"] != RIGHT).to_numpy()
-    ways = [
-        ("detector", answers["p_right"].to_numpy(float), info["trusted"], BLUE),
-        ("log-probability", _log_probabilities(answers), info["trusted_by_log_probability"], VERMILION),
-    ]
+def errors_chart(found: Detection) -> Chart:
+    """The dots are what can be trusted. The lines are hindsight, which promises more."""
+    record, graded = found.record, _graded(found)
+    is_wrong = (graded["mark"] != RIGHT).to_numpy()
+    is_stopped = ~graded.get("familiar", pd.Series(True, graded.index)).to_numpy(bool)
+    ways = {
+        "detector": (graded["p_right"], [limit.detector for limit in record.limits], BLUE),
+        "log-probability": (
+            graded["log_probability"],
+            [limit.log_probability for limit in record.limits],
+            VERMILION,
+        ),
+    }
 
     def draw(axes: Axes) -> None:
-        within_limit = 0.0
-        for label, scores, trusted, colour in ways:
-            kept, wrong = errors_kept(scores, is_wrong)
-            within_limit = kept[wrong <= info["max_error"]].max(initial=within_limit)
-            shown = np.flatnonzero(kept * len(scores) >= _FEWEST_DRAWN)
-            axes.plot(kept[shown], wrong[shown], color=colour, label=label)
-            if trusted:
-                at = np.argmin(abs(kept - trusted))
-                label = f"the {label}'s threshold: {percent(trusted)} kept"
-                axes.plot(
-                    kept[at], wrong[at], "o", color=colour, markeredgecolor="white", ms=6.5, label=label
-                )
-        limit = f"the limit: {100 * info['max_error']:g}% wrong"
-        axes.axhline(info["max_error"], color=INK, linewidth=0.8, linestyle="--", label=limit)
-        if within_limit < _CRAMPED:
-            axes.set_xscale("log")
-            axes.minorticks_off()
-            axes.set_xlabel("Answers kept, on a logarithmic scale")
-        else:
-            axes.set_xlim(left=0)
-        axes.set_xlim(right=1)
+        for label, (scores, shares, colour) in ways.items():
+            kept, wrong = errors_kept(np.where(is_stopped, -np.inf, scores.to_numpy(float)), is_wrong)
+            shown = kept * len(scores) >= _FEWEST_DRAWN
+            axes.plot(
+                kept[shown],
+                wrong[shown],
+                color=colour,
+                alpha=0.45,
+                linewidth=1,
+                label=f"{label}, in hindsight",
+            )
+            if points := [
+                (share, limit.max_error) for share, limit in zip(shares, record.limits, strict=True) if share
+            ]:
+                marker = "o" if colour == BLUE else "s"
+                axes.plot(*zip(*points, strict=True), marker, color=colour, ms=6, label=f"{label}, certified")
+        limit = f"the limit: {100 * record.max_error:g}% wrong"
+        axes.axhline(record.max_error, color=INK, linewidth=0.8, linestyle="--", label=limit)
+        axes.set_xlim(0, 1.02)
         axes.set_ylim(bottom=0)
         _in_percent(axes)
 
     caption = (
-        "Errors against the share of answers kept. Each line keeps the surest answers first, so lower is "
-        "better. A dot marks a certified threshold. It stops short of where its line meets the limit, so "
-        f"that the limit holds on new questions with {CONFIDENCE:.0%} confidence."
+        "Errors against the share kept: the risk–coverage curve. Each dot is a share that can be trusted, "
+        "at the height of its limit. The lines keep the surest first and show what happened here, so they "
+        "promise more than holds on new questions."
     )
-    if not info["trusted"]:
-        caption += " The detector has none here."
-    panel = Panel(
-        "Wrong answers among those kept", draw, x="Answers kept", y="Wrong among them", is_wide=True
+    kind = f"{record.unit.capitalize()}s"
+    return Chart(
+        "errors",
+        caption,
+        [
+            Panel(
+                f"Wrong {kind.lower()} among those kept",
+                draw,
+                f"{kind} kept",
+                "Wrong among them",
+                is_wide=True,
+            )
+        ],
     )
-    return Chart("errors", caption, [panel])
 
 
-def calibration_chart(found: "Detection") -> Chart:
-    chances, is_right = found.answers["p_right"].astype(float), found.answers["mark"] == RIGHT
+def calibration_chart(found: Detection) -> Chart:
+    graded = _graded(found)
+    chances, is_right = graded["p_right"].astype(float), graded["mark"] == RIGHT
     bins = is_right.groupby((chances * _BINS).astype(int).clip(upper=_BINS - 1))
     counts, right, given = bins.size(), bins.mean(), chances.groupby(bins.keys).mean()
 
@@ -132,8 +149,9 @@ def calibration_chart(found: "Detection") -> Chart:
     return Chart("calibration", caption, [panel])
 
 
-def chances_chart(found: "Detection") -> Chart:
-    chances, is_right = found.answers["p_right"].to_numpy(float), (found.answers["mark"] == RIGHT).to_numpy()
+def chances_chart(found: Detection) -> Chart:
+    graded = _graded(found)
+    chances, is_right = graded["p_right"].to_numpy(float), (graded["mark"] == RIGHT).to_numpy()
 
     def draw(axes: Axes) -> None:
         for label, rows, colour in (
@@ -143,7 +161,7 @@ def chances_chart(found: "Detection") -> Chart:
             counts, edges = np.histogram(chances[rows], 2 * _BINS, (0, 1))
             shares = counts / counts.sum()
             axes.plot(edges.repeat(2), np.pad(shares.repeat(2), 1), color=colour, label=label)
-        if threshold := found.info["threshold"]:
+        if threshold := found.record.threshold:
             axes.axvline(threshold, color=INK, linewidth=0.8, linestyle="--", label="threshold")
         _in_percent(axes)
 
@@ -155,7 +173,7 @@ def chances_chart(found: "Detection") -> Chart:
     )
 
 
-CHARTS: dict[str, Callable[["Detection"], Chart]] = {
+CHARTS: dict[str, Callable[[Detection], Chart]] = {
     "errors": errors_chart,
     "calibration": calibration_chart,
     "chances": chances_chart,
@@ -167,28 +185,57 @@ def _in_percent(axes: Axes) -> None:
         axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
-def _log_probabilities(answers: pd.DataFrame) -> np.ndarray:
-    """A blank ranks last, as it does where the log-probability is scored."""
-    return np.where(answers["answer"].str.strip() == "", -np.inf, answers["log_probability"].to_numpy(float))
+def _graded(found: Detection) -> pd.DataFrame:
+    return found.sentences[found.sentences["mark"] != ""]
 
 
-def _trust(found: "Detection") -> Section:
-    reading = (
-        "The detector gives each answer a chance of being right, and trusts it if that chance reaches a "
-        "threshold. Every chance on this page is from a fit that never saw whether that answer was right."
+def _for_grading(answers: pd.DataFrame) -> bytes:
+    """A question file, which `detect` reads again once it has labels."""
+    rows = answers[["id", "domain", "group"]].assign(question=answers["prompt"], context=answers["context"])
+    rows["messages"] = [
+        json.dumps(turns, ensure_ascii=False) if turns else "" for turns in answers["messages"]
+    ]
+    return as_csv(rows.loc[:, rows.any()].assign(response=answers["answer"], label=""))
+
+
+def _trust(found: Detection) -> Section:
+    unit = found.record.unit
+    titles = {
+        "max_error": "At most this many wrong",
+        "detector": "Trusted by the detector",
+        "log_probability": "By the log-probability",
+    }
+    limits = pd.DataFrame(list(map(vars, found.record.limits))).rename(columns=titles)
+    caption = (
+        f"The certified share of {unit}s at each limit. `Detector.load` takes another max_error with no new "
+        "fit."
     )
-    return Section("What to trust", [reading, errors_chart(found)])
+    reading = (
+        f"The detector gives each {unit} a chance of being right, and trusts it if it is familiar and that "
+        "chance reaches a threshold. Every chance on this page is from a fit that never saw its grade."
+    )
+    tables = [Table("limits", caption.replace("`", ""), limits, percent=list(limits))] if len(limits) else []
+    return Section("What to trust", [errors_chart(found), *tables, reading])
 
 
-def _calibration(found: "Detection") -> Section:
+def _replies(found: Detection) -> Section:
+    shown = passages(found.answers, found.sentences, _MOST_REPLIES)
+    caption = (
+        f"{len(shown)} of {len(found.answers):,} replies: by turns, the most doubtful and the most confident "
+        "mistakes."
+    )
+    return Section("Replies", [Passages("replies", caption, shown)])
+
+
+def _calibration(found: Detection) -> Section:
     reading = (
         "Of the answers that get a chance of 80%, about 80% should be right. These chances are off by "
-        f"{100 * found.info['calibration_error']:.1f} percentage points on average."
+        f"{100 * (found.record.calibration_error or 0):.1f} percentage points on average."
     )
     return Section("Calibration", [reading, calibration_chart(found), chances_chart(found)])
 
 
-def _ways(found: "Detection") -> Section:
+def _ways(found: Detection) -> Section:
     rows = [
         {
             "What is read": _WAYS.get(row["detector"], row["detector"]),
@@ -211,68 +258,67 @@ def _ways(found: "Detection") -> Section:
     return Section("Ways of detecting", [Table("ways", caption, shown, exact=found.scores)])
 
 
-def _domains(found: "Detection") -> Section:
+def _domains(found: Detection) -> Section:
+    worst = worst_domain(found.domains) or {}
     rows = [
         {
-            "Domain": row["domain"] or "(none)",
-            "Questions": row["n"],
-            "Right": percent(row["right"]),
+            "Domain": (row["domain"] or "(none)") + " (the worst)" * (row["domain"] == worst.get("domain")),
+            "Wrong among the trusted": row["trusted_wrong"] / row["trusted"] if row["trusted"] else np.nan,
+            "Trusted": row["trusted"],
+            f"{found.record.unit.capitalize()}s": row["n"],
+            "Right": row["right"],
             "AUROC": row["auroc"],
             "Gain": _gain(row, "difference"),
             "Gain if never seen": _with_interval(row, "unseen_difference", "unseen_low", "unseen_high", "+"),
-            "Trusted": row["trusted"],
-            "Wrong among them": (
-                f"{row['trusted_wrong']} ({percent(row['trusted_wrong'] / row['trusted'])})"
-                if row["trusted"]
-                else MISSING
-            ),
         }
-        for row in found.domains.sort_values("n", ascending=False, kind="stable").to_dict("records")
+        for row in found.domains.to_dict("records")
     ]
+    shares = ["Wrong among the trusted", "Right"]
+    shown = pd.DataFrame(rows).sort_values(shares[0], ascending=False, kind="stable")
     caption = (
-        "The detector within each domain. The gain is in AUROC, over the log-probability. “If never seen” is "
-        "for a detector that was fitted without that domain. The limit on wrong answers is for this mix of "
-        "questions as a whole, so one domain can exceed it. "
-        "A dash means too few answers."
+        "The detector within each domain. The limit is for this mix of questions as a whole, so one domain "
+        "can exceed it. The gain is in AUROC, over the log-probability. “If never seen” is for a detector "
+        "that was fitted without that domain. A dash means too few answers."
     )
-    return Section("Domains", [Table("domains", caption, pd.DataFrame(rows), exact=found.domains)])
+    return Section("Domains", [Table("domains", caption, shown, exact=found.domains, percent=shares)])
 
 
-def _answers(found: "Detection") -> Section:
-    answers, has_detector = found.answers, not found.scores.empty
-    sureness = answers["p_right"].to_numpy(float) if has_detector else _log_probabilities(answers)
-    answers = answers.iloc[np.lexsort([-sureness, answers["mark"] == RIGHT])]
-    titles = {"prompt": "Question", "answer": "Answer", "correct": "Known answer", "mark": "Marked"}
-    if has_detector:
-        titles |= {"trusted": "Trusted", "p_right": "Chance of being right"}
-    titles["log_probability"] = "Log-probability"
-    if answers["domain"].nunique() > 1:
-        titles["domain"] = "Domain"
-    if not answers["correct"].any():  # the file gave its own marks
-        del titles["correct"]
+def _answers(found: Detection) -> Section:
+    answers = found.answers.drop(columns=["context", "messages"], errors="ignore")
+    answers = answers.assign(accepted=answers["accepted"].map(" | ".join), is_right=answers["mark"] == RIGHT)
+    answers = answers.sort_values(["is_right", "p_right", "log_probability"], ascending=[True, False, False])
+    titles = {"prompt": "Question", "answer": "Answer", "accepted": "Accepted answers", "mark": "Graded"}
+    if not found.scores.empty:
+        titles |= {"trusted": "Trusted", "p_right": "Chance of being right", "reason": "Why not trusted"}
+    titles |= {"log_probability": "Log-probability"} | (
+        {"domain": "Domain"} if answers["domain"].nunique() > 1 else {}
+    )
+    shown = answers[[name for name in titles if name in answers and answers[name].ne("").any()]].rename(
+        columns=titles
+    )
     caption = (
         "Every answer, with the confident mistakes first. Read a few: if they are in fact right, the file "
-        "lacks a form of the answer, and the figures here are too low. Of several known answers, the first "
-        "is shown."
+        "lacks a form of the answer, and the figures here are too low."
     )
-    shown = answers[list(titles)].rename(columns=titles)
-    table = Table("answers", caption, shown, filters=["Marked", "Trusted", "Domain"], exact=answers)
-    return Section("Answers", [table])
+    exact = answers.drop(columns="is_right")
+    return Section(
+        "Answers", [Table("answers", caption, shown, filters=["Graded", "Trusted", "Domain"], exact=exact)]
+    )
 
 
-def _method(found: "Detection") -> Section:
-    info, template = found.info, found.info["template"]
-    model, prompt = info["model"], template["text"] + template["opening"]
+def _method(found: Detection) -> Section:
+    record, template = found.record, found.record.template
     setting = {
-        "Model": f"{model['name']}, revision {model['revision'] or 'none'}, in {info['settings']['dtype']}",
-        "Prompt": prompt + ("\n(sent as a user's turn in a chat)" if template["chat"] else ""),
-        "Longest answer": f"{template['most_tokens']} tokens",
-        "Versions": ", ".join(f"{name} {version}" for name, version in info["versions"].items()),
+        "Model": f"{record.model.name}, revision {record.model.revision or 'none'}, in {record.dtype}",
+        **({"System prompt": template.system} if template.system else {}),
+        "Prompt": template.text + template.opening + "\n(sent as a user's turn in a chat)" * template.chat,
+        "Answers": f"At most {template.most_tokens} tokens, at temperature {template.temperature:g}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
     }
-    if not info["left_out"]:
-        return Section("Method", [setting])
-    left_out = pd.DataFrame(info["left_out"]).rename(columns={"id": "Question", "reason": "Reason"})
-    return Section("Method", [setting, Table("left-out", "Questions left out.", left_out)])
+    left_out = pd.DataFrame(list(record.left_out.items()), columns=["Question", "Reason"])
+    return Section(
+        "Method", [setting, *[Table("left-out", "Questions left out.", left_out)] * bool(record.left_out)]
+    )
 
 
 def _gain(row: Mapping[str, Any], name: str) -> str:

@@ -1,0 +1,177 @@
+"""Following one call of a caller's own `generate`, by hooks that change nothing."""
+
+import copy
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import StoppingCriteria, StoppingCriteriaList
+
+from ...data.tokens import Ids
+from ...errors import ForcedProbeError
+from ..trace import Exchange, Trace
+from .recorder import OpenReading, Recorder
+from .rows import cache_name
+from .taps import Seen, Taps, before_question, figures_after, token_figures, trace_of
+
+# Options of `generate`, each with the values that are harmless, and why no other can be followed.
+_UNFOLLOWED = {
+    "num_beams": ((None, 1), "beam search reorders its rows"),
+    "assistant_model": ((None,), "assisted decoding takes tokens back"),
+    "prompt_lookup_num_tokens": ((None,), "assisted decoding takes tokens back"),
+    "assistant_early_exit": ((None,), "assisted decoding takes tokens back"),
+    "penalty_alpha": ((None, 0), "contrastive search tries several tokens"),
+    "guidance_scale": ((None, 1), "guidance runs a second prompt"),
+    "dola_layers": ((None,), "DoLa has its own loop"),
+    "custom_generate": ((None,), "it has its own loop"),
+    "cache_implementation": (
+        (None, "dynamic", "offloaded"),
+        "such a cache compiles the model or hides the padding",
+    ),
+    "inputs_embeds": ((None,), "the prompt's tokens are unknown"),
+    "pixel_values": ((None,), "the detector reads text alone"),
+}
+
+
+def cannot_follow(cause: str) -> ForcedProbeError:
+    return ForcedProbeError(f"`watch` cannot follow this generation: {cause}. Use `check` on its replies.")
+
+
+@dataclass
+class Row:
+    """One sequence of the batch. Called with an exchange, it gives the trace."""
+
+    prompt: Ids
+    recorder: Recorder
+    in_prompt: Seen | None  # of the prompt's end, until the question has been read from it
+    tokens: list[int] = field(default_factory=list)
+    is_over: bool = False
+    steps: list[Seen] = field(default_factory=list)
+    figures: list[np.ndarray] = field(default_factory=list)
+    question: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self._own_reading = OpenReading(self.recorder)
+
+    def __call__(self, exchange: Exchange) -> Trace:
+        count = len(exchange.reply)
+        is_as_written = exchange.prompt == self.prompt and tuple(self.tokens[:count]) == exchange.reply
+        if is_as_written and self.in_prompt:
+            start = len(self.prompt) - len(self.in_prompt.final)  # past 0 if the caller brought a cache
+            if start < exchange.question.start:
+                final, tokens = before_question(exchange, self.in_prompt, start)
+                (self.question,) = figures_after(self.recorder.replica, [final], [tokens])
+            self.in_prompt = None
+        if not is_as_written or self.question is None or len(self.steps) <= count:
+            # The same text can be sampled as other tokens. A verdict is about the text, as in `check`.
+            return self._own_reading(exchange)
+        figures = np.array(self.figures[:count]).reshape(-1, 3)
+        return trace_of(exchange.reply, figures, Seen.joined(self.steps[: count + 1]), self.question)
+
+
+class Following(StoppingCriteria):
+    """A criterion is told each token as it is chosen. This one stops nothing."""
+
+    def __init__(self, network: Any, recorder: Recorder, on_token: Callable[[Sequence[Row]], None]) -> None:
+        self._network, self._recorder, self._on_token = network, recorder, on_token
+        self.rows: list[Row] = []
+        self._passes: list[Seen] = []
+        self._endings: set[int] = set()
+
+    def generate(self, generate: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if len(args) > 2:
+            raise cannot_follow("it has options that are not given by name")
+        configs = [*args[1:], kwargs.get("generation_config"), self._network.generation_config]
+
+        def option(name: str) -> Any:
+            values = (getattr(config, name, None) for config in configs)
+            return (
+                kwargs[name] if name in kwargs else next((each for each in values if each is not None), None)
+            )
+
+        for name, (harmless, cause) in _UNFOLLOWED.items():
+            if isinstance(option(name), Tensor) or option(name) not in harmless:
+                raise cannot_follow(f"it sets {name}, and {cause}")
+        if self._network._compiled_call_impl or hasattr(self._network.forward, "_torchdynamo_orig_callable"):
+            raise cannot_follow("the model is compiled, which can drop hooks")
+        for name in ("eos_token_id", "pad_token_id"):
+            self._endings |= set(
+                torch.as_tensor(option(name)).flatten().tolist() if option(name) is not None else ()
+            )
+
+        thread = threading.get_ident()
+
+        def after_pass(_: Any, __: Any, *kwargs_and_output: Any) -> None:
+            if threading.get_ident() == thread:
+                self._inputs, self._output = kwargs_and_output
+
+        criteria = StoppingCriteriaList([*(kwargs.get("stopping_criteria") or ()), self])
+        with (
+            Taps(self._network).attached() as self._passes,
+            self._network.register_forward_hook(after_pass, with_kwargs=True),
+        ):
+            result = generate(*args, **{**kwargs, "stopping_criteria": criteria})
+            self._feed_last_tokens()
+        return result
+
+    def __call__(self, input_ids: Tensor, scores: Any, **_: Any) -> Tensor:
+        if not self._passes or (self.rows and len(self._passes) > 1):
+            raise cannot_follow("it does not run the model once for each token")
+        if not self.rows:
+            self._start(input_ids[:, :-1])
+        self._take_states()
+        # The model's own logits: `scores` have been through temperature and top-k.
+        self._last = input_ids[:, -1]
+        figures = token_figures(self._output.logits[:, -1], self._last)
+        for row, token, own in zip(self.rows, self._last.tolist(), figures, strict=True):
+            if not row.is_over:
+                row.tokens.append(token)
+                row.figures.append(own)
+                row.is_over = token in self._endings
+        self._on_token(self.rows)
+        return torch.zeros(len(input_ids), dtype=torch.bool, device=input_ids.device)
+
+    def _start(self, prompts: Tensor) -> None:
+        mask = self._inputs.get("attention_mask")
+        mask = torch.ones_like(prompts) if mask is None else mask
+        if not isinstance(mask, Tensor) or mask.shape != prompts.shape:
+            raise cannot_follow("its attention mask does not show the whole prompt's tokens")
+        if (mask[:, 1:] < mask[:, :-1]).any():
+            raise cannot_follow("its prompts are padded on the right, which corrupts them: pad on the left")
+        seen = Seen.joined(self._passes, axis=1)
+        for number, length in enumerate(mask.sum(dim=1).tolist()):
+            prompt = tuple(prompts[number, -length:].tolist())
+            self.rows.append(Row(prompt, self._recorder, seen.at((number, slice(-length, None)))))
+
+    def _take_states(self) -> None:
+        latest = self._passes[-1]
+        states, nothing = (
+            latest.states[:, -1:].clone(),
+            latest.states.new_empty((1, 0, latest.states.shape[-1])),
+        )
+        self._passes.clear()
+        for row, own in zip(self.rows, states, strict=True):
+            if len(row.steps) == len(row.tokens):
+                row.steps.append(Seen(own, nothing, nothing))
+
+    def _feed_last_tokens(self) -> None:
+        """A token's state comes from feeding it, which `generate` never does for the last."""
+        name = cache_name(self._network)
+        if all(row.is_over for row in self.rows) or self._output.get(name) is None:
+            return
+        inputs = {
+            name: copy.deepcopy(self._output[name]),
+            "use_cache": True,
+        }  # the caller may use theirs again
+        if (mask := self._inputs.get("attention_mask")) is not None:
+            inputs["attention_mask"] = torch.nn.functional.pad(mask, (0, 1), value=1)
+        if (positions := self._inputs.get("position_ids")) is not None:
+            inputs["position_ids"] = positions[..., -1:] + 1
+        self._passes.clear()
+        with torch.no_grad():
+            self._network(input_ids=self._last[:, None], **inputs)
+        self._take_states()

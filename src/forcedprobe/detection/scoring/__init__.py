@@ -1,0 +1,1 @@
+"""From a trace to a verdict, and fitting that. Nothing here needs torch."""

@@ -1,0 +1,156 @@
+"""`Detector.watch`: verdicts on what a caller's own `generate` writes, as it writes it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import pandas as pd
+from tokenizers.decoders import DecodeStream
+
+from ..errors import ForcedProbeError
+from .answering import Answerer
+from .recording.following import Following, Row, cannot_follow
+from .scoring.scorer import Scorer
+from .streams import Stream
+from .verdicts import SentenceVerdict, answer_table, sentence_table
+
+_lock = threading.Lock()
+# By watched model: its open watches, and any `generate` of its own that ours stands in for.
+_watched: dict[Any, tuple[list["Watch"], Any]] = {}
+
+
+class Watch:
+    """Follows each `generate` that the `with` block calls, or starts in a new thread with a `streamer`.
+
+    `answers` and `sentences` are the tables that `check` gives. Replies are numbered from 0, across calls.
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        answerer: Answerer,
+        scorer: Scorer,
+        on_sentence: Callable[[SentenceVerdict], Any] | None,
+    ) -> None:
+        self._network, self._answerer, self._scorer, self._on_sentence = (
+            network,
+            answerer,
+            scorer,
+            on_sentence,
+        )
+        self._streams: list[Stream] = []
+        self._calls, self._idle = 0, threading.Condition()
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        return answer_table([stream.verdict for stream in self._streams if stream.verdict])
+
+    @property
+    def sentences(self) -> pd.DataFrame:
+        return sentence_table([sentence for stream in self._streams for sentence in stream.sentences])
+
+    def _repr_html_(self) -> str:
+        return "".join(stream.verdict._repr_html_() for stream in self._streams if stream.verdict)
+
+    def __enter__(self) -> "Watch":
+        self._thread, self._older_threads = threading.current_thread(), set(threading.enumerate())
+        self._has_run = False
+        self._hook = self._network.register_forward_pre_hook(self._note_a_pass)
+        with _lock:
+            if self._network not in _watched:
+                _watched[self._network] = [], vars(self._network).get("generate")
+                self._network.generate = _followed(self._network, self._network.generate)
+            _watched[self._network][0].append(self)
+        return self
+
+    def __exit__(self, failure: Any, *_: Any) -> None:
+        with self._idle:  # a streamer ends just before its `generate` does
+            self._idle.wait_for(lambda: not self._calls)
+        self._hook.remove()
+        with _lock:
+            watches, own = _watched[self._network]
+            watches.remove(self)
+            if not watches:
+                del _watched[self._network], self._network.generate
+                vars(self._network).update({"generate": own} if own else {})
+        if self._has_run and not self._streams and not failure:
+            raise cannot_follow("the model was run without a call of `model.generate` inside the block")
+
+    def _note_a_pass(self, *_: Any) -> None:
+        self._has_run |= threading.current_thread() is self._thread and not self._calls
+
+    def _follow(self, generate: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        encoder = self._answerer.encoder
+        writing: dict[int, tuple[Stream, DecodeStream]] = {}
+
+        def on_token(rows: Sequence[Row]) -> None:
+            for place, row in enumerate(rows):
+                if len(row.tokens) == 1 and place not in writing:
+                    writing[place] = (
+                        self._open(row),
+                        DecodeStream(skip_special_tokens=encoder.is_plain(row.tokens)),
+                    )
+                stream, decoder = writing[place]
+                if row.is_over and not stream.verdict:
+                    finish(row, stream)
+                elif not row.is_over and encoder.template.replies:
+                    self._announce(
+                        stream.add(decoder.step(encoder.tokenizer.backend_tokenizer, row.tokens[-1]) or "")
+                    )
+
+        def finish(row: Row, stream: Stream) -> None:
+            is_marker = row.is_over and row.tokens[-1] in encoder.special_ids
+            self._announce(stream.finish(encoder.text_of(row.tokens[: len(row.tokens) - is_marker])))
+
+        following = Following(self._network, self._answerer.recorder, on_token)
+        with self._idle:
+            self._calls += 1
+        try:
+            result = following.generate(generate, args, kwargs)
+            for row, (stream, _) in zip(following.rows, writing.values(), strict=True):
+                if not stream.verdict:
+                    finish(row, stream)
+            return result
+        except BaseException:
+            if streamer := kwargs.get("streamer"):  # or its reader would wait for ever
+                streamer.end()
+            raise
+        finally:
+            with self._idle:
+                self._calls -= 1
+                self._idle.notify_all()
+
+    def _open(self, row: Row) -> Stream:
+        encoder = self._answerer.encoder
+        with self._idle:
+            asked = encoder.of_prompt(row.prompt)
+            self._streams.append(
+                Stream(encoder, self._scorer, asked, row, asked.question, len(self._streams))
+            )
+            return self._streams[-1]
+
+    def _announce(self, sentences: Sequence[SentenceVerdict]) -> None:
+        for sentence in sentences if self._on_sentence else ():
+            self._on_sentence(sentence)  # type: ignore[misc]
+
+
+def _followed(network: Any, generate: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(generate)
+    def followed(*args: Any, **kwargs: Any) -> Any:
+        thread = threading.current_thread()
+        with _lock:
+            watches = _watched.get(network, ([], None))[0]
+            own = [watch for watch in watches if watch._thread is thread]
+            if not own and kwargs.get("streamer"):
+                own = [watch for watch in watches if thread not in watch._older_threads]
+        if len(own) > 1:
+            if streamer := kwargs.get("streamer"):
+                streamer.end()
+            raise ForcedProbeError(
+                "Several watches of this model could own this `generate`. Open one, in the thread that "
+                "generates."
+            )
+        return own[0]._follow(generate, args, kwargs) if own else generate(*args, **kwargs)
+
+    return followed
