@@ -5,7 +5,6 @@ from forcedprobe.claims.controls import (
     echo_beside_neutral,
     knowledge_share,
     made_by_the_split,
-    median_log_ratio,
     only_on,
     pattern_of,
     shares_between,
@@ -83,9 +82,7 @@ def test_spread(sample, verdict):
     """Is it true of most single values, or only of their mean?"""
     values, queries = shares_between(sample, 0.97, 1.03)
     says = f"{values.observed:.0%} of single queries' ratios are within 3%"
-    return verdict(
-        values.significantly_above(0.5), queries, median_log_ratio(sample), says=(says, f"only {says}")
-    )
+    return verdict(values.significantly_above(0.5), queries, says=(says, f"only {says}"))
 
 
 @control("echo", of=["commitment"])

@@ -114,7 +114,7 @@ def test_word_choice_is_undecided_under_a_suffix():
     run = changed(
         planted_run(**DESIGN, with_probes=False), tau=lambda table: np.where(table.layer == 0, 1.0, table.tau)
     )
-    with pytest.raises(Undecided, match="--suffix"):
+    with pytest.raises(Undecided, match="share an ending"):
         judge_control(
             word_choice.test_word_choice_in_attenuation, "neu_attenuation", Sample.of(run).where("DC")
         )

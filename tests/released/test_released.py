@@ -16,6 +16,7 @@ import forcedprobe
 from forcedprobe.claims.suite import paper_suite
 from forcedprobe.cli import main
 from forcedprobe.cli.test import suite_arguments
+from forcedprobe.storage.baselines import load_baseline
 
 HERE = Path(__file__).parent
 RUNS = {"8a595b3": "runs/trained", "d5bf631": "runs/scored"}
@@ -103,3 +104,47 @@ def test_a_released_probe_opens_whole():
     assert (probe.model, probe.layer) == ("tiny-qwen2", 3)
     assert np.array_equal(probe.weights, saved["weights"])
     assert probe.intercept == saved["intercept"].item()
+
+
+def test_released_parts_open_whole_and_save_again(tmp_path):
+    saved = json.loads((HERE / "8152d16/parts/parts.json").read_text("utf-8"))
+    opened = forcedprobe.Attribution.load(HERE / "8152d16/parts")
+    (signal,) = saved["signals"]
+    assert (opened.layer, list(opened[signal["name"]].size)) == (saved["layer"], signal["size"])
+    for name in ("parts", "patches", "mlps"):
+        stored = pd.DataFrame(signal[name]["data"], columns=signal[name]["columns"])
+        assert len(stored)
+        # A bound that is infinite was saved as null.
+        found = getattr(opened, name)[list(stored)].replace([-np.inf, np.inf], np.nan)
+        assert json.loads(found.to_json(orient="values", double_precision=15)) == signal[name]["data"]
+    opened.save(tmp_path)
+    assert json.loads((tmp_path / "parts.json").read_text("utf-8")) == saved
+
+
+def test_a_released_checkpoint_gives_the_history_that_the_release_gave(tmp_path):
+    folder = HERE / "8152d16/checkpoint-4"
+    callback = forcedprobe.ScorecardCallback.from_checkpoint(folder)
+    history = pd.read_csv(HERE / "8152d16/history.csv")
+    pd.testing.assert_frame_equal(callback.history[list(history)], history)
+    saved = json.loads((folder / "trainer_state.json").read_text())["stateful_callbacks"]["forcedprobe"]
+    lost = pd.DataFrame(saved["lost"])
+    assert len(lost) == history["facts_lost"].iloc[-1] > 0
+    pd.testing.assert_frame_equal(callback.lost[list(lost)], lost)
+    assert lost["prompt"][0] in callback.report(tmp_path).read_text("utf-8")
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("*/runs/*/run.json")), ids=lambda file: file.parent.name)
+def test_a_released_runs_facts_are_kept_key_for_key(file):
+    info, saved = forcedprobe.load(file.parent).info, json.loads(file.read_text("utf-8"))
+    assert sorted(info.pop("probed")) == sorted(saved.pop("probed"))  # which now follows the queries' order
+    assert info == saved
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("*/baselines/*.json")), ids=lambda file: file.stem)
+def test_a_released_baseline_saves_again_with_all_that_it_held(file, tmp_path):
+    load_baseline(file).save(tmp_path / "again.json")
+    before, after = (json.loads(one.read_text("utf-8")) for one in (file, tmp_path / "again.json"))
+    for row in (*before["verdicts"], *before.get("scores", ())):
+        if row.get("layer", 0) is None:
+            del row["layer"]
+    assert {name: after[name] for name in before} == before

@@ -94,7 +94,7 @@ def installed(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("file", "before", "after", "reused"),
     [
-        ("model/lens.py", "\ndef ", "\nSCALE = 2\ndef ", False),
+        ("model/lens.py", "\nimport ", "\nSCALE = 2\nimport ", False),
         ("stats/logistic.py", "1e-8", "1e-3", False),
         ("scorecard/uses.py", "Fire is hot.", "Ice is cold.", False),  # which the model reads
         ("stats/logistic.py", "The paper's probe", "Our probe", True),
@@ -102,7 +102,7 @@ def installed(monkeypatch, tmp_path):
         ("scorecard/uses.py", "It needs twins", "Twins are needed", True),
         ("scorecard/wording.py", "Does it prefer", "Does it like", True),
         *(
-            (file, "\ndef ", "\nSCALE = 2\ndef ", True)
+            (file, "\nfrom ", "\nSCALE = 2\nfrom ", True)
             for file in (
                 "report/report.py",
                 "scorecard/summary.py",
@@ -158,7 +158,7 @@ def test_an_unwritable_folder_is_refused_before_any_work(measure, tmp_path, caps
 def test_a_hub_model_is_measured_again_when_its_branch_moves(ensure, monkeypatch):
     commit = Mock(return_value="1111")
     monkeypatch.setattr("forcedprobe.model.lookup._hub_commit", commit)
-    monkeypatch.setattr("forcedprobe.model.lookup._has_adapter_config", lambda _: False)
+    monkeypatch.setattr("forcedprobe.model.lookup._adapter_config", lambda _: None)
     folder, _ = ensure("org/model@step1")
     assert ensure("org/model@step1") == (folder, True)
     commit.return_value = "2222"

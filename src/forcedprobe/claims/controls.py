@@ -147,19 +147,6 @@ def shares_between(sample: Sample, low: float, high: float) -> tuple[Estimate, E
     )
 
 
-def median_log_ratio(sample: Sample) -> Estimate:
-    present = sample.having("eta")
-    sizes, groups = np.abs(present.values("log_eta")[:, 1:]), Groups(present.groups)
-    # Each draw's median is read from its distribution function, on a grid of the pooled quantiles.
-    grid = np.nanquantile(sizes, np.linspace(0, 1, 201))
-    below = np.stack([(sizes <= step).sum(axis=1) for step in grid], axis=1).astype(float)
-    counts = groups.resampled_means(below)
-    medians = grid[(counts >= counts[:, -1:] / 2).argmax(axis=1)]
-    return estimate(
-        "median |log η|", np.nanmedian(sizes), groups.interval(medians), size=size_of(present.groups)
-    )
-
-
 @dataclass(frozen=True)
 class TwinEffects:
     """Twins show each answer once right and once wrong, which tells the truth's effect from the token's."""

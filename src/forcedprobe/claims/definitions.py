@@ -21,7 +21,7 @@ Samples = Sample | tuple[Sample, ...]  # one model's sample, or every model's
 EVERY_CATEGORY = (ALL, *PAPERS)
 FACTS = (ALL, "DC", "CTRL")
 SCALE_THRESHOLD = 1_600_000_000
-_MARK = "forcedprobe"
+_ATTRIBUTE = "forcedprobe"
 
 
 def is_large(model: Model) -> bool:
@@ -46,10 +46,6 @@ class Check:
     @property
     def file(self) -> Path:
         return Path(self.function.__code__.co_filename)
-
-    @property
-    def line(self) -> int:
-        return self.function.__code__.co_firstlineno
 
     @cached_property
     def _parameters(self) -> list[str]:
@@ -166,7 +162,7 @@ def claim(
     predicted_for: Callable[[Model], bool] | None = None,
     definition: int = 1,
 ) -> Any:
-    """Marks `test_NAME(sample, verdict)`, or `test_NAME(samples, verdict)` for a claim about several models.
+    """For `test_NAME(sample, verdict)`, or `test_NAME(samples, verdict)` if it is about several models.
 
     The claim is expected in `categories`, and is run in those of `also` too. With neither, it is run once, on
     all the queries. `gist` says it in a few words. A claim of the paper gives its `section` and the `paper`'s
@@ -174,47 +170,39 @@ def claim(
     when you change what the claim tests, so that baselines do not take that for a change in the model.
     """
     predicted = predicted_for or (is_large if paper else lambda _: True)
+    names = _names(categories), _names(also)
 
-    def mark(function: Function) -> Function:
-        return _marked(
-            function,
-            Claim(function, definition, gist, section, paper, _names(categories), _names(also), predicted),
-        )
+    def decorate(function: Function) -> Function:
+        return _decorated(Claim(function, definition, gist, section, paper, *names, predicted), function)
 
-    return mark(function) if function else mark
+    return decorate(function) if function else decorate
 
 
 def control(
     title: str, *, of: Sequence[str] | None = None, facts_only: bool = False, definition: int = 1
 ) -> Callable[[Function], Function]:
-    """Marks a test of each claim named in `of`, or else of every claim. It holds if the claim survives it.
+    """For a test of each claim named in `of`, or else of every claim. It holds if the claim survives it.
 
     The function takes `verdict`, and any of `claim`, `sample` and `untrained`.
     """
     if not isinstance(title, str):
         raise ForcedProbeError('A control needs a title, as in @control("length", of=["rotation"]).')
-    return lambda function: _marked(
-        function, Control(function, definition, title, None if of is None else _names(of), facts_only)
-    )
+    claims = None if of is None else _names(of)
+    return lambda function: _decorated(Control(function, definition, title, claims, facts_only), function)
 
 
 def check_of(candidate: object) -> Check | None:
-    """The claim or control that a function was marked as."""
-    return vars(candidate).get(_MARK) if inspect.isfunction(candidate) else None
+    """The claim or control that a function was decorated as."""
+    return vars(candidate).get(_ATTRIBUTE) if inspect.isfunction(candidate) else None
 
 
-def _marked(function: Function, check: Check) -> Function:
-    earlier = check_of(function.__globals__.get(function.__name__))
-    if (
-        earlier
-        and earlier.file == check.file
-        and earlier.line < check.line
-        and "__file__" in function.__globals__
-    ):
-        raise ForcedProbeError(
-            f"There are two functions named {function.__name__} in {check.file.name}. Rename one."
-        )
-    setattr(function, _MARK, check)
+def _decorated(check: Check, function: Function) -> Function:
+    module, line = function.__globals__, function.__code__.co_firstlineno
+    # A notebook has no file, and runs a cell again on purpose.
+    earlier = check_of(module.get(function.__name__)) if "__file__" in module else None
+    if earlier and earlier.file == check.file and earlier.function.__code__.co_firstlineno < line:
+        raise ForcedProbeError(f"There are two functions named {function.__name__} in {check.file.name}.")
+    setattr(function, _ATTRIBUTE, check)
     return function
 
 

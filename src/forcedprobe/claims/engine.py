@@ -3,8 +3,9 @@
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -39,12 +40,9 @@ class Verdicts:
         """`holds` is missing where a claim is undecided. `failed_controls` joins their names with commas."""
         rows = []
         for verdict in self:
-            entry = verdict.as_json()
-            figures = [entry["observed"], *(entry["interval"] or (None, None)), entry["n"]]
-            failed = ", ".join(control.control for control in verdict.failed_controls)
-            rows.append(
-                [verdict.label, verdict.claim.name, verdict.category, verdict.holds, *figures, failed]
-            )
+            entry, failed = verdict.as_json(), (one.control for one in verdict.controls if one.holds is False)
+            figures = [entry["observed"], *(entry["interval"] or (None, None)), entry["n"], ", ".join(failed)]
+            rows.append([verdict.label, verdict.claim.name, verdict.category, verdict.holds, *figures])
         return pd.DataFrame(rows, columns=_COLUMNS).astype({"holds": "boolean", "n": "Int64"})
 
     def summary(self, *, verbose: bool = False) -> str:
@@ -76,7 +74,7 @@ def judge(
 
     `runs` is a run, a saved run's folder, a folder of those, or a list of any of them. `untrained` gives
     their untrained copies, which adds that control; copies among `runs` are found too. `claims` adds your
-    own: a Python file, a function marked with @claim or @control, or a list of those. `domains` narrows the
+    own: a Python file, a function with @claim or @control, or a list of those. `domains` narrows the
     queries.
     """
     domains = [domains] if isinstance(domains, str) else domains
@@ -96,34 +94,30 @@ def judge_subject(subject: Subject, suite: Suite) -> ModelVerdicts:
 
 def examine(cell: Cell, subjects: Sequence[Subject]) -> CellResult:
     """Judge one cell: on a single subject, unless its claim spans the models."""
-    evidence: Evidence | None = None
-    size: tuple[int, int] | None = None
+    label, size = ALL_MODELS if cell.claim.spans_models else subjects[0].label, None
     try:
         if not subjects:
             raise Undecided("no model was measured")
         size = min(size_of(subject.sample.where(cell.category).groups) for subject in subjects)
         evidence = _evidence(cell, subjects).detached()
-        size = evidence.parts[0].size or size
-        reason = "" if evidence else "; ".join(map(part_in_words, evidence.parts))
     except Undecided as why:
-        reason = str(why)
-    result = result_of(cell, ALL_MODELS if cell.claim.spans_models else subjects[0].label, evidence, reason)
-    if isinstance(result, Verdict):
-        random_weights = all(subject.whole.has_random_weights for subject in subjects)
-        return replace(result, size=size, random_weights=random_weights)
-    return result
+        return result_of(cell, label, reason=str(why), size=size)
+    return result_of(
+        cell,
+        label,
+        evidence=evidence,
+        reason="" if evidence else "; ".join(map(part_in_words, evidence.parts)),
+        size=evidence.parts[0].size or size,
+        random_weights=all(subject.whole.has_random_weights for subject in subjects),
+    )
 
 
-def result_of(cell: Cell, label: str, evidence: Evidence | None, reason: str) -> CellResult:
-    if control := cell.control:
+def result_of(cell: Cell, label: str, **found: Any) -> CellResult:
+    if check := cell.control:
         return ControlResult(
-            control=control.title,
-            question=control.statement,
-            definition=control.definition,
-            evidence=evidence,
-            reason=reason,
+            control=check.title, question=check.statement, definition=check.definition, **found
         )
-    return Verdict(label=label, claim=cell.claim, category=cell.category, evidence=evidence, reason=reason)
+    return Verdict(label=label, claim=cell.claim, category=cell.category, **found)
 
 
 def require_among(kind: str, wanted: Iterable[str], known: Sequence[str]) -> None:

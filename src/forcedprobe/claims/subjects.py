@@ -65,7 +65,7 @@ class Subject:
         if (copy := self.untrained) is None:
             return own
         of_the_copy = [f"{copy.label}: {text}" for text in copy.warnings if text not in own]
-        return [*own, *of_the_copy, *([] if copy.is_untrained else [_unmarked(copy)])]
+        return [*own, *of_the_copy, *([] if copy.is_untrained else [_not_declared(copy)])]
 
 
 def subjects_of(
@@ -131,7 +131,7 @@ def _opened(sources: RunSource | Iterable[RunSource], domains: Sequence[str]) ->
 
 
 def _check_copy(subject: Subject, copy: Subject) -> None:
-    """A caller may have randomized a model by their own means, so its run need not be marked as untrained."""
+    """A caller may have randomized a model by their own means, so its run need not call itself untrained."""
     kinds = ("queries", "settings", "model", "revision", "layers")
     ours, theirs = ([*identity(side.run.record), side.whole.last_layer] for side in (subject, copy))
     for kind, first, second in zip(kinds, ours, theirs, strict=True):
@@ -148,8 +148,8 @@ def _check_copy(subject: Subject, copy: Subject) -> None:
                 f"{copy.label} is no untrained copy: it prefers the right answer in {right.observed:.0%} of "
                 "the facts. Measure the model again with untrained=True."
             )
-    warnings.warn(_unmarked(copy), stacklevel=4)
+    warnings.warn(_not_declared(copy), stacklevel=4)
 
 
-def _unmarked(copy: Subject) -> str:
+def _not_declared(copy: Subject) -> str:
     return f"{copy.label} stands as the untrained copy, but was not measured with untrained=True."

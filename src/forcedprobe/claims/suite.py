@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import ForcedProbeError, first_line
 from .definitions import Check, Claim, Control, check_of
 
-Source = str | PathLike[str] | Callable[..., object]  # a file, or a marked function
+Source = str | PathLike[str] | Callable[..., object]  # a file, or a decorated function
 
 
 @dataclass(frozen=True)

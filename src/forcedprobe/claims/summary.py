@@ -1,5 +1,6 @@
 """One model's verdicts in plain words. The terminal, a notebook and the report all show its `account`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from .wording import key_to, number, part_in_words, why_unmet, words_for
 _MOST_CATEGORIES = 4
 _MOST_NOTES = 2
 _MOST_WITH_FIGURES = 4  # more claims than this are listed without their figures, to fit a screen
+_VERBS = {True: ("holds", "hold"), False: ("fails", "fail"), None: ("is undecided", "are undecided")}
 _HEADINGS = {
     "survives": "Claims that hold, and survive the controls:",
     "explained": "Claims that hold, but may have a simpler cause than knowledge:",
@@ -170,17 +172,13 @@ def _on_claims(model: ModelVerdicts) -> str:
     is_narrowed = len(categories) == 1 and not categories & {None, ALL}
     scope = f"On {words_for(*categories)} alone: " if is_narrowed else ""
     if len(leads) == 1:
-        (lead,) = leads
-        return f"{scope}The claim {lead.claim.name} {'is undecided' if lead.holds is None else lead.word}."
-    counts = []
-    for holds, one, many in (
-        (True, "holds", "hold"),
-        (False, "fails", "fail"),
-        (None, "is undecided", "are undecided"),
-    ):
-        count = sum(lead.holds is holds for lead in leads)
-        if count or holds:
-            counts.append(f"{count} {many}" if count > 1 else f"{count or 'none'} {one}")
+        return f"{scope}The claim {leads[0].claim.name} {_VERBS[leads[0].holds][0]}."
+    found = Counter(lead.holds for lead in leads)
+    counts = [
+        f"{found[holds] or 'none'} {many if found[holds] > 1 else one}"
+        for holds, (one, many) in _VERBS.items()
+        if found[holds] or holds
+    ]
     topic = "its hidden states after it is fed a right or a wrong answer"
     return f"{scope}Of {len(leads)} claims about {topic}, {listed(counts)}."
 

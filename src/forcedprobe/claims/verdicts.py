@@ -20,13 +20,14 @@ _PYTEST_OUTCOMES = {True: "passed", False: "xfailed", None: "skipped"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class CellResult:
-    """A `Verdict` or a `ControlResult`. With no `evidence` it is undecided or an error, for `reason`."""
+class _Result:
+    """With no `evidence` it is undecided or an error, for `reason`."""
 
     evidence: Evidence | None = None
     reason: str = ""
     error: bool = False
     size: tuple[int, int] | None = None  # the queries behind the headline figure, and their groups
+    random_weights: bool = False
 
     @property
     def holds(self) -> bool | None:
@@ -38,7 +39,7 @@ class CellResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ControlResult(CellResult):
+class ControlResult(_Result):
     """It holds if the claim survives the control."""
 
     control: str
@@ -71,14 +72,13 @@ class ControlResult(CellResult):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict(CellResult):
+class Verdict(_Result):
     """One claim in one category, with the controls beside it."""
 
     label: str  # the model, with any special settings
     claim: Claim
     category: str | None
     controls: tuple[ControlResult, ...] = ()
-    random_weights: bool = False
     # Only the pytest suite holds a verdict against the paper and a baseline.
     predicted: bool = False
     baseline: bool | None = None
@@ -98,10 +98,6 @@ class Verdict(CellResult):
         return "" if self.evidence is None else self.evidence.words
 
     @property
-    def failed_controls(self) -> list[ControlResult]:
-        return [control for control in self.controls if control.holds is False]
-
-    @property
     def objections(self) -> list[ControlResult]:
         return [control for control in self.controls if control.is_objection]
 
@@ -115,13 +111,8 @@ class Verdict(CellResult):
     def in_words(self) -> str:
         """Such as "holds, but an untrained copy shows it too"."""
         against = self.objections if self.holds else []
-        others = "; ".join(
-            control.words for control in self.controls if control.words and control not in against
-        )
-        if not against:
-            return f"{self.word}: {others}" if others else self.word
-        objections = "; ".join(control.words for control in against)
-        return f"holds, but {objections} ({others})" if others else f"holds, but {objections}"
+        words = "; ".join(control.words for control in against or self.controls if control.words)
+        return f"{self.word}{', but' if against else ':'} {words}" if words else self.word
 
     def as_json(self) -> dict[str, Any]:
         """An entry of verdicts.json, less what it shares with the model's other verdicts."""
@@ -152,6 +143,9 @@ class Verdict(CellResult):
         return entry if self.evidence is None else entry | self.evidence.as_row()
 
 
+CellResult = Verdict | ControlResult
+
+
 @dataclass(frozen=True, eq=False)
 class ModelVerdicts:
     """`subject` is None for the claims that span the models, and for a model that could not be measured."""
@@ -167,7 +161,7 @@ class ModelVerdicts:
         for result in results:
             if isinstance(result, Verdict):
                 verdicts.append(result)
-            elif isinstance(result, ControlResult):
+            else:
                 verdicts[-1] = replace(verdicts[-1], controls=(*verdicts[-1].controls, result))
         return cls(label, subject, tuple(verdicts))
 

@@ -37,11 +37,9 @@ def main(arguments: argparse.Namespace) -> int:
     out = arguments.out.expanduser() if arguments.out else run_folder(_RUNS, location.name, queries, settings)
     wanted = {out: settings}
     if arguments.controls:
-        wanted[Path(f"{out.resolve() if out.name in ('', '..') else out}-untrained")] = replace(
-            settings, untrained=True
-        )
-    for folder in list(wanted)[1:]:  # before the work, not after it
-        require_replaceable(folder)
+        copy = Path(f"{out.resolve() if out.name in ('', '..') else out}-untrained")
+        require_replaceable(copy)  # before the work, not after it
+        wanted[copy] = replace(settings, untrained=True)
 
     runs, endings = [], []
     for folder, how in wanted.items():

@@ -164,7 +164,7 @@ def _read(plan: _Plan, timings: dict[str, float], *, with_uses: bool) -> _Readin
             scorer = Scorer(model, editor, encodings) if settings.scorecard else None
             jobs: list[Job] = [measurer, scorer] if scorer else [measurer]
             model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
-        check = saved.SelfCheckRecord(**asdict(model.check) | {"batch_tokens": model.budget.tokens})
+        check = saved.SelfCheckRecord(**asdict(model.check), batch_tokens=model.budget.tokens)
         if scorer and with_uses:
             with _timed(timings, "interventions"):
                 scorer.intervene()
@@ -191,7 +191,7 @@ def _record(plan: _Plan, readings: _Readings, timings: dict[str, float]) -> save
             layers=model.layers,
             width=model.width,
         ),
-        settings=saved.SettingsRecord(**asdict(settings) | method),
+        settings=saved.SettingsRecord.model_validate(asdict(settings) | method),
         precision=model.precision,
         queries=saved.QueriesRecord(
             hash=hash_queries(plan.given), given=len(plan.given), measured=len(plan.encodings)

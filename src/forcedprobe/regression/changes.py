@@ -85,9 +85,9 @@ class VerdictPair:
         return bool(turned := self._turned()) and all(map(barely_moved, turned))
 
 
-def _figures(row: Recorded) -> dict[str | None, float | None]:
+def _figures(row: Recorded) -> dict[str, float | None]:
     named = {name: condition.observed for name, condition in row.conditions.items()}
-    return {row.figure: row.observed, **named}
+    return {str(row.figure): row.observed, **named}
 
 
 def _alike(first: Condition, second: Condition) -> bool:

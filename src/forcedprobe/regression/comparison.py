@@ -187,10 +187,10 @@ def _is_a_model(source: Any) -> bool:
     return True
 
 
-def _measured(model: Any, **options: Any) -> Run:
+def _measured(model: Any, scorecard: bool = True, **options: Any) -> Run:
     from ..measuring.pipeline import measure
 
-    return measure(model, **{"scorecard": True} | options)
+    return measure(model, scorecard=scorecard, **options)
 
 
 def _opened(source: Any) -> Baseline | Subject:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..claims.subjects import Subject
 from ..claims.suite import paper_suite
-from ..claims.verdicts import ControlResult, Verdict
+from ..claims.verdicts import CellResult, Verdict
 from ..claims.wording import why_unmet
 from ..data.categories import NEGATED, NOT_FACTS
 from ..errors import ForcedProbeError
@@ -35,11 +35,11 @@ def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
         category: int(np.isfinite(part.values("probe_accuracy")[:, 0]).sum())
         for category, part in by_category(sample).items()
     }
-    rows = [
-        recorded((verdict.claim.name, verdict.category, control), result)
-        for verdict in verdicts
-        for control, result in [(None, verdict), *((result.control, result) for result in verdict.controls)]
-    ]
+    rows = []
+    for verdict in verdicts:
+        cell = verdict.claim.name, verdict.category
+        rows.append(recorded((*cell, None), verdict))
+        rows += [recorded((*cell, result.control), result) for result in verdict.controls]
     return Baseline(
         *Key.of(run, subject.domains),
         context,
@@ -53,7 +53,7 @@ def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
     )
 
 
-def recorded(cell: CellKey, result: Verdict | ControlResult) -> Recorded:
+def recorded(cell: CellKey, result: CellResult) -> Recorded:
     row = Recorded(*cell, result.holds, result.borderline, result.definition)
     if (evidence := result.evidence) is None:
         return replace(row, why=result.reason)

@@ -42,8 +42,11 @@ class Scorecard:
         """None if the run was measured without the scorecard. `untrained` adds that copy as a control."""
         if not (scores := _saved_scores(run)):
             return None
-        copies = {score.name: score for score in _saved_scores(untrained)} if untrained else {}
-        return cls(tuple(_beside_copy(score, copies.get(score.name)) for score in scores), run)
+        copies = _saved_scores(untrained) if untrained else []
+        for place, copy in enumerate(copies):
+            control = replace(copy, name="untrained", controls=())
+            scores[place] = replace(scores[place], controls=(control, *scores[place].controls))
+        return cls(tuple(scores), run)
 
     def __getitem__(self, name: str) -> Score:
         return {score.name: score for score in self.scores}[name]
@@ -91,10 +94,10 @@ class Scorecard:
             knows=last_layer["z_query"].reindex(rows["id"]).to_numpy(),
         )
         for name in ("notices", "truth"):
-            leads: dict[str, float] = {}
-            if read := self[name].by_query:
-                leads = dict(zip(read["id"], np.subtract(read["correct"], read["incorrect"]), strict=True))
-            rows[name] = np.array([leads.get(query, np.nan) for query in rows["id"]], float)
+            read = pd.DataFrame(dict(self[name].by_query), columns=["id", "correct", "incorrect"]).set_index(
+                "id"
+            )
+            rows[name] = rows["id"].map(read["correct"] - read["incorrect"]).astype(float)
         return rows.reset_index(drop=True)
 
     @property
@@ -175,9 +178,3 @@ def _unless_given_away(score: Score) -> Score:
         "wrong in another."
     )
     return Score(score.name, score.chance, n=score.n, reason=reason, definition=score.definition)
-
-
-def _beside_copy(score: Score, untrained: Score | None) -> Score:
-    if untrained is None:
-        return score
-    return replace(score, controls=(replace(untrained, name="untrained", controls=()), *score.controls))

@@ -3,9 +3,8 @@
 The intervals speak of these relations: a change in one of them need not repeat in a new one.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,12 +32,7 @@ class ScoreChanges:
     fell: list[str]  # the scores whose interval is below 0, and `uses` if the judgement itself is gone
 
     def lines(self) -> list[str]:
-        lines = []
-        for row in self.scores.to_dict("records"):
-            if np.isnan(row["difference"]):
-                lines.append(f"{row['score']}: not compared. {row['reason']}")
-            else:
-                lines.append(f"{row['score']}: {_in_words(row)}")
+        lines = [f"{row['score']}: {_in_words(row)}" for row in self.scores.to_dict("records")]
         for row in self.relations[self.relations["moved"]].to_dict("records"):
             lines.append(f"{row['score']} in the relation {row['relation']}: {_in_words(row)}")
         return lines
@@ -67,12 +61,12 @@ def score_changes(old: Scorecard, new: Scorecard) -> ScoreChanges:
         except Undecided as reason:
             scores.append((name, old[name].observed, new[name].observed, *[np.nan] * 3, 0, str(reason)))
         else:
-            scores.append((name, *paired.overall(), len(paired.rows), None))
+            scores.append((name, *paired.difference(), len(paired.rows), None))
             by_relation += [(paired, relation) for relation in paired.relations()]
 
     level = 1 - 0.05 / max(len(by_relation), 1)  # Bonferroni's
     relations = pd.DataFrame(
-        [(paired.name, relation, *paired.within(relation, level)) for paired, relation in by_relation],
+        [(paired.name, relation, *paired.difference(relation, level)) for paired, relation in by_relation],
         columns=["score", "relation", *_FIGURES],
     )
     relations["moved"] = (relations["low"] > 0) | (relations["high"] < 0)
@@ -83,9 +77,7 @@ def score_changes(old: Scorecard, new: Scorecard) -> ScoreChanges:
     return ScoreChanges(table, relations, fell)
 
 
-class _Estimate(NamedTuple):
-    value: float
-    influence: np.ndarray  # each query's share of its error
+_Estimate = tuple[float, np.ndarray]  # a figure, and each query's share of its error
 
 
 class _Paired:
@@ -98,15 +90,11 @@ class _Paired:
                 raise Undecided(f"It is undecided for the {age} model. {score.reason}")
         rows = shared[shared["kind"].isin(_TESTED_ON[self.name])]
         if self.name == "knows":
-            self._values = [rows[[f"knows_{age}"]].to_numpy() > 0 for age in ("old", "new")]
+            self._values = [np.c_[rows[f"knows_{age}"] > 0, np.ones(len(rows))] for age in ("old", "new")]
         else:
             if share_shared < _LEAST_SHARED_FOR_PROBES:
                 raise Undecided("The two runs' probes were trained on different queries.")
-            columns = ["lost", "judgement"] if self.name == "uses" else ["correct", "incorrect"]
-            before, after = (
-                _figures_of(old, rows["id_old"], columns),
-                _figures_of(new, rows["id_new"], columns),
-            )
+            before, after = _figures_of(old, rows["id_old"]), _figures_of(new, rows["id_new"])
             is_read = ~np.isnan(before + after).any(axis=1) & (rows["domain"] != "").to_numpy()
             rows, self._values = rows[is_read], [before[is_read], after[is_read]]
         self.rows = rows
@@ -121,42 +109,45 @@ class _Paired:
         names = [] if self.name == "uses" else sorted(set(self._relations.tolist()) - {""})
         return [name for name in names if self._is_enough(self._relations == name)]
 
-    def overall(self) -> tuple[float, ...]:
-        # Each relation's probe was fitted on the others, so their errors can agree.
-        inflation = 1.0 if self.name == "knows" else CROSS_VALIDATED
-        return self._difference(np.ones(len(self.rows), bool), inflation, 0.95)
-
-    def within(self, relation: str, level: float) -> tuple[float, ...]:
-        return self._difference(self._relations == relation, 1.0, level)
-
     def _is_enough(self, chosen: np.ndarray) -> bool:
         counts = (len(set(self._groups[chosen & (self._kinds == kind)])) for kind in _TESTED_ON[self.name])
         return min(counts) >= FEWEST_GROUPS
 
-    def _difference(self, chosen: np.ndarray, inflation: float, level: float) -> tuple[float, ...]:
-        old, new = (self._estimate(values, chosen) for values in self._values)
-        difference, influence = new.value - old.value, inflation * (new.influence - old.influence)[chosen]
-        low, high = difference_interval(difference, influence, self._groups[chosen], level)
-        return old.value, new.value, difference, low, high
+    def difference(self, relation: str | None = None, level: float = 0.95) -> tuple[float, ...]:
+        """The old and the new figure, their difference and its interval: overall, or within one relation."""
+        chosen = np.ones(len(self.rows), bool) if relation is None else self._relations == relation
+        (old, before), (new, after) = (self._estimate(values, chosen) for values in self._values)
+        # Each relation's probe was fitted on the others, so their errors can agree.
+        inflation = CROSS_VALIDATED if relation is None and self.name != "knows" else 1.0
+        bounds = difference_interval(
+            new - old, inflation * (after - before)[chosen], self._groups[chosen], level
+        )
+        return old, new, new - old, *bounds
 
     def _estimate(self, values: np.ndarray, chosen: np.ndarray) -> _Estimate:
         """The lowest of the score's tests."""
         estimates = []
         for kind in _TESTED_ON[self.name]:
             tested, influence = chosen & (self._kinds == kind), np.zeros(len(chosen))
-            value, influence[tested] = _ESTIMATORS[self.name](values[tested], self._relations[tested])
-            estimates.append(_Estimate(value, influence))
-        return min(estimates, key=lambda estimate: estimate.value)
+            if self.name in ("knows", "uses"):
+                value, influence[tested] = _share(*values[tested].T)
+            else:
+                value, influence[tested] = _mean_auroc(values[tested], self._relations[tested])
+            estimates.append((value, influence))
+        return min(estimates, key=lambda estimate: estimate[0])
 
 
-def _figures_of(score: Score, ids: pd.Series, columns: list[str]) -> np.ndarray:
-    """(ids, columns), with NaN for a query that the score did not read."""
-    return pd.DataFrame(dict(score.by_query)).set_index("id")[columns].reindex(ids).to_numpy(float)
+def _figures_of(score: Score, ids: pd.Series) -> np.ndarray:
+    """(ids, 2): a probe's two scores, or the two sides of `uses`' ratio. NaN where a query was not read."""
+    rows = pd.DataFrame(dict(score.by_query)).set_index("id").reindex(ids)
+    if score.name == "uses":
+        return np.column_stack([rows["lost"], 2 * rows["judgement"]])
+    return np.asarray(rows[["correct", "incorrect"]], float)
 
 
-def _share_right(right: np.ndarray, _: np.ndarray) -> _Estimate:
-    share = float(right.mean())
-    return _Estimate(share, (right[:, 0] - share) / len(right))
+def _share(above: np.ndarray, below: np.ndarray) -> _Estimate:
+    share = float(above.sum() / below.sum())
+    return share, (above - share * below) / below.sum()
 
 
 def _mean_auroc(scores: np.ndarray, relations: np.ndarray) -> _Estimate:
@@ -165,24 +156,12 @@ def _mean_auroc(scores: np.ndarray, relations: np.ndarray) -> _Estimate:
         own = relations == name
         aurocs.append(paired_auroc(scores[own]))
         influence[own] = auroc_influence(scores[own])
-    return _Estimate(float(np.mean(aurocs)), influence / len(aurocs))
-
-
-def _share_of_judgement(pairs: np.ndarray, _: np.ndarray) -> _Estimate:
-    lost, twice = pairs[:, 0], 2 * pairs[:, 1]
-    share = float(lost.sum() / twice.sum())
-    return _Estimate(share, (lost - share * twice) / twice.sum())
-
-
-_ESTIMATORS: dict[str, Callable[[np.ndarray, np.ndarray], _Estimate]] = {
-    "knows": _share_right,
-    "notices": _mean_auroc,
-    "truth": _mean_auroc,
-    "uses": _share_of_judgement,
-}
+    return float(np.mean(aurocs)), influence / len(aurocs)
 
 
 def _in_words(row: dict[Any, Any]) -> str:
+    if np.isnan(row["difference"]):
+        return f"not compared. {row['reason']}"
     verdict = "fell" if row["high"] < 0 else "rose" if row["low"] > 0 else "no clear change"
     figures = f"{row['difference']:+.3f}, between {row['low']:+.3f} and {row['high']:+.3f}"
     return f"{verdict}, from {row['old']:.3f} to {row['new']:.3f} ({figures})."

@@ -73,12 +73,8 @@ def uses(model: Model, editor: Editor, queries: Sequence[Query]) -> tuple[Score,
         if left_out and not asked:
             raise Undecided(f"No statement could be put to the model: {reasons}.")
         firsts = [pair[0].encoding.query for pair in asked]
-        require_relations(
-            "twins", np.array([query.domain for query in firsts]), np.array([query.group for query in firsts])
-        )
-        habits, _ = _ask_pairs(
-            model, twins([query for query in queries if query.category == HABIT]), HABIT_PAIRS
-        )
+        require_relations("twins", [query.domain for query in firsts], [query.group for query in firsts])
+        habits, _ = _ask_pairs(model, twins([one for one in queries if one.category == HABIT]), HABIT_PAIRS)
         swaps = Swaps(model, editor, asked, habits)
         if swaps.replay.slow_because:
             notes.append(f"`uses` ran each statement whole, which is slower: {swaps.replay.slow_because}.")

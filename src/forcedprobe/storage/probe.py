@@ -12,7 +12,6 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import ForcedProbeError
-from ..text.notebook import notebook_html
 from ..text.paths import without_paths
 from . import atomic
 from .formats import checksum, plain, reading, require_version
@@ -141,9 +140,6 @@ class Probe:
 
     def __repr__(self) -> str:
         return f"<Probe of {self.model}, at layer {self.layer}. {self._held_out_words}>"
-
-    def _repr_html_(self) -> str:
-        return notebook_html(f"A probe of {self.model}, at layer {self.layer}", self._held_out_words)
 
     @property
     def _held_out_words(self) -> str:

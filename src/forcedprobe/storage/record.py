@@ -70,6 +70,7 @@ class LeftOutQuery(Record):
 class SelfCheckRecord(Record):
     method: str = ""
     rejected: dict[str, str] = {}  # why each faster method was not used
+    batch_tokens: int | None = None
 
 
 class Float32Drift(Record):
