@@ -39,7 +39,8 @@ def release(request):
 def judged_again(release, pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda _: None)
-    shutil.copytree(release, pytester.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("program.py"))
+    not_needed = shutil.ignore_patterns("program.py", "verdicts.json")
+    shutil.copytree(release, pytester.path, dirs_exist_ok=True, ignore=not_needed)
     own_claims = [str(file) for file in pytester.path.glob("mine.py")]
     options = ["--run=runs", "--baselines=baselines", "--require-baseline", "--report-dir=."]
     quiet = ["-o", "forcedprobe_report=false", "-p", "no:cacheprovider", "--assert=plain"]
