@@ -13,6 +13,7 @@ from forcedprobe import load_queries
 from forcedprobe.cli import main
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture
@@ -24,22 +25,25 @@ def check(monkeypatch, capsys):
 
     monkeypatch.setattr(gpu_check, "TINY", ["tiny-qwen2"])
     monkeypatch.setattr(
-        gpu_check, "load_queries", lambda source=None: load_queries(source)[: 360 if source else 4]
+        gpu_check, "load_queries", lambda source=None: load_queries(source)[: None if source else 4]
     )
+
+    # The simulation does not reach into a backward pass, so no block may be run again there.
+    monkeypatch.setattr("forcedprobe.model.runner.checkpoint", lambda block, *given, **_: block(*given))
 
     def run(gpus=1):
         with simulated_gpus(*[10**9] * gpus):
-            return main(["gpu-check", "--layers=0"]), capsys.readouterr().out
+            return main(["gpu-check", "--layers=0"]), "".join(capsys.readouterr())
 
     return run
 
 
 def test_a_sound_gpu_passes_and_plain_transformers_agrees(check):
     status, output = check(gpus=2)
+    assert status == 0, output
     errors = {line[18:42].strip(): float(line[42:51]) for line in output.splitlines() if "tiny-qwen2" in line}
-    assert status == 0
     assert errors.pop("transformers, bfloat16") > 1e-4
-    assert len(errors) == 5
+    assert len(errors) == 9
     assert max(errors.values()) < 1e-4
 
 
@@ -50,7 +54,7 @@ def test_a_gpu_that_computes_wrongly_fails(check, monkeypatch):
     monkeypatch.setattr(torch.nn.functional, "silu", lambda x, **_: silu(x) * (1.01 if x.is_cuda else 1))
     status, output = check()
     assert status == 1
-    assert "FAILED: 3 of forcedprobe's runs" in output
+    assert "FAILED: 7 of forcedprobe's runs" in output
 
 
 def test_with_no_gpu_the_check_says_so(monkeypatch, capsys):

@@ -134,6 +134,7 @@ def simulated_gpus(*capacities):
         "is_available": lambda: True,
         "device_count": lambda: len(gpus),
         "current_device": lambda: 0,
+        "set_device": lambda device: None,
         "empty_cache": empty_cache,
         "synchronize": lambda device=None: None,
         # Other processes hold the rest of the card.
@@ -149,6 +150,7 @@ def simulated_gpus(*capacities):
     }
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **cuda))
+        stack.enter_context(patch("accelerate.PartialState.default_device", torch.device("cuda")))
         # A mode holds in one thread, and transformers would load weights in others.
         stack.enter_context(patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"))
         stack.enter_context(_Devices(gpus))

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     import torch
+    import transformers
 
     from ..model.placement import choose_device
 
@@ -34,24 +35,22 @@ def main(arguments: argparse.Namespace) -> int:
             "If this machine has one, install a build of torch for it."
         )
 
-    from ..model.provenance import versions
     from .gpu_comparison import CPU_QUERIES, TOLERANCE, gpus_in_use, trials
 
     names = ", ".join(map(torch.cuda.get_device_name, gpus_in_use(device))) or device
-    print(f"{names}, with torch {torch.__version__} and transformers {versions()['transformers']}\n")
+    print(f"{names}, with torch {torch.__version__} and transformers {transformers.__version__}\n")
     print(_ROW.format("random weights", "measured by", "error", "seconds", "peak GB", "").rstrip())
     failures = 0
     for trial in trials(device, arguments.layers):
         figures = (trial.error, ".1e"), (trial.seconds, ".2f"), (trial.peak_bytes / 1e9, ".2f")
         cells = ["-" if math.isnan(figure) else format(figure, style) for figure, style in figures]
-        remark = " ".join(filter(None, ["FAILED" if trial.failed else None, trial.problem]))
+        remark = "FAILED " * trial.failed + trial.problem
         print(_ROW.format(trial.model, trial.way, *cells, remark).rstrip(), flush=True)
         failures += trial.failed
     key = (
         "The error is the largest difference from forcedprobe on the CPU: in any of the measurements, or for "
         f"plain transformers in the similarity of the two answers' states. The CPU measures {CPU_QUERIES} "
-        "queries of the large model. Seconds are for the 300 bundled queries, or the scorecard's sample, "
-        "without loading."
+        "queries of the large model. Seconds are for the 300 bundled queries, without loading."
     )
     print(f"\n{textwrap.fill(key, 80)}\n")
     if failures:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from ..data.tokens import shared_length
 from ..errors import ForcedProbeError
@@ -38,6 +38,7 @@ class Bundle:
 
 
 Cost = Callable[[Iterable[Bundle]], int]
+_Row = tuple[int, list[Bundle]]  # a bit for each of its nodes, and its bundles
 
 
 def bundles_of(tree: Tree) -> list[Bundle]:
@@ -85,35 +86,31 @@ def into_rows(batch: Sequence[Bundle], widths: range = _ROW_WIDTHS) -> list[Path
     """The paths in each row, at the one of `widths` that wastes the fewest tokens."""
     common = shared_length(*(end for bundle in batch for end in bundle.ends))  # every row repeats it
     clusters = _clusters(batch, common + _CLUSTER_TOKENS, distinct_prefixes)
-    pieces = [_Row(_nodes(cluster), cluster) for cluster in clusters]
-    pieces.sort(key=lambda piece: -len(piece.nodes))
-    largest = len(pieces[0].nodes)
+    bits = {node: 1 << place for place, node in enumerate(_nodes(batch))}
+    pieces = [(sum(map(bits.__getitem__, _nodes(cluster))), cluster) for cluster in clusters]
+    pieces.sort(key=lambda piece: -piece[0].bit_count())
+    largest = pieces[0][0].bit_count()
     stretch = 1 + max(common, largest - common - 1) // _LONG_PROMPT
     tried = widths[:: 1 + len(pieces) // 100]  # with many rows, the width matters little
 
     def expense(rows: list[_Row]) -> float:
-        width = max(len(row.nodes) for row in rows)
+        width = max(nodes.bit_count() for nodes, _ in rows)
         return len(rows) * width * (1 + width / _ATTENTION_BREAK_EVEN)
 
-    best = min((_first_fit(pieces, common + width * stretch) for width in tried), key=expense)
-    return [paths_of(row.bundles) for row in best]
-
-
-class _Row(NamedTuple):
-    nodes: set[int]
-    bundles: list[Bundle]
+    best = min((_first_fit(pieces, max(largest, common + width * stretch)) for width in tried), key=expense)
+    return [paths_of(bundles) for _, bundles in best]
 
 
 def _first_fit(pieces: Sequence[_Row], width: int) -> list[_Row]:
     """A prefix that pieces share takes room in their row only once."""
-    width = max(width, len(pieces[0].nodes))
     rows: list[_Row] = []
-    for piece in pieces:
-        roomy = (row for row in rows if len(row.nodes) + len(piece.nodes - row.nodes) <= width)
-        if (row := next(roomy, None)) is None:
-            rows.append(row := _Row(set(), []))
-        row.nodes.update(piece.nodes)
-        row.bundles.extend(piece.bundles)
+    for nodes, bundles in pieces:
+        for at, (held, members) in enumerate(rows):
+            if (held | nodes).bit_count() <= width:
+                rows[at] = held | nodes, members + bundles
+                break
+        else:
+            rows.append((nodes, bundles))
     return rows
 
 

@@ -38,13 +38,14 @@ class OwnRandomness(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.Tag.nondeterministic_seeded in func.tags:
-            device = kwargs.get("device") or getattr(args[0], "device", torch.device("cpu"))
-            takes_one = "generator" in str(func._schema) or hasattr(func.overloadpacket, "generator")
-            if takes_one and device.type != "meta":
-                seeded = self._generators.setdefault(device, torch.Generator(device).manual_seed(self._seed))
-                return func.overloadpacket(*args, **kwargs | {"generator": seeded})
-        return func(*args, **kwargs)
+        if torch.Tag.nondeterministic_seeded not in func.tags:
+            return func(*args, **kwargs)
+        device = kwargs.get("device") or getattr(args[0], "device", torch.device("cpu"))
+        if device.type == "meta":  # nothing is drawn, and torch is slow to pretend
+            return args[0] if func._schema.is_mutable else func(*args, **kwargs)
+        seeded = self._generators.setdefault(device, torch.Generator(device).manual_seed(self._seed))
+        takes_one = "generator" in str(func._schema) or hasattr(func.overloadpacket, "generator")
+        return func.overloadpacket(*args, **kwargs | ({"generator": seeded} if takes_one else {}))
 
 
 class _DefaultDtype(TorchFunctionMode):

@@ -36,7 +36,10 @@ def loaded(checkpoint: OpenedModel) -> Iterator[Any]:
     with ExitStack() as cleanup:
         model = checkpoint.model
         if model is None or checkpoint.settings.untrained:
-            cleanup.callback(free_memory)
+            if (
+                choose_device(checkpoint.settings.device) != "cpu"
+            ):  # it takes longer than a small model's pass
+                cleanup.callback(free_memory)
             with LOCK, explained(checkpoint.location):
                 model = _load(checkpoint, cleanup)
         checkpoint.facts["device_map"] = device_map_of(model)
