@@ -43,7 +43,7 @@ def test_a_sound_gpu_passes_and_plain_transformers_agrees(check):
     assert status == 0, output
     errors = {line[18:42].strip(): float(line[42:51]) for line in output.splitlines() if "tiny-qwen2" in line}
     assert errors.pop("transformers, bfloat16") > 1e-4
-    assert len(errors) == 9
+    assert len(errors) == 10
     assert max(errors.values()) < 1e-4
 
 
@@ -54,7 +54,7 @@ def test_a_gpu_that_computes_wrongly_fails(check, monkeypatch):
     monkeypatch.setattr(torch.nn.functional, "silu", lambda x, **_: silu(x) * (1.01 if x.is_cuda else 1))
     status, output = check()
     assert status == 1
-    assert "FAILED: 7 of forcedprobe's runs" in output
+    assert "FAILED: 8 of forcedprobe's runs" in output
 
 
 def test_with_no_gpu_the_check_says_so(monkeypatch, capsys):

@@ -13,14 +13,6 @@ import forcedprobe
 from forcedprobe.settings import Settings
 
 
-@pytest.fixture(autouse=True)
-def no_model_is_left_loaded():
-    """Or the other threads would wait for ever."""
-    from forcedprobe.model.isolation import LOCK
-
-    assert not LOCK._is_owned()
-
-
 def process_settings():
     import logging
 

@@ -96,6 +96,8 @@ def _storage_of(tensor):
 
 
 def _device_of(tensor):
+    if tensor.is_mkldnn:  # which shows no storage
+        return CPU
     return getattr(_storage_of(tensor), "said_to_be_on", tensor.device)
 
 

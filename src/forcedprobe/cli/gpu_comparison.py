@@ -128,15 +128,19 @@ def _features(name: str, device: str) -> Iterator[Trial]:
         assert callback.card is not None
         return callback.card.queries[_SCORED]
 
-    def asked(device: str) -> pd.DataFrame:
-        return Detector.load(folder, device=device).ask(questions[:8])[["p_right"]]
+    def detected(way: str, device: str) -> pd.DataFrame:
+        detector = Detector.load(folder, device=device)
+        if way == "ask":
+            return detector.ask(questions[:8])[["p_right"]]
+        if way == "check":
+            return detector.check(questions[:8], ["red", "a blue door"] * 4)[["p_right"]]
+        prompt = tokenizer(detector.prompt.replace("{question}", questions[0]), return_tensors="pt")
+        with detector.watch(model := tiny_model(name).to(device)) as watch:
+            model.generate(prompt.input_ids.to(device), do_sample=False, max_new_tokens=4)
+        return watch.answers[["p_right"]]
 
-    def checked(device: str) -> pd.DataFrame:
-        return Detector.load(folder, device=device).check(questions[:8], ["red", "a blue door"] * 4)[
-            ["p_right"]
-        ]
-
-    ways = {"score": scored, "locate": located, "callback": trained, "ask": asked, "check": checked}
+    ways: dict[str, Callable[[str], pd.DataFrame]] = {"score": scored, "locate": located, "callback": trained}
+    ways |= {way: partial(detected, way) for way in ("ask", "check", "watch")}
     with scratch_folder() as folder:
         _quietly(lambda: detect_errors(name, rows, device="cpu").detector.save(folder))
         for way, work in ways.items():
@@ -161,6 +165,8 @@ def _trial(name: str, device: str, on_cpu: pd.DataFrame, way: str, work: Callabl
         table = _quietly(work)
     except Exception as error:  # so that one run shows every fault
         return Trial(name, way, problem="does not fit" if is_out_of_memory(error) else first_line(error))
+    if table.isna().all(axis=None):
+        return Trial(name, way, problem="it gave no figures")
     left, right = table.align(on_cpu, join="inner")
     gaps = (left - right).abs().mask(left.isna() & right.isna(), 0).fillna(np.inf)
     peak = sum(map(torch.cuda.max_memory_allocated, gpus)) if gpus else np.nan
