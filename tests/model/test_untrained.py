@@ -3,7 +3,7 @@
 import weakref
 
 import pytest
-from families import LAYERS, family_config, family_model, measured
+from families import LAYERS, family_config, family_model, measured, saved
 from literal import largest_gap
 
 from forcedprobe.settings import Settings
@@ -77,3 +77,10 @@ def test_the_copy_is_built_with_one_part_in_memory_at_a_time(monkeypatch, tmp_pa
     assert len(write_copy("llama", tmp_path)) > LAYERS
     assert written
     assert not alive
+
+
+def test_a_tied_head_is_counted_once_and_stays_tied_in_the_copy(tmp_path):
+    model = family_model("qwen2")
+    run = measured(saved(model, tmp_path / "trained"))
+    assert run.info["model"]["parameters"] == model.num_parameters()
+    assert not any(b"lm_head" in content for content in write_copy("qwen2", tmp_path / "copy").values())

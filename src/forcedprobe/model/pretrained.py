@@ -105,6 +105,7 @@ def build_skeleton(config: Any, settings: Settings) -> Any:
             attn_implementation="eager",
             trust_remote_code=settings.trust_remote_code,
         )
+    with LOCK:  # transformers turns tying off while it loads
         skeleton.tie_weights()
     return skeleton
 
