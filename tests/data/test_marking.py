@@ -159,7 +159,7 @@ CASES = [
     (ANY, ["500"], ["$500"], ["$9{,}500", "9 500", "9,500", "hundreds"]),
     (ANY, ["9500"], ["\\boxed{9{,}500}", "9,500", "9 500", "9.5 thousand"], ["9.500", "95"]),
     (ANY, ["5"], ["\\boxed{\\text{5}}", "2 + 3 = 5"], [".5", "3,5", "5/6", "5 + 3 = 8", "\\frac{5}{6}"]),
-    (ANY, ["2"], ["2"], ["2 1/2", "two thirds", "2\\frac{1}{2}", "2\\pi"]),
+    (ANY, ["2"], ["2"], ["2 1/2", "two thirds", "2\\frac{1}{2}", "2\\pi", "√2", "at least 2", "2x"]),
     (ANY, ["0.5"], ["1/2", ".5", "½", "\\frac{1}{2}", "0.50"], ["5", "-1/2", "-\\frac{1}{2}"]),
     (ANY, ["1.000"], ["1.000"], ["1", "1000"]),
     (ANY, ["3,5"], ["3.5"], ["3", "5", "35"]),
@@ -200,6 +200,9 @@ CASES = [
             "It is Canberra or Sydney, depending on whom you ask about it.",
             "<think>It might be Canberra, though I should check",
             "<|channel>thought\nCanberra?<channel|>Sydney",
+            "Sydney is the capital, but Canberra is prettier.",
+            "Canberra? No, Sydney.",
+            "It was Canberra, but it is now Sydney.",
             "Es ist nicht Canberra.",
         ],
     ),
@@ -227,6 +230,7 @@ CASES = [
         ["I don't think that's true.", "I cannot tell whether that is true.", "Yes and no."],
     ),
     ("Is the Moon a planet?", ["no"], ["I don't think that's true."], ["There is no doubt."]),
+    (ANY, ["B"], ["(B)"], ["A. But B is close."]),
     (ANY, ["서울"], ["서울입니다."], ["부산입니다."]),
     (ANY, ["八"], ["八", "有八条腿"], ["十八", "八十"]),
     (ANY, ["京都"], ["首都是京都。"], ["東京都です", "不是京都"]),
@@ -303,7 +307,19 @@ def test_formulas_are_graded_in_any_thread_and_never_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "word", ["w{}x ", "Name{}, ", "{} ", "a ", "Paris or ", "the answer is ", "<think>", "x"]
+    "word",
+    [
+        "w{}x ",
+        "Name{}, ",
+        "{} ",
+        "a ",
+        "Paris or ",
+        "the answer is ",
+        "<think>",
+        "\\boxed{{",
+        "answer: {}\n",
+        "x",
+    ],
 )
 def test_long_texts_take_no_longer_than_reading_them(word):
     key = "".join(word.format(number) for number in range(2000))

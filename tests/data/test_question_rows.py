@@ -148,12 +148,15 @@ def test_only_the_key_is_the_key(held, row, right, wrong):
     assert question.response == ("Quito" if wrong == "Quito" else None)
 
 
-def test_one_decimal_comma_decides_the_files_numbers():
+def test_the_whole_file_decides_its_numbers_and_dates():
     def keys(*texts):
         return [row.answers[0] for row in read([{"question": ASKED, "answer": text} for text in texts])]
 
     assert keys("3,5", "1.000", "3,142", "1 000", "Lima") == ["3.5", "1000", "3.142", "1000", "Lima"]
     assert keys("3.5", "1,000", "1,2") == ["3.5", "1,000", "1,2"]
+    assert keys("9/11/1989", "20/7/1969")[0] == keys("11/9/1989", "7/20/1969")[0] == "1989-11-09"
+    with pytest.raises(ForcedProbeError, match="9/11/1989 may be either of two days"):
+        keys("9/11/1989")
 
 
 def test_inverted_labels_are_refused_but_not_those_that_know_better():

@@ -9,8 +9,9 @@ from string import ascii_uppercase
 from typing import Any
 
 from ..errors import ForcedProbeError
-from .cells import BadRow, as_collection, as_label, as_list, as_truth, is_blank, truth_of
+from .cells import BadRow, as_collection, as_label, as_truth, is_blank, truth_of
 from .choices import find_choices, find_distractors
+from .keys import ALL_NEEDED, ANSWER_FIELDS, answer_text, answers_in_cell
 from .messages import as_messages
 from .shape import CONTEXTS, OPTIONAL, QUESTIONS, Draft, Header, Offer, Shape
 from .table import ASKED, Row, Table, column_key, columns_found
@@ -29,16 +30,11 @@ USUAL_NAMES = {
 }
 _SYNONYMS = {"question": "prompt", "answer": "answers", "correct": "answers"}
 _IN_A_QUIZ = {"question": "prompt", "answer": "key", "answers": "key"}
-_ANSWER_KEYS = ("value", "text", "aliases", "humananswers")  # within an answer that is an object
-_WITHIN = rf"(\.?({'|'.join(_ANSWER_KEYS)}))?"
+_WITHIN = rf"(\.?({'|'.join(ANSWER_FIELDS)}))?"
 _SURE_KEY = r"(correct|right|gold|golden|reference|expected)answer(s|\(s\))?|groundtruths?"
-_ALL_NEEDED = "answersspans(.spans)?"  # DROP's spans are the parts of one answer
 # Every such column is read, so that a key's main value counts beside its aliases.
-_ANY_KEY = (
-    rf"({_SURE_KEY}|(best|accepted|possible|short)?answer(s|\(s\)|\d+)?){_WITHIN}|aliases|{_ALL_NEEDED}"
-)
+_ANY_KEY = rf"({_SURE_KEY}|(best|accepted|possible|short)?answer(s|\(s\)|\d+)?){_WITHIN}|aliases|{ALL_NEEDED}"
 _OTHER_KEYS = "correct gold reference references target_value target obj a"
-_DESCRIPTION = re.compile(r'\(description (?:"((?:[^"\\]|\\.)*)"|([^\s)]+))\)')  # WebQuestions' own notation
 _CHAT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']""")
 _WITHHELD = "<unk>"  # in TriviaQA's test split
 
@@ -152,7 +148,7 @@ def _fields(row: Row, keys: Sequence[str], offer: Offer | None, ungraded: bool) 
     cells = row.cells()
     fields: dict[str, Any] = {role: row.optional(role) for role in ("id", "domain", "category", "group")}
     fields |= _exchange(row, cells)
-    answers = (answer for column in keys for answer in _answers_in_cell(row.cell(column), column))
+    answers = (answer for column in keys for answer in answers_in_cell(row.cell(column), column))
     fields["answers"] = tuple(dict.fromkeys(answer for answer in answers if answer not in ("", _WITHHELD)))
     if offer:
         fields |= _with_choices(fields, offer)
@@ -178,7 +174,7 @@ def _exchange(row: Row, cells: Mapping[str, Any]) -> dict[str, Any]:
     if not is_blank(cells.get("spans")):
         spans = _spans(cells["spans"], response)
     elif response is not None or "response" in cells:
-        response = _answer_text(response, "response")
+        response = answer_text(response, "response")
     if turns:
         prompt = [turn["content"] for turn in turns if turn["role"] == "user"][-1]
     elif not (prompt := row.text("prompt").removeprefix(context).strip()):
@@ -233,38 +229,3 @@ def _with_choices(fields: Mapping[str, Any], offer: Offer) -> dict[str, Any]:
         prompt += "".join(f"\n{letter}. {' '.join(text.split())}" for letter, text in shown.items())
     wrong = tuple(text for text in shown.values() if text not in right)
     return {"prompt": prompt, "answers": right, "wrong_answers": wrong}
-
-
-def _answers_in_cell(cell: Any, column: str) -> list[str]:
-    if re.fullmatch(_ALL_NEEDED, column_key(column)):
-        parts = cell if not isinstance(found := as_collection(cell), dict) else found.get("spans")
-        return [" and ".join(dict.fromkeys(_answers_in(as_list(parts), column)))]
-    if not isinstance(cell, str):
-        return _answers_in(cell, column)
-    text = cell.strip()
-    if worked := re.search(r"(?:^|\s)#### (.+)\Z", text):  # GSM8K's result follows its working
-        return [worked[1]]
-    if text.startswith("(list"):
-        return [quoted.replace('\\"', '"') or bare for quoted, bare in _DESCRIPTION.findall(text)]
-    holds_several = column_key(column).endswith(("s", "(s)"))
-    if re.match(r"""[\[{]\s*(['"{\]]|np\.str_)""", text) or (holds_several and re.fullmatch(r"\[.*\]", text)):
-        if (listed := as_collection(text)) is None:
-            raise BadRow(f'{column} is not a well-formed list: write one | two, or ["one", "two"]')
-        return _answers_in(listed, column)
-    return _answers_in(re.split(r"[|;\n]" if holds_several else r"\|", text), column)
-
-
-def _answers_in(value: Any, column: str) -> list[str]:
-    if isinstance(value, str) or (collection := as_collection(value)) is None:
-        return [_answer_text(value, column)]
-    if isinstance(collection, dict):
-        fields = {column_key(str(key)): inner for key, inner in collection.items()}
-        if not (collection := [fields[key] for key in _ANSWER_KEYS if key in fields]):
-            raise BadRow(f"{column} holds an object with no text or value")
-    return [answer for item in collection for answer in _answers_in(item, column)]
-
-
-def _answer_text(value: Any, column: str) -> str:
-    # Unlike a forced answer, this one is compared by meaning, so a number's spelling does not matter.
-    is_fraction = isinstance(value, float) and not is_blank(value) and not value.is_integer()
-    return as_label(str(value) if is_fraction or isinstance(value, bool) else value, column)

@@ -9,12 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from babel.numbers import parse_decimal
-
 from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
 from .categories import NEGATED, NOT_FACTS
 from .choices import find_choices, find_distractors
+from .keys import plain_keys
 from .loader import Schema, load
 from .marking import RIGHT, mark
 from .marking.words import forms_of
@@ -25,7 +24,6 @@ from .readers import QUERIES, queries_in
 from .wording import loosely
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
-_SURELY_DECIMAL = re.compile(r"-?(?:0([.,])\d+|\d+(?:[.,]\d{3})*([.,])(?:\d\d?|\d{4,}))")
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
 _LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
@@ -136,25 +134,15 @@ def _read(
                 reading.left_out[str(row.place)] = "the question has no right answer"
             else:
                 questions.append(question)
-        questions = _with_decimal_points(questions)
+        plain = plain_keys({key for question in questions for key in question.answers}, table.name_of(file))
+        questions = [
+            replace(asked, answers=tuple(map(plain.get, asked.answers, asked.answers))) for asked in questions
+        ]
         _refuse_inverted_labels(questions, table.name_of(file))
         domain = table.labels_by_file.get(file, {}).get("domain", "")
         reading.questions += [_placed_in(domain, question) if domain else question for question in questions]
     table.refuse_if_faulty()
     return replace(reading, warnings=table.warnings())
-
-
-def _with_decimal_points(questions: list[Question]) -> list[Question]:
-    """Where one key is 3,5 and none is 3.5, another's 1.000 is a thousand."""
-    keys = (key for question in questions for key in question.answers)
-    if {decimal[1] or decimal[2] for key in keys if (decimal := _SURELY_DECIMAL.fullmatch(key))} != {","}:
-        return questions
-
-    def plain(key: str) -> str:
-        is_a_number = re.fullmatch(r"-?\d+([.\s]\d{3})*(,\d+)?", key)
-        return str(parse_decimal(".".join(key.split()), "de")) if is_a_number else key
-
-    return [replace(question, answers=tuple(map(plain, question.answers))) for question in questions]
 
 
 def _refuse_inverted_labels(questions: Sequence[Question], source: str) -> None:

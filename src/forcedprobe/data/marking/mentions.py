@@ -116,14 +116,12 @@ class Finder:
         is_phrase = sum(not (word.is_capitalized or word.is_number) for word in _content(key)) >= 2
         telling = self.telling(key)
         places = [self._first_place[word.stem] for word in telling if word.stem in self._first_place]
-        missing = [word for word in telling if word.stem not in self._first_place]
-        is_vital = any(
-            word.is_number or word.is_capitalized or word.denies or word.form == "no" for word in missing
-        )
+        missing = tuple(word for word in telling if word.stem not in self._first_place)
+        is_vital = any(word.is_number or word.is_capitalized or word.denies for word in missing)
         # In a terse answer a new word has taken the missing one's place: "white blood cells" for "red".
         is_altered = len(places) < len(self._news) <= len(telling)
         has_most = len(places) >= _SHARE_OF_A_PHRASE * len(telling) and not (is_altered or is_vital)
-        if places and (has_most if is_phrase else is_list and not missing):
+        if places and "no" not in _stems(missing) and (has_most if is_phrase else is_list and not missing):
             yield range(min(places), max(places) + 1)
 
     def _short_forms(self, key: Words) -> list[Words]:
@@ -134,9 +132,7 @@ class Finder:
         spare = {word for word in key if word.stem in _KINDS and (word.is_capitalized or word is key[-1])}
         core = tuple(word for word in self.telling(name) if word not in spare)
         forms = [core] if len(_content(key)) == 1 or [word.is_number for word in core] != [True] else []
-        if not spare and all(
-            word.is_capitalized and not word.is_number and "," not in word.gap for word in name
-        ):
+        if not (spare or name[-1].is_number) and all(w.is_capitalized and "," not in w.gap for w in name):
             forms.append(self.telling(name[-1:]))  # a surname
         if self._news and self._is_enough(self._news, key):
             forms.append(self._news)
@@ -159,9 +155,8 @@ class Finder:
         if opens:
             rest = content[len(said) :]
             is_address = self._asks("where") and "," in rest[0].gap
-            return is_address or (
-                len(said) >= max(2, len(rest)) and not self._asks("who") and not rest[-1].is_number
-            )
+            adds_detail = len(said) >= max(2, len(rest)) and not rest[-1].is_number
+            return is_address or (adds_detail and not self._asks("who"))
         # As "Bulls" is of "Chicago Bulls".
         is_plain = not any(word.form in ("of", "no") or "," in word.gap or word.is_number for word in key)
         return is_plain and (key[-1].is_capitalized or len(said) > 1)
@@ -194,12 +189,8 @@ class Finder:
         first, previous = self.said[span.start], self.said[span.start - 1]
         if first.is_number:
             return False
-        if (
-            span.start
-            and first.follows_closely
-            and previous.form in _QUALIFIERS
-            and previous.stem not in known
-        ):
+        is_qualified = span.start and first.follows_closely and previous.form in _QUALIFIERS
+        if is_qualified and previous.stem not in known:
             return previous.is_capitalized or first.gap == "-" or len(self.said) == len(span) + 1
         if len(key) > 1 or not first.is_capitalized or key[0].text.islower() or self._asks("who", "whose"):
             return False

@@ -18,15 +18,16 @@ _FILLERS = word_set("or yes no well sure think maybe perhaps probably either")
 _PASSED_OVER = "|".join(FUNCTION_WORDS - {"but", "and"} | word_set("think believe actually called written"))
 # As in "not Twain", "wasn't written by Twain", "rather than Twain" and "Twain did not".
 _DENIED_BEFORE = regex.compile(
-    r"\b(not|rather|instead|(other|less|fewer|more) than|no longer|any(thing|one|where) but)"
+    r"\b(not|rather|instead|(other|less|fewer|more) than|no longer|near|any(thing|one|where) but)"
     rf"( ?({_PASSED_OVER}))*[^\w,.;:!?\n]*$"
 )
-_DENIED_AFTER = regex.compile(r" (not\b|(is|was|did) (not|wrong|incorrect)\b)")
-_OPERAND_BEFORE = regex.compile(r"\d( to | ?[-–+*×^/] ?)$|between \S+ and $|sqrt\W*$")
-_OPERAND_AFTER = regex.compile(r"( to | ?[-–+*×^/] ?)\d|[ -](half|quarter|\d)|\\|[xyni]\b")
+_DENIED_AFTER = regex.compile(r" (not\b|bc\b|(is|was|did) (not|wrong|incorrect)\b)")
+_OPERAND_BEFORE = regex.compile(
+    r"\d( to | ?[-–+*×^/] ?)$|between \S+ and $|(sqrt|√|at least|at most|\bover|\bunder)\W*$"
+)
+_OPERAND_AFTER = regex.compile(r"( to | ?[-–+*×^/] ?)\d|[ -](half|quarter|\d)|\\|[xyniπ]\b")
 _JOINT = regex.compile(r"\W*[,;/\n!?]|\. | (or|and)$")
-_ALTERNATIVE = regex.compile(r"\bor\b|/")
-_ASIDE = regex.compile(r"[.;!\n]|, (which|who|where|although|though|while|whereas|near|an?)$")
+_ASIDE = regex.compile(r"[.;!\n]|, (which|who|where|although|though|while|whereas|near|but|an?)$")
 _ASKS_FOR_SEVERAL = regex.compile(
     r"\b(are|were|two|three|four|five|six|seven|some|all|list|names)\b"
     r"|\b(what|which)( \w+)? \w{2,}[^\Wsu]s\b|^\w* ?\w+[^\Wsu]s (who|that)\b|^\d \w+s\b",  # a plural
@@ -34,6 +35,7 @@ _ASKS_FOR_SEVERAL = regex.compile(
 )
 _CHOICE = regex.compile(r"(?<!\S)\(?([A-Z])[.)] +(.+?)(?=[,;]? +\(?[A-Z][.)] |$)", regex.MULTILINE)
 _LETTER = regex.compile(r"\W*(?:[Oo]ption )?\(?([A-Z]|[a-z](?=\W*$))(?:[.):*]++|$| is\b)(?!\W*(or|and)\b)")
+_MOST_STATED = 5  # answers in one response
 _LONGEST_GUESS = 4  # words
 _NEARBY = 8  # words, within which a denial is looked for
 
@@ -59,7 +61,8 @@ def mark(question: Keyed, response: str) -> str:
     if response.strip() in (answer.strip() for answer in question.answers):
         return RIGHT
     stated = set(stated_answers(response))
-    return RIGHT if all(text.strip() and _is_right(question, text) for text in stated) else WRONG
+    is_right = len(stated) <= _MOST_STATED and all(_is_right(question, text) for text in stated)
+    return RIGHT if is_right else WRONG
 
 
 def _is_right(question: Keyed, stated: str) -> bool:
@@ -87,6 +90,8 @@ def _gives(prompt: str, right: Sequence[str], wrong: Sequence[str], stated: str)
     right = [key for key in right if not is_formula(regex.sub(r"\\d?frac\{\d+\}\{\d+\}", "", key))]
     if forms_of(stated) in map(forms_of, (*right, *wrong)):
         return forms_of(stated) in map(forms_of, right)
+    if all(len(key) == 1 for key in right) and (picked := _LETTER.match(stated)):
+        return forms_of(picked[1]) in map(forms_of, right)
     verdicts = {_YES_OR_NO.get(key.partition(" (")[0].strip(" .").casefold()) for key in right}
     if verdicts in ({True}, {False}):
         return _verdicts_in(split_words(stated)) == verdicts
@@ -118,21 +123,15 @@ def _verdicts_in(said: Words) -> set[bool]:
 
 def _is_asserted(span: range, finder: Finder) -> bool:
     """Not a repetition of the question, nor a part of a range or sum, nor denied."""
-    before, words = (
-        finder.said[max(span.start - _NEARBY, 0) : span.start],
-        finder.said[span.start : span.stop],
-    )
-    after = finder.said[span.stop : span.stop + 2]
+    before = finder.said[max(span.start - _NEARBY, 0) : span.start]
+    words, after = finder.said[span.start : span.stop], finder.said[span.stop : span.stop + 2]
     for stretch in (before[-2:] + words, before[-1:] + words + after[:1], words + after):
         if len(stretch) > max(2, len(words)) and finder.repeats(stretch):
             return False
     left, right = _as_text(before) + words[0].gap, _as_text(after)
     # "6-8" does not say 8, but "1939-1945" says when a war began.
-    if (
-        len(words) == 1
-        and _is_a_count(words[0])
-        and (_OPERAND_BEFORE.search(left) or _OPERAND_AFTER.match(right))
-    ):
+    is_operand = _OPERAND_BEFORE.search(left) or _OPERAND_AFTER.match(right)
+    if is_operand and len(words) == 1 and _is_a_count(words[0]):
         return False
     if any(word.denies for word in finder.asked):  # the answer may repeat that "not"
         return not (before and before[-1].denies)
@@ -169,20 +168,14 @@ def _offers_another(mentions: Sequence[range], finder: Finder, wants_several: bo
         if any(_is_a_count(word) and word.form != answer.form for word in others):
             return True
     joints = {at: _as_text(said[at : at + 1]) for at in range(1, len(said)) if at not in first[1:]}
-    cuts = [
-        at
-        for at, text in joints.items()
-        if _JOINT.match(text) and (len(said[at - 1].text) > 2 or text[0] != ".")
-    ]
+    initials = {at for at, text in joints.items() if text[0] == "." and len(said[at - 1].text) <= 2}
+    cuts = [at for at, text in joints.items() if _JOINT.match(text) and at not in initials]
     end = next((at for at in cuts if at > first.start and joints[at][0] in ".!?"), len(said))
     pieces = [range(*ends) for ends in pairwise([0, *(at for at in cuts if at < end), end])]
     is_terse = max(map(len, pieces)) <= _LONGEST_GUESS
-    guesses = [
-        piece
-        for piece in pieces
-        if accepted.isdisjoint(piece)
-        and _is_a_guess(finder.telling(said[piece.start : piece.stop]), answer, is_terse)
-    ]
+    others = filter(accepted.isdisjoint, pieces)
+    news = {piece: finder.telling(said[piece.start : piece.stop]) for piece in others}
+    guesses = [piece for piece in news if _is_guess(news[piece], answer, is_terse)]
     for piece in guesses:
         before, after = joints.get(piece.start, ""), joints.get(piece.stop, "")
         comes_first = piece.stop <= first.start and _ASIDE.match(after) and not wants_several
@@ -193,7 +186,7 @@ def _offers_another(mentions: Sequence[range], finder: Finder, wants_several: bo
     return is_a_list and (answer.is_number or not wants_several)
 
 
-def _is_a_guess(words: Words, answer: Word, is_terse: bool) -> bool:
+def _is_guess(words: Words, answer: Word, is_terse: bool) -> bool:
     """Another name beside a name, or another number beside a number. "I think" and "a writer" are neither."""
     news = [word for word in words if word.form not in _FILLERS]
     any_word_will_do = answer.is_number or (is_terse and not answer.is_capitalized)

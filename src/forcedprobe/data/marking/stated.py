@@ -5,16 +5,16 @@ import regex
 # The end alone suffices, since a chat template may have opened the thought in the prompt.
 _ENDS = regex.compile(
     r"</think(?:ing)?>|\[/THINK\]|<channel\|>|<\|channel\|>final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>"
-    r"|(?<=\Aanalysis.*)assistantfinal",  # gpt-oss, decoded without its special tokens
-    regex.DOTALL,
+    r"|assistantfinal",  # gpt-oss, decoded without its special tokens
 )
 _STARTS = regex.compile(
     r"<think(?:ing)?>|\[THINK\]|<\|channel>|<\|channel\|>(?:analysis|commentary)|\Aanalysis(?=\p{Lu})"
 )
 
-_BOXED = regex.compile(r"\\boxed\{((?:[^{}]++|\{(?1)\}){0,99}+)\}")
+_BOXED = regex.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 _ANNOUNCED = regex.compile(
-    r"(?:\banswer(?: is\b:?|\*{0,2}:)|^#### (?=-?\d)|(?<=[.,!] )(?:no,? )?(?:wait|i mean)\b|答案是)"
+    r"(?:\banswer(?: is\b:?|\*{0,2}:)|^#### (?=-?\d)|(?<=[.,!] )(?:no,? )?(?:wait|i mean)\b"
+    r"|(?<=[?.] )no, |\bbut it(?: is|'s) (?:now|actually|really|(?=(?-i:[\p{Lu}\d])))|答案是)"
     r"(?=[\s*]*(.{1,300}?)(?:(?<!\b(?:\p{Lu}\p{Ll}?|\p{L}\.\p{L}))\.\s|[!?]\s|$|。))",
     regex.IGNORECASE | regex.MULTILINE,
 )

@@ -31,7 +31,7 @@ _WORD = regex.compile(
     | {_LETTER}+(?:'{_LETTER}+)*(?:\+\+|[+#](?!\w))?  # isn't, C++
     # With no spaces, a word ends where the script or the kind of character changes: 京都 is not in 東京都.
     | [{_HAN_NUMERALS}]+ | [{_HAN_LINKS}] | [\p{{Han}}--[{_HAN_NUMERALS}{_HAN_LINKS}]]+
-    | \p{{Hiragana}}+ | [\p{{Katakana}}ー]+ | [&%$£€¥]""",
+    | \p{{Hiragana}}+ | [\p{{Katakana}}ー]+ | [&%$£€¥√]""",
     regex.VERBOSE | regex.V1 | regex.IGNORECASE,
 )
 _ACCENTED = regex.compile(r"[[\p{Latin}’‘−⁄\u00ad\u200b]--\p{ASCII}]", regex.V1)
