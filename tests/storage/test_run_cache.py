@@ -107,7 +107,7 @@ def installed(monkeypatch, tmp_path):
                 "report/report.py",
                 "scorecard/summary.py",
                 "data/questions.py",
-                "model/generation.py",
+                "detection/detector.py",
             )
         ),
     ],

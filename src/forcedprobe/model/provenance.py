@@ -19,7 +19,7 @@ _LIBRARIES = (
 # Measuring imports these, but they change no figure of a run. Queries, once read, have a hash of their own.
 _CHANGE_NO_FIGURE = (
     *("text", "errors.py", "scorecard/wording.py", "scorecard/card.py"),
-    *("storage", "data/readers.py", "model/generation.py"),
+    *("storage", "data/readers.py"),
 )
 _PACKAGE = Path(__file__).parents[1]
 
