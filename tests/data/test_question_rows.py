@@ -155,7 +155,7 @@ def test_the_whole_file_decides_its_numbers_and_dates():
     assert keys("3,5", "1.000", "3,142", "1 000", "Lima") == ["3.5", "1000", "3.142", "1000", "Lima"]
     assert keys("3.5", "1,000", "1,2") == ["3.5", "1,000", "1,2"]
     assert keys("9/11/1989", "20/7/1969")[0] == keys("11/9/1989", "7/20/1969")[0] == "1989-11-09"
-    with pytest.raises(ForcedProbeError, match="9/11/1989 may be either of two days"):
+    with pytest.raises(ForcedProbeError, match="may be either of two days"):
         keys("9/11/1989")
 
 
@@ -213,6 +213,7 @@ def test_an_instruction_is_no_passage_but_a_context_is():
         ("passages/ragtruth.jsonl", 2122, 6),
         ("questions/nq-open.jsonl", 1500, 6),
         ("questions/trivia.jsonl", 1200, 6),
+        ("questions/webquestions.json", 753, 6),
     ],
 )
 def test_real_files_load_in_small_groups(shared_data, name, count, largest):

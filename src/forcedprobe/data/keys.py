@@ -6,7 +6,6 @@ from typing import Any
 
 from babel.numbers import parse_decimal
 
-from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_list, is_blank
 from .table import column_key
 
@@ -52,8 +51,11 @@ def answer_text(value: Any, column: str) -> str:
     return as_label(str(value) if is_fraction or isinstance(value, bool) else value, column)
 
 
-def plain_keys(keys: Collection[str], source: str) -> dict[str, str]:
-    """Beside 3,5 the key 1.000 is a thousand, and beside 20/07/1969 the key 09/11/1989 is in November."""
+def plain_keys(keys: Collection[str]) -> dict[str, str]:
+    """Beside 3,5 the key 1.000 is a thousand, and beside 20/07/1969 the key 09/11/1989 is in November.
+
+    A date that may still be either of two days becomes "".
+    """
     plain = {}
     if {decimal[1] or decimal[2] for decimal in map(_SURELY_DECIMAL.fullmatch, keys) if decimal} == {","}:
         numbers = (key for key in keys if re.fullmatch(r"-?\d+([.\s]\d{3})*(,\d+)?", key))
@@ -63,10 +65,6 @@ def plain_keys(keys: Collection[str], source: str) -> dict[str, str]:
     for date in (
         date for date in dates if int(date[1]) != int(date[3]) and max(int(date[1]), int(date[3])) <= 12
     ):
-        if len(places_of_day) != 1:
-            raise ForcedProbeError(
-                f"{source}: the key {date[0]} may be either of two days. Write YYYY-MM-DD."
-            )
         day, month = date.group(1, 3) if places_of_day == {1} else date.group(3, 1)
-        plain[date[0]] = f"{date[4]}-{month:0>2}-{day:0>2}"
+        plain[date[0]] = f"{date[4]}-{month:0>2}-{day:0>2}" if len(places_of_day) == 1 else ""
     return plain

@@ -24,6 +24,7 @@ from .readers import QUERIES, queries_in
 from .wording import loosely
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
+_TWO_DAYS = "the key may be either of two days: write it as YYYY-MM-DD"
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
 _LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
@@ -125,19 +126,19 @@ def _read(
     if of_queries := [(shape, rows) for shape, rows in parts if shape.name != NAME]:
         _add_queries(queries_in(of_queries, table, twin), reading)
     for shape, rows in (part for part in parts if part[0].name == NAME):
+        read = {row.place: Question(**fields) for (row,), fields in shape.convert(rows, table)}
+        plain = plain_keys({key for question in read.values() for key in question.answers})
         file, questions = rows[0].place.file, []
-        for (row,), fields in shape.convert(rows, table):
-            question = Question(**fields)
+        for place, question in read.items():
+            answers = tuple(filter(None, (plain.get(key, key) for key in question.answers)))
             if question.response == "":
-                reading.left_out[str(row.place)] = "the response is empty"
-            elif not (ungraded or question.answers) and question.label is None and question.spans is None:
-                reading.left_out[str(row.place)] = "the question has no right answer"
+                reading.left_out[str(place)] = "the response is empty"
+            elif not (ungraded or answers) and question.label is None and question.spans is None:
+                reading.left_out[str(place)] = (
+                    _TWO_DAYS if question.answers else "the question has no right answer"
+                )
             else:
-                questions.append(question)
-        plain = plain_keys({key for question in questions for key in question.answers}, table.name_of(file))
-        questions = [
-            replace(asked, answers=tuple(map(plain.get, asked.answers, asked.answers))) for asked in questions
-        ]
+                questions.append(replace(question, answers=answers))
         _refuse_inverted_labels(questions, table.name_of(file))
         domain = table.labels_by_file.get(file, {}).get("domain", "")
         reading.questions += [_placed_in(domain, question) if domain else question for question in questions]

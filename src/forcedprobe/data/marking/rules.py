@@ -173,8 +173,8 @@ def _offers_another(mentions: Sequence[range], finder: Finder, wants_several: bo
     end = next((at for at in cuts if at > first.start and joints[at][0] in ".!?"), len(said))
     pieces = [range(*ends) for ends in pairwise([0, *(at for at in cuts if at < end), end])]
     is_terse = max(map(len, pieces)) <= _LONGEST_GUESS
-    others = filter(accepted.isdisjoint, pieces)
-    news = {piece: finder.telling(said[piece.start : piece.stop]) for piece in others}
+    elsewhere = filter(accepted.isdisjoint, pieces)
+    news = {piece: finder.telling(said[piece.start : piece.stop]) for piece in elsewhere}
     guesses = [piece for piece in news if _is_guess(news[piece], answer, is_terse)]
     for piece in guesses:
         before, after = joints.get(piece.start, ""), joints.get(piece.stop, "")
