@@ -1,12 +1,9 @@
 """A model's own paragraphs on people, countries and elements, with the wrong facts found from tables.
 
-    python reports/findings/paragraphs.py smollm2-360m TABLES paragraphs.jsonl
-
-TABLES holds people.csv, countries.csv and elements.csv. Each row that is written has the wrong facts as
-`spans`, and every fact that could be checked as `facts`. A sentence with none of those facts counts as right.
+Each row that is written has the wrong facts as `spans`, and every fact that could be checked as `facts`. A
+sentence with none of those facts counts as right.
 """
 
-import argparse
 import csv
 import json
 import random
@@ -49,7 +46,7 @@ _FACTS: dict[str, list[tuple[str, Callable[[str, Row], bool]]]] = {
         (rf"\b[Bb]orn\b{_SAME_SENTENCE}{{0,70}}?\b(\d{{4}})\b", lambda said, row: said == row["birth_year"]),
         (r"\((?:[\w ,]*? )?(\d{4}) ?[-–]", lambda said, row: said == row["birth_year"]),
         (
-            rf"\b[Bb]orn\b{_SAME_SENTENCE}{{0,50}}?\bin (?!\w+ \d)({_NAME}(?:, {_NAME})*)",
+            rf"\b[Bb]orn\b{_SAME_SENTENCE}{{0,50}}?\bin (?:the (?:city|town|village) of )?(?!\w+ \d)({_NAME}(?:, {_NAME})*)",
             _is_place,
         ),
     ],
@@ -74,7 +71,9 @@ _FACTS: dict[str, list[tuple[str, Callable[[str, Row], bool]]]] = {
         ),
         (
             rf"\bofficial language(?: of {_NAME})?(?: is| being|,|:) ({_NAME})",
-            lambda said, row: _plain(said).split()[-1] in _plain(row["languages"]),
+            lambda said, row: (
+                _plain(said).split()[-1] in _plain(row["languages"]).replace("chinese", "mandarin chinese")
+            ),
         ),
     ],
     "elements": [
@@ -116,26 +115,11 @@ def graded(table: str, row: Row, reply: str) -> dict[str, object]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model")
-    parser.add_argument("tables", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--share", type=float, default=1, help="of the subjects, for a large model")
-    parser.add_argument("--dtype")
-    arguments = parser.parse_args()
-    chosen = list(subjects(arguments.tables, arguments.share))
+def write(model: str, tables: Path, out: Path, share: float = 1, dtype: str | None = None) -> None:
+    """`tables` holds people.csv, countries.csv and elements.csv. `share` takes a part of their subjects."""
+    chosen = list(subjects(tables, share))
     questions = [{"question": PROMPTS[table].format(row["name"])} for table, row in chosen]
-    options = {
-        "system": SYSTEM,
-        "temperature": TEMPERATURE,
-        "max_tokens": MOST_TOKENS,
-        "dtype": arguments.dtype,
-    }
-    replies = forcedprobe.detect_errors(arguments.model, questions, replies=True, **options).answers["answer"]
+    options = {"system": SYSTEM, "temperature": TEMPERATURE, "max_tokens": MOST_TOKENS, "dtype": dtype}
+    replies = forcedprobe.detect_errors(model, questions, replies=True, **options).answers["answer"]
     rows = (graded(*subject, reply) for subject, reply in zip(chosen, replies, strict=True))
-    arguments.out.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
-
-
-if __name__ == "__main__":
-    main()
+    out.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")

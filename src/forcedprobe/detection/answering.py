@@ -71,14 +71,14 @@ class Answerer:
         """The answers, a batch at a time."""
         yield from self._read({number: task.given for number, task in tasks.items() if task.given}, set())
         numbers = [number for number, task in tasks.items() if not task.given]
-        writing = Writing(self.template.most_tokens, self._is_over, self.template.temperature)
+        writing = Writing(self.template.most_tokens, self.is_over, self.template.temperature)
         exchanges = [tasks[number].asked.exchange for number in numbers]
         seeds = [tasks[number].seed for number in numbers]
         for batch in self.recorder.write(exchanges, writing, seeds):
             done, again, cut_off = {}, {}, set()
             for place, (trace, ending) in batch.items():
                 number, tokens = numbers[place], trace.tokens.tolist()
-                if not self._is_over([*tokens, ending]):
+                if not self.is_over([*tokens, ending]):
                     cut_off.add(number)
                 elif ending not in self._endings:
                     tokens.append(ending)  # the token that ends the line may hold the answer's last character
@@ -114,7 +114,7 @@ class Answerer:
         text = self.encoder.text_of(tokens)
         return text.strip() if self.template.replies else self.template.short_answer(text)[0]
 
-    def _is_over(self, tokens: list[int]) -> bool:
+    def is_over(self, tokens: list[int]) -> bool:
         if tokens[-1] in self._endings:
             return True
         return not self.template.replies and self.template.short_answer(self.encoder.text_of(tokens))[1]

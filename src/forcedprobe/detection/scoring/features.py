@@ -29,7 +29,8 @@ FIGURES = {
     "log length": 0,
     "share of words from the question": 0,
     "only words from the question": 0,
-    "highest entropy of a new name or number": -1,
+    "highest surprise of a new name or number": -1,
+    "summed surprise of new names and numbers": -1,
     "log position": 0,
 }
 WORD_FIGURES = ("highest entropy", "log surprise", "is new", "is a new name or number")
@@ -42,7 +43,7 @@ class Features:
     spans: np.ndarray  # (n, 2), in the reply's characters
     sizes: np.ndarray  # (n, 2): its tokens, and the reply's sentences up to its end
     figures: np.ndarray  # (n, FIGURES)
-    states: np.ndarray  # (n, 5d): before it, at its end, their mean, and two means that entropy weighs
+    states: np.ndarray  # (n, 7d): before it, at its end, its mean, and two pairs of weighted means
     word_counts: np.ndarray  # (n,), at least 1
     word_spans: np.ndarray  # (m, 2)
     word_figures: np.ndarray  # (m, WORD_FIGURES)
@@ -72,7 +73,10 @@ class Features:
             words = [Span(*word.span()) for word in WORD.finditer(encoded.reply, *span)] or [span]
             word_figures, word_states = _of_words(encoded, trace, words, known)
             repeated = len(_words(text) & known) / max(len(_words(text)), 1)
-            named = (word_figures[:, 0] * word_figures[:, 3]).max()
+            _, log_surprise, is_new, is_named = word_figures.T
+            surprises = np.expm1(log_surprise) * is_named
+            # The fact is most often a name or number that the prompt did not give.
+            of_names = np.average(word_states, axis=0, weights=is_named + is_new / 20 + 1e-3)
             own = {
                 "spans": span,
                 "sizes": (len(tokens), position if is_split else len(sentences_of(text))),
@@ -80,10 +84,10 @@ class Features:
                     *_token_figures(trace.figures[tokens]),
                     repeated,
                     repeated == 1,
-                    named,
+                    *np.log1p([surprises.max(), surprises.sum()]),
                     np.log(position),
                 ],
-                "states": _pooled(trace, tokens),
+                "states": np.concatenate([_pooled(trace, tokens), of_names], dtype=np.float32),
                 "word_counts": len(words),
                 **_displacement(trace.layers[0], trace.layers[tokens.stop]),
             }

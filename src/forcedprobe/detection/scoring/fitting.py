@@ -12,7 +12,7 @@ from .weights import Weights, by_sentence, word_columns
 
 FEWEST_GROUPS = 10
 # Fixed, so that they owe nothing to the user's grades. A weaker one carries over less well to new domains.
-PENALTY, _WORD_PENALTY = 4, 4
+PENALTY, _WORD_PENALTY = 4, 1
 # Beliefs about the weights of standardized columns, which decide where answers are few: the first figure,
 # the log-probability, is likely to matter, and anything else must earn its weight.
 _FIRST_WEIGHT, _FIRST_SPREAD, _FIGURE_SPREAD, _PROBE_SPREAD = 1.0, 0.6, 0.2, 0.45
@@ -95,9 +95,10 @@ class Fit:
             ((self.folds != fold) & ~graded.right).repeat(counts),
             word_columns(scores, graded.features),
         )
-        found, _ = _logistic(
+        found, base = _logistic(
             columns[seen], graded.wrong_words[seen], [0] * columns.shape[1], [1.0] * columns.shape[1]
         )
+        found[-1] = base + found[-3:-1].sum() * offset
         intercept = weights.intercept + of_words.sum() * offset
         return replace(weights, intercept=intercept, words=of_words, word_figures=found, word_states=probe)
 

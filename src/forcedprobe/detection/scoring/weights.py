@@ -6,9 +6,8 @@ import numpy as np
 
 from .features import Features
 
-_WEAKEST_SHARE = (
-    0.5  # a neighbour joins the weakest word if its odds of being wrong are this share of that one's
-)
+# A neighbour joins the weakest word if its odds of being wrong are half of that one's, or its chance is 0.3.
+_BELOW_THE_WEAKEST, _LIKELY_WRONG = np.log(2), np.log(0.3 / 0.7)
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Weights:
     words: np.ndarray = field(
         default_factory=lambda: np.zeros(2)
     )  # of the words' highest and mean probe score
-    word_figures: np.ndarray = field(default_factory=lambda: np.array([1.0, 0, 0.5, 1, 0, 0]))
+    word_figures: np.ndarray = field(default_factory=lambda: np.array([1.0, 0, 1, 3, 0, 0, -20]))
     word_states: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
     def log_odds(self, features: Features) -> np.ndarray:
@@ -42,7 +41,7 @@ class Weights:
         spans = []
         for first, own in zip(features.word_starts, np.split(doubts, features.word_starts[1:]), strict=True):
             peak = own.argmax()
-            sound = np.flatnonzero(own < own[peak] + np.log(_WEAKEST_SHARE))
+            sound = np.flatnonzero(own < min(own[peak] - _BELOW_THE_WEAKEST, _LIKELY_WRONG))
             start, end = (
                 sound[sound < peak].max(initial=-1) + 1,
                 sound[sound > peak].min(initial=len(own)) - 1,
@@ -65,9 +64,9 @@ def by_sentence(scores: np.ndarray, features: Features) -> np.ndarray:
 
 
 def word_columns(scores: np.ndarray, features: Features) -> np.ndarray:
-    """A word's figures, its probe score, and the mean score of its two neighbours in the sentence."""
+    """A word's figures, its probe score, the mean score of its two neighbours in the sentence, and 1."""
     places = np.arange(len(scores))
     first = features.word_starts.repeat(features.word_counts)
     last = first + features.word_counts.repeat(features.word_counts) - 1
     beside = (scores[np.maximum(places - 1, first)] + scores[np.minimum(places + 1, last)]) / 2
-    return np.column_stack([features.word_figures, scores, beside])
+    return np.column_stack([features.word_figures, scores, beside, np.ones(len(scores))])

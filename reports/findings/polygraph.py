@@ -8,26 +8,18 @@ from typing import Any
 import numpy as np
 from lm_polygraph import estimators
 from lm_polygraph.stat_calculators import (
-    GreedyAlternativesNLICalculator,
     SemanticClassesCalculator,
     SemanticMatrixCalculator,
 )
 from lm_polygraph.stat_calculators.greedy_cross_encoder_similarity import (
     GreedyCrossEncoderSimilarityMatrixCalculator,
 )
-from lm_polygraph.stat_calculators.greedy_semantic_matrix import GreedySemanticMatrixCalculator
 from lm_polygraph.utils.deberta import Deberta
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 # In place of the library's large defaults, which would cost more than the models under test.
 ENTAILMENT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 SIMILARITY_MODEL = "cross-encoder/stsb-distilroberta-base"
-_NEEDS = {
-    (False, False): "nothing",
-    (False, True): "second model",
-    (True, False): "10 samples",
-    (True, True): "10 samples, second model",
-}
 _ON_CPU = SimpleNamespace(device=lambda: "cpu", tokenizer=None)  # all that the calculators ask of the model
 
 
@@ -57,31 +49,18 @@ class Polygraph:
         self._families: list[tuple[bool, list[Any], list[Any]]] = [
             (False, [], [estimators.MaximumSequenceProbability(), estimators.Perplexity()]),
             (False, [], [estimators.MeanTokenEntropy()]),
-            (
-                False,
-                [GreedyAlternativesNLICalculator(entailment)],
-                [estimators.ClaimConditionedProbability()],
-            ),
             (True, [], [estimators.MonteCarloSequenceEntropy(), estimators.LexicalSimilarity()]),
             (True, [SemanticMatrixCalculator(entailment), SemanticClassesCalculator()], among_samples),
-            (
-                True,
-                [GreedySemanticMatrixCalculator(entailment)],
-                [estimators.SemanticDensity(concat_input=False)],
-            ),
             (True, [similarity], [estimators.CocoaMSP(), estimators.CocoaPPL()]),
         ]
 
-    def scores(
-        self, question: str, generations: dict[str, Any], second_model: bool
-    ) -> Iterator[dict[str, Any]]:
+    def scores(self, question: str, generations: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """A row for each estimator. A higher score means a likelier right answer."""
         greedy, samples = generations["greedy"], generations["samples"]
         statistics = {
             "greedy_texts": [greedy["text"]],
             "greedy_tokens": [greedy["tokens"]],
             "greedy_log_likelihoods": [greedy["log_probabilities"]],
-            "greedy_tokens_alternatives": [greedy["alternatives"]],
             "entropy": [greedy["entropies"]],
             "sample_texts": [[sample["text"] for sample in samples]],
             "sample_tokens": [[sample["tokens"] for sample in samples]],
@@ -89,12 +68,10 @@ class Polygraph:
             "sample_log_probs": [[sum(sample["log_probabilities"]) for sample in samples]],
         }
         for needs_samples, calculators, served in self._families:
-            if calculators and not second_model:
-                continue
             start = time.process_time()
             for calculator in calculators:
                 statistics |= calculator(statistics, [question], _ON_CPU)
             uncertainties = {str(estimator): float(np.real(estimator(statistics)[0])) for estimator in served}
-            seconds = time.process_time() - start + (generations["sample_seconds"] if needs_samples else 0)
-            cost = {"needs": _NEEDS[needs_samples, bool(calculators)], "seconds": seconds}
+            needs = ["samples"] * needs_samples + ["a second model"] * bool(calculators)
+            cost = {"needs": ", ".join(needs) or "nothing", "seconds": time.process_time() - start}
             yield from ({"method": name, "score": -value, **cost} for name, value in uncertainties.items())
