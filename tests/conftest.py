@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-OPT_IN_MARKS = ("real", "large", "browser", "latex", "cluster", "package", "simulation", "slow")
+OPT_IN_MARKS = ("real", "large", "browser", "latex", "cluster", "package", "simulation", "slow", "upstream")
 
 
 def pytest_addoption(parser):

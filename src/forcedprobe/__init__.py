@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .claims.probe_transfer import probe_transfer
     from .data.query import Query
     from .data.readers import load_queries
+    from .detection.auditing import audit
     from .detection.detector import Detector
     from .detection.job import detect_errors
     from .errors import ForcedProbeError
@@ -37,6 +38,7 @@ __all__ = [
     "Query",
     "Run",
     "ScorecardCallback",
+    "audit",
     "claim",
     "compare",
     "control",
@@ -61,6 +63,7 @@ _HOMES = {
     "Query": ".data.query",
     "Run": ".storage.run",
     "ScorecardCallback": ".trainer",
+    "audit": ".detection.auditing",
     "claim": ".claims.definitions",
     "compare": ".regression.comparison",
     "control": ".claims.definitions",

@@ -14,6 +14,8 @@ from ..version import __version__
 COMMANDS = {
     "detect": "fit a detector that says which of a model's own answers to trust",
     "ask": "answer new questions with a saved detector, and say which answers to trust",
+    "serve": "put a detector in front of a server that speaks OpenAI's protocol",
+    "audit": "test a detector's promise on new traffic; exit 1 if it is broken",
     "score": "does a model know facts, notice a wrong answer, tell truth from surprise, and use it?",
     "test": "run the suite; every argument goes to pytest",
     "measure": "measure a model and save the run, with no judging",

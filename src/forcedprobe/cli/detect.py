@@ -52,13 +52,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the longest answer (default: 16; 64 with --prompt; 256 with --replies)",
     )
     add("--chat", action="store_true", help="send the prompt as a user turn")
+    add_server_options(parser, "upstream", "gives the replies, which implies --replies")
+    add_server_options(parser, "judge", "grades each sentence against its key or passage")
     add_measuring_options(add_shared)
+
+
+def add_server_options(parser: argparse.ArgumentParser, role: str, purpose: str) -> None:
+    parser.add_argument(f"--{role}", metavar="URL", help=f"a server of OpenAI's protocol that {purpose}")
+    parser.add_argument(f"--{role}-model", metavar="NAME", help="its name for the model, if it has several")
 
 
 def main(arguments: argparse.Namespace) -> int:
     from ..data.questions import read_questions
     from ..detection import results, saved
-    from ..detection.job import Plan, detect_with
+    from ..detection.job import Endpoint, Plan, detect_with
     from ..report.publishing import PAGE, require_free
 
     if len(arguments.model) > 1:
@@ -71,7 +78,9 @@ def main(arguments: argparse.Namespace) -> int:
         ungraded=True,
     )
     options = {name: getattr(arguments, name) for name in _PROMPTING}
-    plan = Plan.of(reading, arguments.max_error, arguments.samples, **options)
+    upstream = Endpoint.of("upstream", arguments.upstream, arguments.upstream_model)
+    judge = Endpoint.of("judge", arguments.judge, arguments.judge_model)
+    plan = Plan.of(reading, arguments.max_error, arguments.samples, upstream, judge, **options)
     if out := arguments.out and arguments.out.expanduser():  # before the work, not after it
         require_writable(out)
         require_free(out, [PAGE, results.FILE, results.UNGRADED_FILE if plan.is_ungraded else saved.FILE])

@@ -1,6 +1,7 @@
 """From a model and questions to graded answers, a detector, and how well it does."""
 
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,10 +18,11 @@ from .answering import Answerer, Task, encoder_for, task_for
 from .concluding import conclude
 from .detector import Detector
 from .encoding import Encoder
-from .grading import Mark, grades_of, is_gradable, without_word_states
+from .grading import Mark, can_be_judged, graded, is_gradable, without_word_states
 from .prompting import Asked, Template
 from .record import Record
 from .recording.signature import signature_of
+from .remote import Endpoint
 from .results import Detection
 from .saved import Fitted
 from .scoring.features import Answer
@@ -37,6 +39,8 @@ class Plan:
     template: Template
     max_error: float
     mark: Mark | None
+    upstream: Endpoint | None
+    judge: Endpoint | None
 
     @classmethod
     def of(
@@ -44,11 +48,20 @@ class Plan:
         reading: QuestionReading,
         max_error: float,
         samples: int,
+        upstream: Endpoint | None,
+        judge: Endpoint | None,
         mark: Mark | None = None,
         **options: Any,
     ) -> "Plan":
         require_share(max_error)
+        if upstream and all(each.response is not None for each in reading.questions):
+            raise ForcedProbeError("--upstream has nothing to answer: every row has its response.")
+        if judge and (mark or not any(map(can_be_judged, reading.questions))):
+            raise ForcedProbeError("A judge needs rows with a key or passage, and no label, spans or `mark`.")
+        if judge:
+            judge.choose_model()
         options["replies"] |= any(each.messages or each.spans is not None for each in reading.questions)
+        options["replies"] |= bool(upstream)
         template = Template.of(**options)
         if samples < 1 or (samples > 1 and not template.temperature):
             raise ForcedProbeError("--samples must be 1, or more than that with a --temperature above 0.")
@@ -57,11 +70,11 @@ class Plan:
             for question in reading.questions
             for copy in range(1, 1 + (samples if question.response is None else 1))
         ]
-        return cls(questions, reading, template, float(max_error), mark)
+        return cls(questions, reading, template, float(max_error), mark, upstream, judge)
 
     @property
     def is_ungraded(self) -> bool:
-        return not any(is_gradable(question, self.mark) for question in self.questions)
+        return not (self.judge or any(is_gradable(question, self.mark) for question in self.questions))
 
 
 def detect_errors(
@@ -77,6 +90,10 @@ def detect_errors(
     prompt: str | None = None,
     max_tokens: int | None = None,
     mark: Mark | None = None,
+    upstream: str | None = None,
+    upstream_model: str | None = None,
+    judge: str | None = None,
+    judge_model: str | None = None,
     tokenizer: Any = None,
     columns: Mapping[str, str] | None = None,
     device: str = "auto",
@@ -102,6 +119,8 @@ def detect_errors(
         max_tokens: The longest answer.
         mark: Your own grading: `mark(question, answer)` gives True if the answer is right. The question has
             `prompt`, `answers` and `context`. Of a reply, it is given the first sentence.
+        upstream, judge: URLs of OpenAI's protocol: one gives the replies, and one grades each sentence.
+        upstream_model, judge_model: Each server's name for its model, if it has several.
     """
     settings = Settings.from_keywords(
         device=device,
@@ -110,12 +129,12 @@ def detect_errors(
         batch_tokens=batch_tokens,
         trust_remote_code=trust_remote_code,
     )
-    options = {"prompt": prompt, "chat": chat, "max_tokens": max_tokens, "replies": replies}
-    sampling = {"system": system, "temperature": temperature, "seed": seed}
+    options: dict[str, Any] = {"prompt": prompt, "chat": chat, "max_tokens": max_tokens, "replies": replies}
+    options |= {"system": system, "temperature": temperature, "seed": seed}
     reading = read_questions(queries, columns=columns, ungraded=True)
-    detection = detect_with(
-        model, Plan.of(reading, max_error, samples, mark, **options, **sampling), settings, tokenizer
-    )
+    servers = Endpoint.of("upstream", upstream, upstream_model), Endpoint.of("judge", judge, judge_model)
+    plan = Plan.of(reading, max_error, samples, *servers, mark, **options)
+    detection = detect_with(model, plan, settings, tokenizer)
     for warning in [*detection.record.warnings, *filter(None, [detection.record.shortage])]:
         warnings.warn(warning, stacklevel=2)
     return detection
@@ -128,7 +147,11 @@ def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = No
 
     checkpoint = open_checkpoint(source, settings, tokenizer)
     encoder = encoder_for(checkpoint, template)
-    tasks = _tasks(encoder, questions)
+    tasks, served = _tasks(encoder, questions), []
+    if plan.upstream:
+        plan.upstream.choose_model(checkpoint.identity.source)
+        questions, served = _served(plan.upstream, questions, tasks, template)
+        tasks = _tasks(encoder, questions)
     answerer = Answerer(checkpoint, encoder, every_layer=not template.replies)
     signature = signature_of(answerer.network, encoder, answerer.is_quantized)
     asked = [
@@ -139,6 +162,9 @@ def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = No
     answers = _answer_the_rest(checkpoint, answerer, tasks, questions, unfinished)
     del answerer  # the fit may need its memory
 
+    said = [(answer.text, answer.features.spans) for answer in answers]
+    questions, grades, judged = graded(questions, said, plan.mark, plan.judge)
+    notes = [*_notes(plan.questions, answers, template), *map(without_paths, served + judged)]
     record = Record(
         model=checkpoint.identity,
         dtype="quantized" if checkpoint.quantization else settings.arithmetic,
@@ -146,17 +172,31 @@ def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = No
         max_error=plan.max_error,
         left_out=plan.reading.left_out,
         warnings=[without_paths(warning) for warning in (*checkpoint.warnings, *plan.reading.warnings)],
-        notes=[*checkpoint.notes, *plan.reading.notes, *_notes(questions, answers, template)],
+        notes=[*checkpoint.notes, *plan.reading.notes, *notes],
         versions=versions(),
     )
-    grades = [grades_of(*pair, plan.mark) for pair in zip(questions, answers, strict=True)]
     detection, scorer = conclude(record, questions, answers, grades, places)
     if scorer:
         # By its full address, which still names the model in another working folder.
         again = checkpoint.location.address if checkpoint.model is None else source
         fitted = Fitted(checkpoint.identity, settings.arithmetic, template, signature, scorer)
         detection = replace(detection, fitted_detector=Detector(fitted, again, tokenizer, settings))
+    for kept in (kept for server in (plan.upstream, plan.judge) if server for kept in server.kept):
+        detection.holding(kept)
     return detection.holding(unfinished)
+
+
+def _served(server: Endpoint, questions: list[Question], tasks: list[Task], template: Template) -> tuple:
+    """With their replies, and a note. One seed for all would tie their draws together."""
+    requests, options = {}, {"temperature": template.temperature, "max_tokens": template.most_tokens}
+    for each, task in zip(questions, tasks, strict=True):
+        if each.response is None:
+            turns = template.turns(Asked(each.prompt, each.context, each.messages))
+            requests[each.id] = {"messages": turns, "seed": zlib.crc32(task.seed.encode()) >> 1} | options
+    texts, cut_off = zip(*server.replies(list(requests.values())), strict=True)
+    found = dict(zip(requests, texts, strict=True))
+    note = f"{server.model} served {len(texts):,} replies, and cut off {sum(cut_off):,} at --max-tokens."
+    return [replace(each, response=found.get(each.id, each.response)) for each in questions], [note]
 
 
 def _as_text(question: Question) -> tuple[str, ...]:

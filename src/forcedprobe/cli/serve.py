@@ -1,0 +1,62 @@
+"""`forcedprobe serve`"""
+
+import argparse
+import os
+from typing import Any
+
+from ..errors import ForcedProbeError
+from .detect import add_server_options
+
+_KEY = "FORCEDPROBE_API_KEY"
+_LOADING = {"model": str, "max_error": float, "device": str, "max_memory": str, "batch_tokens": int}
+
+
+def add_detector_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detector", metavar="DIR", help="a folder that `detect --out` wrote")
+    for name, kind in _LOADING.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="as for `ask`")
+    parser.add_argument("--trust-remote-code", action="store_true", help="as for `ask`")
+    parser.set_defaults(device="auto")
+
+
+def loading(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in (*_LOADING, "trust_remote_code")}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_detector_options(parser)
+    add_server_options(parser, "upstream", "gives the replies, such as http://127.0.0.1:8000/v1")
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help=f"any but loopback needs a key in {_KEY} (default: 127.0.0.1)")
+    add("--port", type=int, default=8080, help="(default: 8080)")
+    add("--withhold", nargs="?", const="[withheld]", metavar="TEXT", help="replace untrusted sentences")
+    add("--max-requests", type=int, default=64, metavar="N", help="at once; more get 429 (default: 64)")
+    add("--max-bytes", type=int, default=10**6, metavar="N", help="a larger request gets 413 (default: 1 MB)")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from ..detection import detector, prompting, remote, saved
+
+    with remote.needing_the_extra():
+        import uvicorn
+
+        from ..server.app import LOOPBACK, Server, Worker
+    key, fitted = os.environ.get(_KEY, "").strip(), saved.Fitted.read(arguments.detector)
+    upstream = remote.Endpoint.of("upstream", arguments.upstream, arguments.upstream_model)
+    for cause, applies in {
+        f"listening on {arguments.host} needs a key. Set {_KEY}": not key and arguments.host not in LOOPBACK,
+        "--port is 0 to 65535": not 0 <= arguments.port < 2**16,
+        "--max-requests and --max-bytes are at least 1": min(arguments.max_requests, arguments.max_bytes) < 1,
+        detector.NO_GUARDS: not fitted.scorer.coverage,
+        "this detector knows only short answers. Fit one with --replies": not fitted.template.replies,
+        "clients would not send this detector's --prompt": fitted.template.text != prompting.SLOT,
+    }.items():
+        if applies:
+            raise ForcedProbeError(f"Cannot serve: {cause}.")
+    if upstream and not upstream.model and len(upstream.models()) > 1:  # the promise is about one of them
+        upstream.choose_model(fitted.model.source)
+    worker = Worker(detector.Detector.load(arguments.detector, **loading(arguments)))
+    print(f"{worker.detector.promise}.", flush=True)
+    app = Server(worker, upstream, key, arguments).app
+    uvicorn.run(app, host=arguments.host, port=arguments.port, access_log=False)  # a URL may hold a key
+    return 0

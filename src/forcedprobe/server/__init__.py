@@ -1,0 +1,1 @@
+"""A detector in front of a server that speaks OpenAI's protocol."""
