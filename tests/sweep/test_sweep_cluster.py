@@ -150,7 +150,8 @@ def test_unfit_nodes_are_left_out_and_the_gpu_node_is_chosen(sweep, add_node, tm
     )
     edited = shutil.copytree(Path(forcedprobe.__file__).parent, tmp_path / "edited" / "forcedprobe")
     shutil.copytree(Path(__file__).parents[2] / "queries", edited / "bundled_queries")
-    (edited / "measuring" / "more.py").write_text("WEIGHT = 2")
+    with (edited / "measuring" / "metrics.py").open("a") as file:
+        file.write("WEIGHT = 2")
     for name in ("edited", "bare"):
         add_node(name, {"PYTHONPATH": str(tmp_path / name)}, num_cpus=4, num_gpus=4)
     # Ray takes the node's word for its GPU. The thread count in the run tells which node measured it.

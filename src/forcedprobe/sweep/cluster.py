@@ -180,7 +180,9 @@ def survey(models: Sequence[Location]) -> list[Node]:
             nodes.append(
                 replace(node, fault=f"Node {node.name} did not answer in {PATIENCE_SECONDS} seconds.")
             )
-        except ray.exceptions.RayError as error:  # also from a dead node, which Ray lists for a while
+        except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
+            continue  # Ray lists a dead node for a while
+        except ray.exceptions.RayError as error:
             problem = first_line(getattr(error, "cause", None) or error)
             fault = f"Node {node.name} needs forcedprobe {__version__} installed where Ray runs ({problem})."
             nodes.append(replace(node, fault=fault))

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 import threading
 import traceback
 from _thread import interrupt_main
@@ -19,7 +20,9 @@ from ..settings import Settings
 from ..storage.folders import require_replaceable
 from ..text.terminal import guard_streams, log_progress
 
-_CONTEXT = multiprocessing.get_context("spawn")
+_CONTEXT = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+# Imported once for all the workers. None of them starts CUDA, which would not survive the fork.
+_PRELOADED = ["pandas", "scipy.stats", "torch", "torch._dynamo", "torch.distributed.tensor"]
 _SECONDS_TO_CLEAR_UP = 10
 Resources = Mapping[str, float]  # in Ray's names: CPU and GPU
 
@@ -66,6 +69,7 @@ def measure_here(tasks: Sequence[Task], queries: Sequence[Query]) -> Iterator[Ta
     That frees a model's memory for certain, and lets the sweep outlive one that the kernel kills, that
     crashes a native library, or that leaves CUDA unusable.
     """
+    _CONTEXT.set_forkserver_preload(_PRELOADED)
     for task in tasks:
         receiver, sender = _CONTEXT.Pipe(duplex=False)
         child = _CONTEXT.Process(target=_measure, args=(task, queries, sender))
