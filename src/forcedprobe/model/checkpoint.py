@@ -20,7 +20,7 @@ from .lookup import Location, find_file, find_model
 from .model import Model
 from .opened import OpenedModel
 from .placement import naming_lack_of_memory
-from .pretrained import auto_class, build_skeleton, explained, hub_options, quiet
+from .pretrained import auto_class, build_skeleton, explained, quiet
 from .random_weights import tiny_config, tiny_tokenizer
 from .selfcheck import require_measurable
 
@@ -72,7 +72,7 @@ def _open_named(location: Location, settings: Settings, tokenizer: Any) -> Check
     if name in TINY:
         return Checkpoint(location, tiny_config(name), tokenizer or tiny_tokenizer(name), settings)
     with explained(base):
-        config = transformers.AutoConfig.from_pretrained(base.pretrained, **hub_options(base, settings))
+        config = transformers.AutoConfig.from_pretrained(base.pretrained, **_hub_options(base, settings))
         _require_decoder(config, name)
     if location.base:
         with explained(location):
@@ -98,6 +98,10 @@ def _open_named(location: Location, settings: Settings, tokenizer: Any) -> Check
             "the adapter. To measure the adapter on its base, save it in a folder of its own."
         )
     return checkpoint
+
+
+def _hub_options(location: Location, settings: Settings) -> dict[str, Any]:
+    return {"revision": location.commit, "trust_remote_code": settings.trust_remote_code}
 
 
 def _open_loaded(model: Any, settings: Settings, tokenizer: Any) -> Checkpoint:
@@ -142,7 +146,7 @@ def _load_tokenizer(location: Location, settings: Settings) -> Any:
         # An adapter brings a tokenizer only when it has changed it.
         if location.base and not find_file(location, "tokenizer_config.json"):
             return _load_tokenizer(location.base, settings)
-        options = hub_options(location, settings) | _OWN_BACKEND
+        options = _hub_options(location, settings) | _OWN_BACKEND
         if (find_file(location, "tokenizer.json", "tekken.json") or "").endswith("tekken.json"):
             options |= _TEKKEN_TOKENS  # which its conversion would leave out
         try:

@@ -30,8 +30,13 @@ def unwrapped(model: Any) -> Any:
         return unwrapped(model.module)
     if hasattr(model, "_orig_mod"):  # torch.compile
         return unwrapped(model._orig_mod)
-    if hasattr(model, "get_base_model"):
-        return unwrapped(_inside_peft(model))
+    if hasattr(model, "get_base_model"):  # PEFT, whose adapter's layers stay in the model
+        config = model.active_peft_config
+        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+            raise ForcedProbeError(
+                "Adapters that add virtual tokens or wait for invocation tokens are not supported; LoRA is."
+            )
+        return unwrapped(model.get_base_model())
     if isinstance(model, nn.Module) and hasattr(model, "config") and hasattr(model, "get_decoder"):
         return model
     parts = dict(model.named_modules()) if isinstance(model, nn.Module) else getattr(model, "__dict__", {})
@@ -42,17 +47,6 @@ def unwrapped(model: Any) -> Any:
             f"Pass the model itself, which is its `.{inner[0]}`."
         )
     raise ForcedProbeError(f"A model is a name, a folder or a loaded transformers model, not a {kind}.")
-
-
-def _inside_peft(model: Any) -> Any:
-    """The adapter's layers stay in it."""
-    config = model.active_peft_config
-    # These act in the wrapper's own forward.
-    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
-        raise ForcedProbeError(
-            "Adapters that add virtual tokens or wait for invocation tokens are not supported; LoRA is."
-        )
-    return model.get_base_model()
 
 
 def require_whole(model: nn.Module) -> None:

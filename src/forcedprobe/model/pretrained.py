@@ -27,10 +27,6 @@ from .placement import is_out_of_memory
 _REGISTER_PARAMETER = nn.Module.register_parameter
 
 
-def hub_options(location: Location, settings: Settings) -> dict[str, Any]:
-    return {"revision": location.commit, "trust_remote_code": settings.trust_remote_code}
-
-
 def weight_files(location: Location) -> list[str]:
     first = find_file(location, *WEIGHTS)
     if first and first.endswith(".json"):

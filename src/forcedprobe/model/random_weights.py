@@ -65,10 +65,6 @@ def write_untrained(skeleton: Any, folder: Path, dtype: torch.dtype) -> None:
                 del state, weights
                 part.to_empty(device="meta")
             bar.update()
-    write_index(weight_map, folder)
-
-
-def write_index(weight_map: dict[str, str], folder: Path) -> None:
     listing = json.dumps({"metadata": {}, "weight_map": weight_map})
     (folder / transformers.utils.SAFE_WEIGHTS_INDEX_NAME).write_text(listing, "utf-8")
 

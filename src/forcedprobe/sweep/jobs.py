@@ -20,7 +20,7 @@ from ..settings import Settings
 from ..storage.folders import require_replaceable
 from ..text.terminal import guard_streams, log_progress
 
-_CONTEXT = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+_CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 # Imported once for all the workers. None of them starts CUDA, which would not survive the fork.
 _PRELOADED = ["pandas", "scipy.stats", "torch", "torch._dynamo", "torch.distributed.tensor"]
 _SECONDS_TO_CLEAR_UP = 10
