@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 import transformers
 
-from .. import Detector, Query, ScorecardCallback, detect_errors, load_queries, locate, measure, score
+from .. import Query, ScorecardCallback, load_queries, locate, measure, score
 from ..data.tokens import Encoding, encode_all
 from ..errors import ForcedProbeError, first_line
 from ..model.aliases import TINY
@@ -27,6 +27,7 @@ TOLERANCE = 1e-3
 CPU_QUERIES = 8  # of the large model, which a CPU would take many minutes to measure on all
 _QUERIES_AT_ONCE = 50
 _SCORED = ["knows", "notices", "truth"]  # query by query, since a score moves only in steps
+_Work = Callable[[], pd.DataFrame]
 
 
 class Trial(NamedTuple):
@@ -76,7 +77,7 @@ def _measuring(
         return table
 
     size = Footprint.of(build_skeleton(transformers.AutoConfig.from_pretrained(folder), Settings()), 2)
-    attempt = partial(_trial, name, device, _quietly(partial(ours, sample, "cpu", 6 * 10**9)))
+    attempt = partial(_trial, name, device, cache(partial(ours, sample, "cpu", 6 * 10**9)))
     yield attempt("forcedprobe", partial(ours, queries, device, None))
     yield attempt(
         "forcedprobe, offloaded",
@@ -129,7 +130,11 @@ def _features(name: str, device: str) -> Iterator[Trial]:
         return callback.card.queries[_SCORED]
 
     def detected(way: str, device: str) -> pd.DataFrame:
-        detector = Detector.load(folder, device=device)
+        from .. import Detector, detect_errors  # here, so that a library that they lack fails only their rows
+
+        if not (file := folder / "detector.safetensors").exists():
+            detect_errors(name, rows, device="cpu").detector.save(file)
+        detector = Detector.load(file, device=device)
         if way == "ask":
             return detector.ask(questions[:8])[["p_right"]]
         if way == "check":
@@ -142,11 +147,8 @@ def _features(name: str, device: str) -> Iterator[Trial]:
     ways: dict[str, Callable[[str], pd.DataFrame]] = {"score": scored, "locate": located, "callback": trained}
     ways |= {way: partial(detected, way) for way in ("ask", "check", "watch")}
     with scratch_folder() as folder:
-        _quietly(lambda: detect_errors(name, rows, device="cpu").detector.save(folder))
         for way, work in ways.items():
-            yield _trial(
-                name, device, _quietly(partial(work, "cpu")), f"forcedprobe, {way}", partial(work, device)
-            )
+            yield _trial(name, device, partial(work, "cpu"), f"forcedprobe, {way}", partial(work, device))
 
 
 def _quietly(work: Callable[[], Any]) -> Any:
@@ -155,19 +157,19 @@ def _quietly(work: Callable[[], Any]) -> Any:
         return work()
 
 
-def _trial(name: str, device: str, on_cpu: pd.DataFrame, way: str, work: Callable[[], pd.DataFrame]) -> Trial:
+def _trial(name: str, device: str, on_cpu: _Work, way: str, work: _Work) -> Trial:
     """Over the rows and columns that both have. A null on one side alone is infinitely far."""
     gpus = gpus_in_use(device)
     free_memory()
     for gpu in gpus:
         torch.cuda.reset_peak_memory_stats(gpu)
     try:
-        table = _quietly(work)
+        expected, table = _quietly(on_cpu), _quietly(work)
     except Exception as error:  # so that one run shows every fault
         return Trial(name, way, problem="does not fit" if is_out_of_memory(error) else first_line(error))
     if table.isna().all(axis=None):
         return Trial(name, way, problem="it gave no figures")
-    left, right = table.align(on_cpu, join="inner")
+    left, right = table.align(expected, join="inner")
     gaps = (left - right).abs().mask(left.isna() & right.isna(), 0).fillna(np.inf)
     peak = sum(map(torch.cuda.max_memory_allocated, gpus)) if gpus else np.nan
     return Trial(name, way, float(gaps.to_numpy().max()), table.attrs.get("seconds", np.nan), peak)

@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from babel.numbers import parse_decimal
-
 from .cells import BadRow, as_collection, as_label, as_list, is_blank
 from .table import column_key
 
@@ -59,6 +57,8 @@ def plain_keys(keys: Collection[str]) -> dict[str, str]:
     plain = {}
     if {decimal[1] or decimal[2] for decimal in map(_SURELY_DECIMAL.fullmatch, keys) if decimal} == {","}:
         numbers = (key for key in keys if re.fullmatch(r"-?\d+([.\s]\d{3})*(,\d+)?", key))
+        from babel.numbers import parse_decimal
+
         plain = {key: str(parse_decimal(".".join(key.split()), "de")) for key in numbers}
     dates = [date for date in map(_DATE.fullmatch, sorted(keys)) if date]
     places_of_day = {at for date in dates for at in (1, 3) if int(date[at]) > 12 or (at, date[2]) == (1, ".")}

@@ -1,4 +1,7 @@
-"""Numbers, dates and formulas, which are compared by value."""
+"""Numbers, dates and formulas, which are compared by value.
+
+The libraries are imported where they are used, so that measuring runs on a machine without them.
+"""
 
 from contextlib import suppress
 from decimal import Decimal
@@ -7,11 +10,8 @@ from math import gcd, prod
 from threading import Lock
 
 import regex
-from babel.dates import get_month_names
-from babel.numbers import NumberFormatError, parse_decimal
-from text_to_num import alpha2digit
 
-MONTHS = [name.lower() for name in get_month_names(locale="en").values()]
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in MONTHS)
 NUMBER = r"\d+(?:,\d{3}(?!\d))*(?:[.,:/]\d+)*"
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "k": 1000, "million": 10**6, "billion": 10**9}
@@ -48,6 +48,8 @@ _PARSER_LOCK = Lock()  # its caches are shared
 
 def with_plain_values(text: str) -> str:
     """Numbers in digits with their signs, and dates as in "9 november 1989"."""
+    from text_to_num import alpha2digit
+
     text = regex.sub(r"(?<=\p{Sc}[\d.]{1,9})m\b", " million", text)
     text = _SCALED.sub(_scaled, _DATE.sub(lambda date: _spelt_date(date[0]), text))
     # "Hundreds" is no number, and a lone "one" or "second" often is none.
@@ -86,6 +88,8 @@ def _spelt_date(text: str) -> str:
 @lru_cache(maxsize=2**14)
 def plain_number(text: str) -> str:
     """1.000 may be one or a thousand, and so stays as it is."""
+    from babel.numbers import NumberFormatError, parse_decimal
+
     if regex.fullmatch(r"-?[1-9]\d{0,2}\.\d\d0", text):
         return text
     locale = "de" if regex.fullmatch(r"-?[\d.]+,\d\d?", text) else "en"
