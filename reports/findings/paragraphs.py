@@ -46,7 +46,8 @@ _FACTS: dict[str, list[tuple[str, Callable[[str, Row], bool]]]] = {
         (rf"\b[Bb]orn\b{_SAME_SENTENCE}{{0,70}}?\b(\d{{4}})\b", lambda said, row: said == row["birth_year"]),
         (r"\((?:[\w ,]*? )?(\d{4}) ?[-–]", lambda said, row: said == row["birth_year"]),
         (
-            rf"\b[Bb]orn\b{_SAME_SENTENCE}{{0,50}}?\bin (?:the (?:city|town|village) of )?(?!\w+ \d)({_NAME}(?:, {_NAME})*)",
+            rf"\b[Bb]orn\b{_SAME_SENTENCE}{{0,50}}?\bin (?:the (?:city|town|village) of )?"
+            rf"(?!\w+ \d)({_NAME}(?:, {_NAME})*)",
             _is_place,
         ),
     ],

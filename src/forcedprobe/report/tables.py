@@ -106,7 +106,12 @@ def _csv_cell(value: Any) -> Any:
         return value
     if value is None or value is pd.NA or isinstance(value, float):
         return None
-    text = cell_text(value)
+    # Tabs and line ends stay, so that an answer reads back as it was written.
+    text = (
+        re.sub(r"[^\t\r]+", lambda run: printable(run[0]), value)
+        if isinstance(value, str)
+        else cell_text(value)
+    )
     is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
     return "'" + text if is_formula else text
 
