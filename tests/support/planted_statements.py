@@ -1,4 +1,4 @@
-"""States with a known mark of surprise or of truth, and their scorecard, without a model."""
+"""States with a known signal of surprise or of truth, and their scorecard, without a model."""
 
 import json
 from types import SimpleNamespace

@@ -23,7 +23,7 @@ COMMANDS = {
     "report": "make figures, tables and index.html from saved runs",
     "compare": "what changed between two models, runs or baselines; exit 1 if the new one fails",
     "sweep": "measure many models or checkpoints, and plot the effects by size or step",
-    "locate": "find the heads and MLPs that write the mark of truth, or that suppress an answer",
+    "locate": "find the heads and MLPs that write the truth signal, or that suppress an answer",
     "transfer": "set two saved runs of one model side by side, and test each one's probe on the other",
     "gpu-check": "check this machine's GPU against its CPU, with random weights and no network",
 }

@@ -150,7 +150,7 @@ def _drafts(offers: Offers, rows: Sequence[Row], table: Table) -> Iterable[Draft
 def _for_each_choice(offer: Offer, has_gap: bool, table: Table) -> list[Draft]:
     row, texts, right = offer
     if not right:
-        raise BadRow("no choice is marked as right: name the key's column with --column=key=YOURS")
+        raise BadRow("no choice is given as right: name the key's column with --column=key=YOURS")
     if any(_OTHER_CHOICES.fullmatch(loosely(texts[at])) for at in right):
         raise NoQuery('its right answer is one such as "all of the above", so other choices are not wrong')
     prompt = row.after_context(row.text("prompt"))
