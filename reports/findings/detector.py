@@ -284,7 +284,7 @@ def peers_table(fits: Fits) -> Rows:
 def geometry_table(fits: Fits) -> Rows:
     within = [
         found.scores.set_index("detector")["within_domains"]
-        for found in (fits.short(), fits.short(LARGE, 900))
+        for found in (fits.short(count=800), fits.short(LARGE, 900))
     ]
     yield ["Short answers, by", "360M", "1.7B"]
     for way in (

@@ -50,6 +50,7 @@ def test_a_thought_is_no_part_of_the_answer():
     assert sentences_of("<think>Lyon? No. Paris.</think>\nParis.") == [(32, 38)]
     assert sentences_of("Lyon? No.</think>Paris.", lead="<think>\n") == [(17, 23)]
     assert sentences_of("Lyon? No. It is", lead="<think>\n") == sentences_of("<think>Paris. Or") == []
+    assert sentences_of("It is Lyon.\n</think>Paris.") == [(0, 11), (12, 26)]
 
 
 PIECES = ["Dr", "the", "Paris", "J", "3", ".", ". ", "? ", "\n", " ", '"', ":", "(", ")", "東", "。", "1. "]

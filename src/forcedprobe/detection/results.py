@@ -117,6 +117,8 @@ class Detection:
         """
         from ..report.detection import write
 
+        for _, discarding in self._kept:
+            discarding.detach()  # if the disk is full, the answers must outlive this process
         out = Path(folder).expanduser()
         if not self.fitted_detector and (out / DETECTOR_FILE).exists():
             out /= "unfitted"
@@ -125,8 +127,6 @@ class Detection:
         files = {FILE: (json.dumps(content, indent=1, allow_nan=False) + "\n").encode()}
         files |= {DETECTOR_FILE: self.fitted_detector.fitted.to_bytes()} if self.fitted_detector else {}
         files |= {QUERIES_FILE: queries.encode()} if queries and self.record.template.temperature else {}
-        for _, discarding in self._kept:
-            discarding.detach()  # if the disk is full, the answers must outlive this process
         write(self, out, files)
         for unfinished, _ in self._kept:
             unfinished.discard()

@@ -13,7 +13,7 @@ _POSSIBLE_END = regex.compile(r"""(?:\p{STerm}[\p{STerm}\p{Pe}\p{Pf}"'*_]*+|\n)\
 _INCOMPLETE = regex.compile(
     r"(?s)\W*|(.*\n)?\W*\d\d?\. +|.*[:：][*_]*\s+|\s*(?i:sure|certainly|of course|absolutely|okay|ok)[.!]\s*"
 )
-_LOOK_BACK = 200  # characters
+_LOOK_BACK, _LONGEST_TAG = 200, 24  # characters
 
 
 class Span(NamedTuple):
@@ -29,6 +29,7 @@ class Splitter:
 
     def __init__(self, lead: str = "") -> None:
         self._lead, self._start, self._searched = lead, 0, 0
+        self._thinks: bool | None = None
 
     def new_sentences(self, text: str, is_whole: bool) -> list[Span]:
         if not self._start:
@@ -47,7 +48,14 @@ class Splitter:
         return found
 
     def _answer_start(self, text: str) -> int:
-        return max(answer_start(self._lead + text) - len(self._lead), 0)
+        """A thought must open the reply, or the text before a stray closing tag would go unchecked."""
+        if self._thinks is None and (opening := text.lstrip()[:_LONGEST_TAG]):
+            starts = (f"{self._lead}{opening[:count]}." for count in range(1, len(opening) + 1))
+            if (thinks := any(answer_start(start) == len(start) for start in starts)) or len(
+                opening
+            ) == _LONGEST_TAG:
+                self._thinks = thinks
+        return max(answer_start(self._lead + text) - len(self._lead), 0) if self._thinks else 0
 
 
 def sentences_of(text: str, lead: str = "") -> list[Span]:

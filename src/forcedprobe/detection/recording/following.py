@@ -98,10 +98,8 @@ class Following(StoppingCriteria):
                 raise cannot_follow(f"it sets {name}, and {cause}")
         if self._network._compiled_call_impl or hasattr(self._network.forward, "_torchdynamo_orig_callable"):
             raise cannot_follow("the model is compiled, which can drop hooks")
-        for name in ("eos_token_id", "pad_token_id"):
-            self._endings |= set(
-                torch.as_tensor(option(name)).flatten().tolist() if option(name) is not None else ()
-            )
+        if (endings := option("eos_token_id")) is not None:
+            self._endings = set(torch.as_tensor(endings).flatten().tolist())
 
         thread = threading.get_ident()
 

@@ -17,7 +17,8 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from ...model.architecture import find_blocks, swapped, working_device
-from ...model.arithmetic import OneDnnProducts, fast_products
+from ...model.arithmetic import OneDnnProducts, fast_products, without_fused_kernels
+from ...model.isolation import LOCK
 from ...model.precision import Precision
 
 
@@ -44,6 +45,9 @@ class Replica:
         self.dtype: torch.dtype = dtype or network.dtype
         self._lock, self._is_ready, self._casts = threading.RLock(), False, ExitStack()
         self._output_class: Any = None
+        self._is_hybrid = any(
+            isinstance(part, nn.Conv1d) for part in self.decoder.modules()
+        )  # as Qwen3-Next is
 
     def make_ready(self, packed: bool, max_bytes: int | None) -> None:
         """Cast the weights once, if there is ample room. Otherwise each is cast whenever it is used."""
@@ -70,6 +74,9 @@ class Replica:
             torch.autocast(self.device.type, enabled=False),
             ExitStack() as casts,
         ):
+            if self._is_hybrid and self.dtype == torch.float32:
+                casts.enter_context(LOCK)
+                casts.enter_context(without_fused_kernels())
             if not self._is_ready:
                 casts.enter_context(self._precision.around_blocks(ids))
                 casts.enter_context(self._precision.block_by_block())
