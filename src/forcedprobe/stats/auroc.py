@@ -1,7 +1,8 @@
 """AUROC: the chance that a positive example outscores a negative one. A tie counts half."""
 
 import numpy as np
-from scipy import sparse, stats
+import pandas as pd
+from scipy import sparse
 
 from .intervals import Bounds, share_interval
 from .resampling import CROSS_VALIDATED, ratio
@@ -16,7 +17,7 @@ def auroc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray | None =
     """
     if weights is None:
         positives, negatives = positive.sum(), (~positive).sum()
-        ranks = stats.rankdata(scores, axis=-1)[..., positive]
+        ranks = _ranks(scores)[..., positive]
         return ratio(ranks.sum(axis=-1) - positives * (positives + 1) / 2, positives * negatives)
     _, rank = np.unique(scores, return_inverse=True)
     by_rank = sparse.csr_array((np.ones(len(rank)), (np.arange(len(rank)), rank)))
@@ -52,6 +53,13 @@ def cross_validated_auroc(scores: np.ndarray, groups: np.ndarray) -> tuple[float
 
 def auroc_influence(scores: np.ndarray) -> np.ndarray:
     """Each query's share of the AUROC's error, from DeLong's placements of its two answers."""
-    ranks = (stats.rankdata(scores).reshape(-1, 2) - stats.rankdata(scores, axis=0)) / len(scores)
+    ranks = (_ranks(scores.ravel()).reshape(-1, 2) - _ranks(scores.T).T) / len(scores)
     placements = ranks[:, 0] - ranks[:, 1]
     return np.asarray((placements - placements.mean()) / len(scores))
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    """As scipy.stats.rankdata along the last axis. Importing that would add 0.7 s to every score."""
+    rows = np.reshape(scores, (int(np.prod(scores.shape[:-1])), scores.shape[-1]))
+    ranks = pd.DataFrame(rows).rank(axis=1).to_numpy().reshape(scores.shape)
+    return np.where(np.isnan(scores).any(axis=-1, keepdims=True), np.nan, ranks)
