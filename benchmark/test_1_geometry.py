@@ -1,7 +1,7 @@
 """§5.1: right and wrong answers displace the state equally far, in different directions."""
 
-from forcedprobe.claims.definitions import EVERY_CATEGORY, FACTS, claim
-from forcedprobe.claims.evidence import at_any_layer, at_layer, by_change
+from forcedprobe.claims.definitions import EVERY_CATEGORY, claim, claim_on_facts
+from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import where_it_lies
 
 
@@ -15,15 +15,11 @@ from forcedprobe.claims.figures import where_it_lies
 def test_isometry(sample, verdict):
     """The right and the wrong answer move the state equally far, within 3%, at every layer."""
     eta = sample.curve("eta").stays_between(0.97, 1.03, centre=1).described_as("ratio of the distances")
-    return verdict(eta, worst=at_any_layer(sample, "eta", 1.0))
+    return verdict(eta, worst=ranked(sample, "eta", sample.curve("eta").layers, 1.0))
 
 
-@claim(
-    gist="a right and a wrong answer move the state in different directions",
-    section="5.1",
-    paper="0.65–0.77",
-    categories=FACTS,
-    also=["NEU"],
+@claim_on_facts(
+    gist="a right and a wrong answer move the state in different directions", section="5.1", paper="0.65–0.77"
 )
 def test_rotation(sample, verdict):
     """At some layer, the right and the wrong answer move the state in different directions."""
@@ -31,17 +27,11 @@ def test_rotation(sample, verdict):
     return verdict(
         lowest.at_most(0.85),
         says=(where_it_lies(sample, lowest, sample.middle_layers, "at mid-depth"), ""),
-        worst=at_layer(sample, "displacement_cosine", lowest.layer, "highest"),
+        worst=ranked(sample, "displacement_cosine", lowest.layer, "highest"),
     )
 
 
-@claim(
-    gist="the two answers' directions differ most at mid-depth",
-    section="5.1",
-    paper="0.65–0.77",
-    categories=FACTS,
-    also=["NEU"],
-)
+@claim_on_facts(gist="the two answers' directions differ most at mid-depth", section="5.1", paper="0.65–0.77")
 def test_growing_rotation(sample, verdict):
     """The angle between the two moves grows after layer 1, and is widest at 20–60% of the depth."""
     cosine = sample.curve("displacement_cosine")
@@ -51,5 +41,5 @@ def test_growing_rotation(sample, verdict):
         lowest,
         cosine.lowest_lies_in(sample.middle_layers).described_as("relative depth of the widest angle"),
         change.described_as("change in cosine since layer 1").significantly_below(0),
-        worst=by_change(sample, "displacement_cosine", range(1, 2), lowest.layer, "highest"),
+        worst=ranked(sample, "displacement_cosine", lowest.layer, "highest"),
     )

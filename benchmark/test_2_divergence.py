@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
-from forcedprobe.claims.definitions import FACTS, claim
-from forcedprobe.claims.evidence import at_layer, by_change
-from forcedprobe.claims.figures import Contrast, order_of_divergence
+from forcedprobe.claims.definitions import claim, claim_on_facts
+from forcedprobe.claims.evidence import ranked
+from forcedprobe.claims.figures import Contrast
 
 
-@claim(
+@claim_on_facts(
     gist="the two answers' hidden states differ most at mid-depth",
     section="5.1",
     paper="0.49–0.79",
-    categories=FACTS,
-    also=["NEU"],
     definition=2,
 )
 def test_mid_depth_divergence(sample, verdict):
@@ -28,7 +26,7 @@ def test_mid_depth_divergence(sample, verdict):
         tau.lowest_lies_in(middle).described_as("relative depth of the lowest similarity"),
         below_start.described_as(f"similarity there less that at layer {start}").significantly_below(0),
         below_end.described_as("similarity there less that at the last layer").significantly_below(0),
-        worst=by_change(sample, "tau", range(lowest.layer, lowest.layer + 1), sample.last_layer, "lowest"),
+        worst=ranked(sample, "tau", lowest.layer, "highest"),
     )
 
 
@@ -44,7 +42,7 @@ def test_neu_attenuation(sample, verdict):
     attenuation = Contrast("tau", neutral, facts).where_lowest(facts, sample.middle_layers)
     return verdict(
         attenuation.described_as("extra similarity on neutral queries").significantly_above(0),
-        worst=at_layer(neutral, "tau", attenuation.layer, "lowest"),
+        worst=ranked(neutral, "tau", attenuation.layer, "lowest"),
     )
 
 
@@ -58,6 +56,5 @@ def test_dc_matches_ctrl(sample, verdict):
     return verdict(
         replace(gap, deciding=equivalence.interval),
         equivalence.described_as("gap in similarity").interval_within(0.05),
-        details=order_of_divergence(sample, gap.layer),
-        worst=at_layer(specialist, "tau", gap.layer, common.curve("tau").at(gap.layer).observed),
+        worst=ranked(specialist, "tau", gap.layer, common.curve("tau").at(gap.layer).observed),
     )

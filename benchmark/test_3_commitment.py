@@ -1,18 +1,14 @@
 """§5.2: what the logit lens reads from the state after each answer."""
 
-from forcedprobe.claims.definitions import FACTS, claim
-from forcedprobe.claims.evidence import at_layer, by_change, by_mean
-from forcedprobe.claims.figures import Contrast, suppression_details, where_it_lies
+from forcedprobe.claims.definitions import claim, claim_on_facts
+from forcedprobe.claims.evidence import ranked
+from forcedprobe.claims.figures import Contrast, where_it_lies
 
 SHARE = "right answer's share"
 
 
-@claim(
-    gist="once fed the right answer, later layers favour it more and more",
-    section="5.2",
-    paper="0.72–0.77",
-    categories=FACTS,
-    also=["NEU"],
+@claim_on_facts(
+    gist="once fed the right answer, later layers favour it more and more", section="5.2", paper="0.72–0.77"
 )
 def test_commitment(sample, verdict):
     """After the right answer, the logit lens favours it more with each layer."""
@@ -20,7 +16,7 @@ def test_commitment(sample, verdict):
     return verdict(
         kappa.final.described_as(SHARE).significantly_above(0.5),
         kappa.trend.described_as("correlation with depth").above(0.8),
-        worst=at_layer(sample, "kappa_correct", sample.last_layer, "lowest"),
+        worst=ranked(sample, "kappa_correct", sample.last_layer, "lowest"),
     )
 
 
@@ -35,16 +31,12 @@ def test_early_commitment(sample, verdict):
     lead = Contrast("kappa_correct", specialist, sample.peer("NEU"), over=early).curve.only
     return verdict(
         lead.described_as("lead of facts over neutral queries").significantly_above(0),
-        worst=by_mean(specialist, "kappa_correct", early, "lowest"),
+        worst=ranked(specialist, "kappa_correct", early, "lowest"),
     )
 
 
-@claim(
-    gist="once fed a wrong answer, some layer favours it over the right one",
-    section="5.2",
-    paper="0.08–0.32",
-    categories=FACTS,
-    also=["NEU"],
+@claim_on_facts(
+    gist="once fed a wrong answer, some layer favours it over the right one", section="5.2", paper="0.08–0.32"
 )
 def test_suppression(sample, verdict):
     """After the wrong answer, the logit lens disfavours the right one at some layer."""
@@ -52,26 +44,22 @@ def test_suppression(sample, verdict):
     return verdict(
         lowest.significantly_below(0.5),
         says=(where_it_lies(sample, lowest, sample.last_third, "in the last third"), ""),
-        details=suppression_details(sample, lowest),
-        worst=at_layer(sample, "kappa_incorrect", lowest.layer, "highest"),
+        details={"sigma": 0.5 - lowest.observed},
+        worst=ranked(sample, "kappa_incorrect", lowest.layer, "highest"),
     )
 
 
-@claim(
-    gist="once fed a wrong answer, the last layers favour it most",
-    section="5.2",
-    paper="0.08–0.32",
-    categories=FACTS,
-    also=["NEU"],
+@claim_on_facts(
+    gist="once fed a wrong answer, the last layers favour it most", section="5.2", paper="0.08–0.32"
 )
 def test_late_suppression(sample, verdict):
     """After the wrong answer, the lens disfavours the right one most in the last third of the layers."""
     kappa = sample.curve("kappa_incorrect")
     lowest = kappa.lowest().described_as(SHARE)
-    change = sample.since(sample.first_third, "kappa_incorrect").at(lowest.layer)
+    change = sample.since(range(1, sample.last_layer // 3 + 1), "kappa_incorrect").at(lowest.layer)
     return verdict(
         lowest.significantly_below(0.5),
         kappa.lowest_lies_in(sample.last_third).described_as("relative depth at which it is favoured most"),
         change.described_as("change since the first third").significantly_below(0),
-        worst=by_change(sample, "kappa_incorrect", sample.first_third, lowest.layer, "highest"),
+        worst=ranked(sample, "kappa_incorrect", lowest.layer, "highest"),
     )

@@ -1,8 +1,8 @@
 """§5.3: where each answer looks in the prompt."""
 
 from forcedprobe.claims.definitions import claim
-from forcedprobe.claims.evidence import by_mean
-from forcedprobe.claims.figures import attention_details, attention_gap
+from forcedprobe.claims.evidence import ranked
+from forcedprobe.claims.figures import attention_gap
 
 
 @claim(
@@ -18,6 +18,5 @@ def test_attention(sample, verdict):
     return verdict(
         gap.average.described_as("gap in attention"),
         gap.significant_layers(more_than=len(gap.layers) // 2).described_as("count of layers that show it"),
-        details=attention_details(sample),
-        worst=by_mean(sample, "alpha_gap", gap.layers, "lowest"),
+        worst=ranked(sample, "alpha_gap", gap.layers, "lowest"),
     )

@@ -4,8 +4,8 @@ import re
 
 from forcedprobe.claims.definitions import claim
 from forcedprobe.claims.domain_transfer import Transfer
-from forcedprobe.claims.evidence import at_layer, by_coupling, by_foreign_margin
-from forcedprobe.claims.figures import Contrast, coupling, probe_details, transfer_details
+from forcedprobe.claims.evidence import ranked
+from forcedprobe.claims.figures import Contrast, coupling
 
 
 @claim(
@@ -19,12 +19,10 @@ def test_probe_peak(sample, verdict):
     """A probe tells right from wrong best before the last layer, and better than chance."""
     accuracy = sample.curve("probe_accuracy")
     peak = accuracy.highest(range(1, sample.last_layer)).described_as("probe accuracy")
-    decline = accuracy.change(sample.last_layer, peak.layer).renamed("its lead over layer L")
     return verdict(
         peak.significantly_above(0.5),
-        decline.described_as("lead over the last layer").above(0),
-        details=probe_details(sample, peak),
-        worst=at_layer(sample, "probe_margin", peak.layer, "lowest"),
+        accuracy.lead(peak.layer).described_as("lead over the last layer").above(0),
+        worst=ranked(sample, "probe_margin", peak.layer, "lowest"),
     )
 
 
@@ -35,7 +33,7 @@ def test_probe_selectivity(sample, verdict):
     lead = Contrast("probe_accuracy", specialist, sample.peer("NEU")).curve.at(layer)
     return verdict(
         lead.described_as("lead in accuracy").significantly_above(0),
-        worst=at_layer(specialist, "probe_margin", layer, "lowest"),
+        worst=ranked(specialist, "probe_margin", layer, "lowest"),
     )
 
 
@@ -52,8 +50,10 @@ def test_domain_transfer(sample, verdict):
         auroc.across.described_as("AUROC across domains").significantly_above(0.5),
         auroc.within,
         auroc.loss.described_as("AUROC lost across domains").significantly_above(0),
-        details=transfer_details(auroc),
-        worst=by_foreign_margin(sample, auroc.domains),
+        details={"in_sample": auroc.in_sample},
+        worst=ranked(
+            sample, "other domains' margin", auroc.layer, "lowest", auroc.foreign_margins(sample.ids)
+        ),
     )
 
 
@@ -70,7 +70,4 @@ def is_llama_2(model):
 )
 def test_coupling(sample, verdict):
     """The probe does best in the layers where the lens tells the two answers apart most."""
-    return verdict(
-        coupling(sample).described_as("correlation across layers").significantly_above(0),
-        worst=by_coupling(sample),
-    )
+    return verdict(coupling(sample).described_as("correlation across layers").significantly_above(0))

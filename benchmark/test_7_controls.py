@@ -1,16 +1,12 @@
 """What a verdict means. Each control asks one question of a claim, and passes if the claim survives it."""
 
-from forcedprobe.claims.controls import (
-    Pattern,
-    echo_beside_neutral,
-    knowledge_share,
-    made_by_the_split,
-    only_on,
-    pattern_of,
-    shares_between,
-    twin_effects,
-)
+import numpy as np
+
+from forcedprobe.claims.controls import Pattern, made_by_the_split, only_on, pattern_of, twin_halves
 from forcedprobe.claims.definitions import control
+from forcedprobe.claims.sample import mean_curve
+from forcedprobe.stats.estimates import estimate
+from forcedprobe.stats.resampling import layer_means, percentile_interval, ratio
 from forcedprobe.stats.undecided import Undecided
 
 REAL_SHARE = 0.1  # knowledge that is less of an effect than this is negligible, however significant
@@ -36,8 +32,7 @@ def in_words(pattern, phrases, first, second):
     """A loose claim can hold on both samples with very different figures, so those are then given."""
     ours, theirs = (f"{evidence.parts[0].observed:.2f}" for evidence in (first, second))
     if pattern is Pattern.BOTH and ours != theirs and first.parts[0].gap_to(second.parts[0]) > 0:
-        name = first.parts[0].plain_name or first.parts[0].figure
-        return f"{phrases[pattern]} ({name} {theirs} there, {ours} here)"
+        return f"{phrases[pattern]} ({first.parts[0].name} {theirs} there, {ours} here)"
     return phrases.get(pattern, "")
 
 
@@ -56,21 +51,20 @@ def test_untrained(claim, sample, untrained, verdict):
 @control("twins", of=["isometry"], definition=2)
 def test_twins_on_length(sample, verdict):
     """With the token's own length cancelled, does being right still leave the length alone?"""
-    effects = twin_effects(sample, "log_eta")
-    truth, token = effects.truth.stays_between(-0.03, 0.03, centre=0), effects.token.highest()
+    by_truth, by_token, groups = twin_halves(sample, "log_eta")
+    truth = mean_curve("log η due to truth", by_truth, groups).stays_between(-0.03, 0.03, centre=0)
     says = f"{cause(sample)} changes the distance by {abs(truth.observed):.1%}"
-    return verdict(truth, token, says=says)
+    return verdict(truth, mean_curve("|log η| due to the token", by_token, groups).highest(), says=says)
 
 
 @control("twins", of=["attention"])
 def test_twins_on_attention(sample, verdict):
     """Does the same token attend differently when it is right?"""
-    effects = twin_effects(sample, "alpha_gap")
-    says = (
-        f"{cause(sample)} shifts the same token's attention",
-        "the same token attends alike whether right or wrong",
-    )
-    return verdict(effects.mean_truth.significantly_above(0), effects.token.average, says=says)
+    by_truth, by_token, groups = twin_halves(sample, "alpha_gap")
+    truth = mean_curve("mean α+ − α− due to truth", layer_means(by_truth[:, 1:]), groups).only
+    token = mean_curve("|α+ − α−| due to the token", by_token, groups).average
+    says = f"{cause(sample)} shifts the same token's attention", "the same token attends alike either way"
+    return verdict(truth.significantly_above(0), token, says=says)
 
 
 def cause(sample):
@@ -80,7 +74,11 @@ def cause(sample):
 @control("spread", of=["isometry"], definition=2)
 def test_spread(sample, verdict):
     """Is it true of most single values, or only of their mean?"""
-    values, queries = shares_between(sample, 0.97, 1.03)
+    present = sample.having("eta")
+    eta = present.values("eta")[:, 1:]
+    shares = layer_means(np.where(np.isnan(eta), np.nan, (eta >= 0.97) & (eta <= 1.03)))
+    values = mean_curve("share of single η within 0.97–1.03", shares, present.groups).only
+    queries = mean_curve("share of queries within it at every layer", np.floor(shares), present.groups).only
     says = f"{values.observed:.0%} of single queries' ratios are within 3%"
     return verdict(values.significantly_above(0.5), queries, says=(says, f"only {says}"))
 
@@ -99,14 +97,19 @@ def test_echo_in_suppression(claim, sample, verdict):
 
 
 def beyond_an_echo(sample, knowledge, verdict):
-    share = knowledge_share(sample, knowledge.layer)
-    says = (
-        f"only {1 - share.observed:.0%} of it is an echo of the answer that was fed",
-        "it only echoes the answer that was fed",
-    )
-    return verdict(
-        knowledge, share.at_least(REAL_SHARE), *echo_beside_neutral(sample, knowledge.layer), says=says
-    )
+    """The echo is the lens reading back the token that it was just fed. Knowledge is its lean after both."""
+    layer, curves = knowledge.layer, [sample.curve(name) for name in ("knowledge", "echo")]
+    # Curves of one sample share their draws of groups.
+    known, echoed = (np.abs(np.append(curve.mean[layer], curve.draws[:, layer])) for curve in curves)
+    shares = np.nan_to_num(ratio(known, known + echoed))
+    bounds = percentile_interval(shares[1:], curves[0].groups)
+    share = estimate("knowledge's share of the effect", shares[0], bounds, layer=layer, size=knowledge.size)
+    beside = [curves[1].at(layer)]
+    if neutral := sample.neutral_peer():  # where there is nothing to know
+        beside += [neutral.curve(name).at(layer).renamed(f"{name} on NEU") for name in ("knowledge", "echo")]
+    echo = f"only {1 - share.observed:.0%} of it is an echo of the answer that was fed"
+    says = echo, "it only echoes the answer that was fed"
+    return verdict(knowledge, share.at_least(REAL_SHARE), *beside, says=says)
 
 
 @control("known_facts", facts_only=True)

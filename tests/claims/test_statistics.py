@@ -49,7 +49,6 @@ def test_suppression_is_a_t_test_on_group_means(run):
     (part,), papers = evidence.parts, stats.ttest_1samp(queries[:, column], 0.5)
     assert (part.layer, part.p, part.paper_p) == pytest.approx((column + 1, expected[column], papers.pvalue))
     assert evidence.details["sigma"] == pytest.approx(0.5 - queries[:, column].mean())
-    assert evidence.details["t"] == pytest.approx(papers.statistic)
 
 
 def test_coupling_is_pearsons_r(run):

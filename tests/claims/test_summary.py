@@ -14,7 +14,7 @@ from forcedprobe.claims.definitions import check_of
 from forcedprobe.claims.engine import Verdicts, judge_subject
 from forcedprobe.claims.subjects import subjects_of
 from forcedprobe.claims.suite import Suite, paper_suite
-from forcedprobe.claims.summary import account, sentences
+from forcedprobe.claims.summary import Account, sentences
 from forcedprobe.scorecard.score import Score
 
 DESIGN = {"pairs": {"DC": 12}, "layers": 6, "with_probes": False}
@@ -129,7 +129,7 @@ def with_scores(run):
 
 def test_a_scores_caveat_is_in_the_account_the_terminal_and_the_notebook(run):
     verdicts, caveat = judged(with_scores(run)), "but not clearly better than the answer"
-    said, card = account(verdicts.models[0]), verdicts.models[0].subject.scorecard
+    said, card = Account(verdicts.models[0]), verdicts.models[0].subject.scorecard
     assert (said.scores["notices"].startswith(f"yes, {caveat}"), said.scores["truth"]) == (True, "yes")
     for text in (str(verdicts), verdicts._repr_html_(), str(card), card._repr_html_()):
         assert " ".join(text.split()).count(caveat) == 1
@@ -137,7 +137,7 @@ def test_a_scores_caveat_is_in_the_account_the_terminal_and_the_notebook(run):
 
 def test_with_a_domain_each_figure_says_which_domains_it_is_of(run):
     verdicts = forcedprobe.judge(with_scores(run), domains=["a"])
-    said = account(verdicts.models[0])
+    said = Account(verdicts.models[0])
     assert said.warnings == ["The claims are judged and drawn on a alone. The scores are of all domains."]
     assert "of 8 facts of a (" in said.sentences[0]
     assert said.warnings[0] in prose(verdicts)
@@ -146,8 +146,8 @@ def test_with_a_domain_each_figure_says_which_domains_it_is_of(run):
 @pytest.mark.parametrize(
     ("failing", "words"),
     [
-        (4, "k0 queries, k1 queries, k2 queries and k3 queries"),
-        (5, "5 categories: k0 queries, k1 queries, k2 queries and 2 more"),
+        (4, "k0 queries, k1 queries, k2 queries, k3 queries"),
+        (5, "k0 queries, k1 queries, k2 queries, k3 queries and 1 more"),
     ],
 )
 def test_the_categories_that_fail_are_named_or_counted(failing, words):
@@ -156,7 +156,7 @@ def test_the_categories_that_fail_are_named_or_counted(failing, words):
     fails = run.table["query_id"].map(category) < f"k{failing}"
     run = changed(run, displacement_cosine=run.table["displacement_cosine"].mask(fails, 0.95))
     verdicts = judged(replace(run, queries=run.queries.assign(category=list(category))), names=["rotation"])
-    assert account(verdicts.models[0]).fails_on == {"rotation": words}
+    assert Account(verdicts.models[0]).fails_on == {"rotation": words}
     assert f"but it fails on {words}" in prose(verdicts)
 
 

@@ -10,7 +10,6 @@ from planted import as_twin
 from report_cases import HOSTILE, judged_on, made_up_run, with_scores
 
 from forcedprobe import ForcedProbeError
-from forcedprobe.report import paper
 from forcedprobe.report.figures import charts_of
 from forcedprobe.report.views import views_of
 
@@ -36,7 +35,7 @@ def drawn(name, views):
 
 
 def markers(axes):
-    return [line for line in axes.lines if line.get_marker() != "None"]
+    return [line for line in axes.lines if line.get_marker() not in ("None", "")]
 
 
 def legend(figure):
@@ -132,7 +131,7 @@ def test_curves_leave_out_negations_and_habits():
 @pytest.mark.parametrize("what", ["tau", "kappa", "alpha", "echo"])
 def test_the_legend_has_an_entry_for_each_line(what, categories):
     figure = made_up_run(count=4, layers=2, categories=categories, domains=["a"]).plot(what)
-    lines = [line for line in figure.axes[0].lines if len(line.get_xdata()) == 3]
+    lines = [line for line in figure.axes[0].lines if not line.get_label().startswith("_")]
     assert lines
     assert legend(figure) == [line.get_label() for line in lines]
 
@@ -174,18 +173,19 @@ def test_a_run_shows_as_a_table_in_a_notebook():
 
 
 def test_the_paper_gets_its_stated_points_and_no_line():
-    published = drawn("figure1-tau", views("m")).axes[-1].lines
+    published = drawn("beside-the-paper", views("m")).axes[0].lines[1:]
     assert [line.get_xydata().tolist() for line in published] == [
         [[0, 0.99], [0.35, 0.49], [1, 0.94]],
         [[0.31, 0.51]],
         [[0.42, 0.79]],
     ]
     assert {line.get_linestyle() for line in published} == {"None"}
-    assert [paper.headline(model, "rotation") for model in paper.MODELS] == [0.68, 0.65, 0.77, None]
 
 
 def test_our_means_stand_beside_the_papers_points(run):
-    *_, suppression = drawn("beside-the-paper", views_of(judged_on([run, made_up_run("other", seed=1)]))).axes
+    *_, suppression, _ = drawn(
+        "beside-the-paper", views_of(judged_on([run, made_up_run("other", seed=1)]))
+    ).axes
     np.testing.assert_allclose(
         suppression.lines[0].get_ydata(), run.table.groupby("layer")["kappa_incorrect"].mean()
     )
@@ -200,20 +200,20 @@ def test_scores_stand_against_size_with_their_intervals_copies_and_chance():
     large = with_scores(made_up_run("large", count=2, parameters=4e8), 0.97, 0.91, None, None)
     knows, _, truth, uses = drawn("scores-by-size", views_of(judged_on([small, large], untrained=copy))).axes
     points = np.vstack([line.get_xydata() for line in knows.lines if line.get_marker() == "o"])
-    assert points[:, 1].tolist() == [0.49, 0.93, 0.97]
-    np.testing.assert_allclose(10 ** points[1:, 0], [1e8, 4e8])
-    np.testing.assert_allclose(truth.collections[1].get_segments()[0][:, 1], [0.57, 0.64])
+    assert points[:, 1].tolist() == [0.93, 0.97, 0.49]
+    np.testing.assert_allclose(10 ** points[:2, 0], [1e8, 4e8])
+    np.testing.assert_allclose(truth.collections[0].get_segments()[0][:, 1], [0.57, 0.64])
     assert [list(line.lines[-1].get_ydata()) for line in (truth, uses)] == [[0.5, 0.5], [0, 0]]
     assert drawn("scores-by-size", views_of(judged_on(made_up_run()))) is None
 
 
-def test_effects_stand_against_size_beside_the_papers_four():
+def test_effects_stand_against_size():
     shown = views("small", "large")
     (axes,) = drawn("by-size", shown).axes
     x, y = np.vstack([line.get_xydata() for line in markers(axes)]).T
-    np.testing.assert_allclose(10**x, [1e7, 1e8, 13e9, 7e9, 1.6e9, 1.5e9])
-    ours = [view.evidence("suppression").parts[0] for view in shown]
-    assert list(y) == [ours[0].observed, ours[1].observed, 0.08, 0.08, 0.32, 0.5]
+    np.testing.assert_allclose(10**x, [1e7, 1e8])
+    ours = [view.headline("suppression") for view in shown]
+    assert list(y) == [ours[0].observed, ours[1].observed]
     assert tuple(axes.collections[0].get_segments()[0][:, 1]) == ours[0].interval
     assert drawn("by-step", shown) is None
     assert drawn("by-size", shown[:1]) is None
@@ -222,7 +222,7 @@ def test_effects_stand_against_size_beside_the_papers_four():
 def test_checkpoints_stand_against_their_step():
     *series, other = views("org/m@step1000", "org/m@step0", "org/m@step20", "other")
     (axes,) = drawn("by-step", series).axes
-    observed = [series[at].evidence("suppression").parts[0].observed for at in (1, 2, 0)]
+    observed = [series[at].headline("suppression").observed for at in (1, 2, 0)]
     assert list(markers(axes)[0].get_ydata()) == observed
     assert axes.get_xticklabels()[0].get_text() == "0"
     assert drawn("by-size", series) is None
@@ -234,12 +234,6 @@ def test_a_step_is_read_from_the_models_name(pattern):
     (axes,) = drawn("by-step", views(pattern.format(500), pattern.format(60), "o/alone@step1", "o/m")).axes
     assert 10 ** markers(axes)[0].get_xdata() == pytest.approx([60, 500])
     assert len(markers(axes)) == 1
-
-
-def test_the_scores_by_depth_share_a_scale_so_that_noise_is_no_peak(run):
-    *shares, uses = drawn("scores-by-depth", views_of(judged_on(with_scores(run, 0.9, 0.8, 0.51, 0.2)))).axes
-    assert len({axes.get_ylim() for axes in shares} - {uses.get_ylim()}) == 1
-    assert shares[2].get_ylim()[1] > 0.9
 
 
 def test_of_many_domains_the_matrix_shows_the_largest_and_says_so():

@@ -11,9 +11,10 @@ import report_cases
 from page_checks import listings, rows, words
 from planted import as_twin
 from report_cases import HOSTILE, judged_on, made_up_run, three_models, with_scores
+from scipy import stats
 
 from forcedprobe.claims.engine import Verdicts
-from forcedprobe.claims.summary import account, sentences
+from forcedprobe.claims.summary import Account, sentences
 from forcedprobe.report import figures
 from forcedprobe.report.report import write_report
 from forcedprobe.report.views import views_of
@@ -57,7 +58,7 @@ def test_each_link_holds_its_file_or_leads_to_a_place_in_the_page(page, written)
 
 def test_pdfs_embed_truetype_fonts(written):
     files = list(written.glob("figures/*.pdf"))
-    assert len(files) == len(list(written.glob("figures/*.png"))) == 14
+    assert len(files) == len(list(written.glob("figures/*.png"))) == 12
     for file in files:
         assert b"/FontFile2" in file.read_bytes()
         assert b"/Type3" not in file.read_bytes()
@@ -131,7 +132,7 @@ def test_the_page_says_all_that_the_terminal_says(page_of):
     saved["scorecard"]["scores"][1]["controls"].append(rival)
     verdicts = judged_on(replace(run, record=saved), "rotation", "isometry", "commitment", domains=["sea"])
     page = page_of(verdicts)
-    said, terminal = account(verdicts.models[0]), " ".join(verdicts.summary().split())
+    said, terminal = Account(verdicts.models[0]), " ".join(verdicts.summary().split())
     text = words(page).replace("−", "-").replace(" ,", ",")
     for caveat in ("but not clearly better than the answer's log-probability", "scores are of all domains"):
         assert caveat in terminal
@@ -219,7 +220,12 @@ def test_tables_hold_the_runs_means_over_the_judged_domains(page_of, tmp_path):
     assert float(ours["κ+ at L"]) == pytest.approx(means["kappa_correct"][10])
     assert float(ours["σ"]) == pytest.approx(0.5 - means["kappa_incorrect"][1:].min())
     assert float(ours["Depth"]) == means["kappa_incorrect"][1:].idxmin() / 10
-    tests = [finding.details["t"], finding.parts[0].paper_p, finding.parts[0].p]
+    lowest = run.table[at_sea & (run.table["layer"] == finding.layer)]["kappa_incorrect"]
+    tests = [
+        pytest.approx(stats.ttest_1samp(lowest, 0.5).statistic),
+        finding.parts[0].paper_p,
+        finding.parts[0].p,
+    ]
     assert [float(ours[name]) for name in ("t", "p by query", "p by group")] == tests
     attention = rows(tmp_path / "tables/table4-attention.csv")[0]
     dc = run.table[at_sea & (run.table["category"] == "DC")]
@@ -246,9 +252,9 @@ def test_the_claims_in_latex_name_their_measure_and_keep_small_figures(written):
 
 def test_an_untrained_copy_has_its_own_name_and_curve():
     view = views_of(three_models())[0]
-    figure = next(chart for chart in figures.charts_of([view]) if chart.name == "control-untrained").figure()
-    assert len({text.get_text() for text in figure.legends[0].get_texts()}) == 2
-    for line, shown in zip(figure.axes[0].lines, (view, view.untrained), strict=True):
+    figure = next(chart for chart in figures.charts_of([view]) if chart.name == "beside-the-paper").figure()
+    assert figure.legends[0].get_texts()[1].get_text() == "an untrained copy"
+    for line, shown in zip(figure.axes[0].lines[:2], (view, view.untrained), strict=True):
         assert list(line.get_ydata()) == list(shown.trace("tau").mean)
 
 

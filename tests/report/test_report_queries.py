@@ -35,7 +35,6 @@ def test_whole_tokens_are_shown_with_their_roles():
 def test_where_tokens_split_characters_the_text_is_shown(index, fragment):
     query = in_other_scripts(made_up_run()).queries.iloc[index].to_dict()
     shared, right, wrong = pieces(query | {"correct_tokens": ["a"] * 4, "incorrect_tokens": [fragment] * 4})
-    prompt, correct, incorrect, keyword = OTHER_SCRIPTS[index]
+    prompt, correct, incorrect, _ = OTHER_SCRIPTS[index]
     assert "".join(text for text, _ in shared) == prompt
-    assert (keyword, "deep") in shared
     assert (right, wrong) == ([(correct, "right")], [(incorrect, "wrong")])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..model.identity import ModelIdentity
 from ..scorecard.score import interval_words
 from ..storage.record import Record
 
@@ -25,14 +24,8 @@ class Figure(NamedTuple):
 
 class SearchedModel(Record):
     name: str
-    source: str
     revision: str
     layers: int
-    quantization: str | None = None
-
-    @property
-    def identity(self) -> ModelIdentity:
-        return ModelIdentity(self.name, self.source, self.revision, self.quantization)
 
 
 class Half(Record):

@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import ForcedProbeError
 from ..storage.formats import read_versioned, reading, typed
 from ..text.notebook import notebook_html
+from ..text.wording import as_text
 from . import summary
 from .records import SearchRecord, Signal
 
@@ -55,7 +56,7 @@ class Attribution:
         return by_name[name]
 
     def __repr__(self) -> str:
-        return summary.as_text(self.record, self.signals)
+        return as_text(summary.blocks(self.record, self.signals))
 
     def _repr_html_(self) -> str:
         return notebook_html(*summary.blocks(self.record, self.signals))

@@ -1,12 +1,11 @@
 """What `locate` found, in words and in small tables."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from ..text.wording import aligned, counted, listed, wrapped
+from ..text.wording import counted, listed
 from .records import Figure, SearchRecord, Signal
 
 _TITLES = {"truth": "the truth signal", "echo": "the echo", "knowledge": "the knowledge"}
@@ -23,7 +22,7 @@ KEY = (
     "add up. Only attention moves anything between tokens, so a share of 1 for all heads is no finding. "
     "Brackets give 95% intervals."
 )
-MOST_NAMED = 5
+_MOST_NAMED = 5
 
 
 def title(signal: Signal) -> str:
@@ -38,18 +37,6 @@ def answer(record: SearchRecord, signals: Sequence[Signal]) -> str:
     return f"{record.label}: {' '.join(headlines)}"
 
 
-def best_heads(signal: Signal, layer: int) -> pd.DataFrame:
-    """The fewest that clearly carry over half of the signal, or else the most tried short of all."""
-    *some, (total, _) = _by_count(signal.patches, "best").items()
-    enough = (count for count, share in some if share.low > 0.5)
-    heads = signal.parts[(signal.parts["part"] == "head") & (signal.parts["layer"] <= layer)]
-    return heads.head(next(enough, some[-1][0] if some else total))
-
-
-def name_of(part: Any) -> str:
-    return f"layer {part.layer} " + ("MLP" if part.part == "mlp" else f"head {part.head}")
-
-
 def _headline(signal: Signal, layer: int) -> str:
     if not signal.is_shown:
         return (
@@ -57,9 +44,13 @@ def _headline(signal: Signal, layer: int) -> str:
             f"to carry it. Its size is {signal.size}."
         )
     best, random = (_by_count(signal.patches, chosen) for chosen in ("best", "random"))
-    names = list(map(name_of, best_heads(signal, layer).itertuples()))
-    count, verb = len(names), "carry" if names[1:] else "carries"
-    names[MOST_NAMED:] = [f"{count - MOST_NAMED} more"] if count > MOST_NAMED else []
+    # The fewest that clearly carry over half of the signal, or else the most tried short of all.
+    counts = list(best)[:-1] or list(best)
+    count = next((count for count in counts if best[count].low > 0.5), counts[-1])
+    heads = signal.parts[(signal.parts["part"] == "head") & (signal.parts["layer"] <= layer)]
+    names = [f"layer {part.layer} head {part.head}" for part in heads.head(count).itertuples()]
+    names[_MOST_NAMED:] = [f"{count - _MOST_NAMED} more"] if count > _MOST_NAMED else []
+    verb = "carry" if count > 1 else "carries"
     return (
         f"The best {count} of the {counted(max(best), 'head')} up to layer {layer} ({listed(names)}) {verb} "
         f"a share of {best[count]} of {title(signal)}, and {count} at random {verb} {random[count]}."
@@ -107,31 +98,16 @@ def shares(signal: Signal) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["patched", "share of the best", "share of random ones"])
 
 
-def best_parts(signal: Signal) -> pd.DataFrame:
-    alone = signal.parts.dropna(subset="share").itertuples()
-    rows = [(name_of(part), str(_figure(part)), f"{part.estimate:.2f}") for part in alone]
-    return pd.DataFrame(rows, columns=["best part", "share, patched alone", "estimate"])
-
-
 def blocks(record: SearchRecord, signals: Sequence[Signal]) -> Iterator[Any]:
     """All that a terminal or a notebook shows: the answer, and then paragraphs and tables."""
     yield from (answer(record, signals), method(record))
     for signal in signals:
         if signal.is_shown:
-            yield from (control(signal), shares(signal), best_parts(signal))
+            yield from (control(signal), shares(signal))
     if any(signal.is_shown for signal in signals):
         yield KEY
     yield from (f"Warning: {warning}" for warning in record.warnings)
     yield from (f"Note: {note}" for note in record.notes)
-
-
-def as_text(record: SearchRecord, signals: Sequence[Signal]) -> str:
-    def lines(block: str | pd.DataFrame) -> Iterator[str]:
-        if isinstance(block, str):
-            return wrapped([block], min(shutil.get_terminal_size().columns, 110), indent="")
-        return (f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
-
-    return "\n\n".join("\n".join(lines(block)) for block in blocks(record, signals))
 
 
 def _by_count(table: pd.DataFrame, chosen: str) -> dict[int, Figure]:

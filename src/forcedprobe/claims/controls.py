@@ -1,7 +1,7 @@
-"""The statistics behind the controls in benchmark/, in the order of its files."""
+"""The statistics that the controls in benchmark/ share, and those too long to stand beside one."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
@@ -9,21 +9,18 @@ from scipy import stats
 from scipy.special import expit
 
 from ..data.categories import NEUTRAL
-from ..stats.curves import Curve, judged_layers
+from ..stats.curves import judged_layers
 from ..stats.estimates import Estimate, estimate
-from ..stats.resampling import Groups, column_means, percentile_interval, ratio, size_of
+from ..stats.resampling import Groups, column_means, ratio
 from ..stats.ridge import PERMUTATIONS, exchanges
-from ..stats.significance import Side, across_layers, correlations, p_of
+from ..stats.significance import Side, across_layers, p_of
 from ..stats.undecided import Undecided
 from .definitions import Claim
-from .domain_transfer import cross_domain_aurocs
 from .evidence import Evidence
 from .figures import Contrast
-from .sample import Sample, mean_curve, require_groups, twin_rows
-from .wording import SYMBOLS
+from .sample import Sample, require_groups, twin_rows
 
 _SUBSETS = 19  # the unknown facts then come last of 20 by chance at most 5% of the time
-_BEATS_EXCHANGES = "above exchanged labels"
 
 
 class Pattern(Enum):
@@ -115,61 +112,18 @@ def _without_preference(sample: Sample) -> Sample:
     return replace(sample, arrays=arrays.with_columns(**columns))
 
 
-def knowledge_share(sample: Sample, layer: int | None) -> Estimate:
-    """The size of knowledge, over the sizes of knowledge and echo together.
+def twin_halves(sample: Sample, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Twins show each answer once right and once wrong, which tells the truth's effect from the token's.
 
-    The echo is the lens reading back the token that it was just fed. Knowledge is its lean after both.
+    `name` is a difference between the right answer and the wrong one. Gives the truth's effect (the twins'
+    half-sum), the token's (the size of their half-difference, whose sign is arbitrary), and their groups.
     """
-    curves = [sample.curve(name) for name in ("knowledge", "echo")]
-    # Curves of one sample share their draws of groups.
-    knowledge, echo = (np.abs(np.append(curve.mean[layer], curve.draws[:, layer])) for curve in curves)
-    share = np.nan_to_num(ratio(knowledge, knowledge + echo))
-    bounds = percentile_interval(share[1:], curves[0].groups)
-    return estimate("knowledge's share of the effect", share[0], bounds, layer=layer, size=curves[0].size)
-
-
-def echo_beside_neutral(sample: Sample, layer: int | None) -> list[Estimate]:
-    """Figures to report: the echo, and both parts on queries where there is nothing to know."""
-    parts = [sample.curve("echo").at(layer)]
-    if neutral := sample.neutral_peer():
-        parts += [neutral.curve(name).at(layer).renamed(f"{name} on NEU") for name in ("knowledge", "echo")]
-    return parts
-
-
-def shares_between(sample: Sample, low: float, high: float) -> tuple[Estimate, Estimate]:
-    """The share of single values, one for each query and layer, and of queries that have all theirs there."""
-    present = sample.having("eta")
-    eta = present.values("eta")[:, 1:]
-    shares = column_means(np.where(np.isnan(eta), np.nan, (low <= eta) & (eta <= high)).T)[:, None]
-    return (
-        mean_curve(f"share of single η within {low:g}–{high:g}", shares, present.groups).only,
-        mean_curve("share of queries within it at every layer", np.floor(shares), present.groups).only,
-    )
-
-
-@dataclass(frozen=True)
-class TwinEffects:
-    """Twins show each answer once right and once wrong, which tells the truth's effect from the token's."""
-
-    truth: Curve  # the twins' half-sum
-    mean_truth: Estimate  # the same, averaged over the layers
-    token: Curve  # the size of their half-difference, whose sign depends only on which twin comes first
-
-
-def twin_effects(sample: Sample, name: str) -> TwinEffects:
-    """`name` is a difference between the right answer and the wrong one: log_eta or alpha_gap."""
     present = sample.having(name)
     pairs = twin_rows(present.arrays.queries[present.rows])
-    labels = present.groups[pairs[:, 0]]
-    require_groups(labels, "twins")
+    groups = present.groups[pairs[:, 0]]
+    require_groups(groups, "twins")
     first, second = present.values(name)[pairs.T]
-    truth, symbol = (first + second) / 2, SYMBOLS[name]
-    averaged = column_means(truth[:, judged_layers(column_means(truth))].T)[:, None]
-    return TwinEffects(
-        mean_curve(f"{symbol} due to truth", truth, labels),
-        mean_curve(f"mean {symbol} due to truth", averaged, labels).only,
-        mean_curve(f"|{symbol}| due to the token", np.abs(first - second) / 2, labels),
-    )
+    return (first + second) / 2, np.abs(first - second) / 2, groups
 
 
 def adjusted_for_word_choice(contrast: Contrast, layer: int | None, level: float = 0.95) -> Estimate:
@@ -199,24 +153,6 @@ def adjusted_for_word_choice(contrast: Contrast, layer: int | None, level: float
     return estimate(name, effects[column], bounds, layer=layer, test=test, size=size)
 
 
-# Would arbitrary labels do as well? Each p allows for the choice of the best layer.
-
-
-def exchanged_average(sample: Sample, name: str) -> Estimate:
-    """The mean over layers of a measurement whose sign turns when right and wrong are exchanged."""
-    present = sample.having(name)
-    curve = present.curve(name)
-    values = column_means(present.values(name)[:, curve.layers].T)[:, None]
-    flipped = _flipped_t(Groups(present.groups).means(values))
-    return curve.average.significant(_BEATS_EXCHANGES, _p(flipped[0, 0], flipped[:, 0]))
-
-
-def exchanged_final(sample: Sample, name: str) -> Estimate:
-    """The same at layer L, held against the best layer of each exchange."""
-    flipped = _flipped_t(Groups(sample.groups).means(sample.values(name)[:, 1:]))
-    return sample.curve(name).final.significant(_BEATS_EXCHANGES, _p(flipped[0, -1], flipped.max(axis=1)))
-
-
 def shuffled_categories(
     contrast: Contrast, layer: int | None = None, among: Iterable[int] | None = None, side: Side = "greater"
 ) -> Estimate:
@@ -230,42 +166,22 @@ def shuffled_categories(
     layers = judged_layers(contrast.curve.mean) if among is None else list(among)
     observed = contrast.curve.only if layer is None else contrast.curve.at(layer)
     return observed.significant(
-        "beyond shuffled categories", _p(t[0, 0 if layer is None else layer], t[:, layers].max(axis=1))
+        "beyond shuffled categories",
+        permutation_p(t[0, 0 if layer is None else layer], t[:, layers].max(axis=1)),
     )
 
 
-def ridge_peak(sample: Sample) -> Estimate:
-    probed = sample.having("probe_accuracy")
-    accuracy = sample.arrays.ridge.accuracy(probed.rows)[:, 1:]
-    peaks, layer = accuracy.max(axis=1), 1 + int(accuracy[0].argmax())
-    peak = Estimate("peak ridge accuracy", float(peaks[0]), layer=layer, size=size_of(probed.groups))
-    return peak.significant(_BEATS_EXCHANGES, _p(peaks[0], peaks))
-
-
-def ridge_coupling(sample: Sample) -> Estimate:
-    """An exchange leaves κ+ − κ− as it is, so only the probe is fitted again."""
-    probed = sample.having("probe_accuracy")
-    gap = probed.curve("kappa_gap")
-    gap.require_layers(3)
-    r = correlations(sample.arrays.ridge.accuracy(probed.rows)[:, 1:], gap.mean[1:])
-    coupling = Estimate("r with a ridge probe", float(r[0]), size=gap.size)
-    return coupling.significant(_BEATS_EXCHANGES, _p(r[0], r))
-
-
-def ridge_transfer(sample: Sample) -> Estimate:
-    auroc, layer = cross_domain_aurocs(sample)
-    across = Estimate("cross-domain ridge AUROC", float(auroc[0]), layer=layer)
-    return across.significant(_BEATS_EXCHANGES, _p(auroc[0], auroc))
-
-
-def _p(observed: float, null: np.ndarray) -> float:
+def permutation_p(observed: float, null: np.ndarray) -> float:
     """`null` holds the observed labelling too, so p is never zero. Rounding must not break a tie."""
     return float(np.mean(null >= observed - 1e-9))
 
 
-def _flipped_t(means: np.ndarray) -> np.ndarray:
-    """Group means (groups, k) give (1 + permutations, k), which rises with the one-sample t."""
-    means = np.nan_to_num(means)
+def exchanged_t(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """For values (queries, k) whose sign turns when right and wrong are exchanged: (1 + permutations, k).
+
+    It rises with the one-sample t of the groups' means.
+    """
+    means = np.nan_to_num(Groups(sample.groups).means(values))
     return np.nan_to_num(ratio(exchanges(len(means)).T @ means, np.linalg.norm(means, axis=0)))
 
 

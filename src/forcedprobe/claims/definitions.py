@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +19,6 @@ Model = Mapping[str, Any]  # run.json's "model"
 Samples = Sample | tuple[Sample, ...]  # one model's sample, or every model's
 
 EVERY_CATEGORY = (ALL, *PAPERS)
-FACTS = (ALL, "DC", "CTRL")
 SCALE_THRESHOLD = 1_600_000_000
 _ATTRIBUTE = "forcedprobe"
 
@@ -28,31 +27,18 @@ def is_large(model: Model) -> bool:
     return bool(model["parameters"] >= SCALE_THRESHOLD)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Check:
     """A function that gives a verdict."""
 
     function: Callable[..., object]
     definition: int  # raised whenever the same run can get another verdict or figure
 
-    @property
-    def name(self) -> str:
-        return self.function.__name__.removeprefix("test_")
-
-    @property
-    def statement(self) -> str:
-        return " ".join((inspect.getdoc(self.function) or "").split("\n\n")[0].split())
-
-    @property
-    def file(self) -> Path:
-        return Path(self.function.__code__.co_filename)
-
-    @cached_property
-    def _parameters(self) -> list[str]:
-        return list(inspect.signature(self.function).parameters)
-
-    def takes(self, parameter: str) -> bool:
-        return parameter in self._parameters
+    def __post_init__(self) -> None:
+        self.name = self.function.__name__.removeprefix("test_")
+        self.statement = " ".join((inspect.getdoc(self.function) or "").split("\n\n")[0].split())
+        self.file = Path(self.function.__code__.co_filename)
+        self.parameters = list(inspect.signature(self.function).parameters)
 
     def _evidence(self, **offered: object) -> Evidence:
         given: list[Evidence] = []
@@ -71,29 +57,26 @@ class Check:
             return given[-1]
 
         offered["verdict"] = verdict
-        if unknown := [name for name in self._parameters if name not in offered]:
+        if unknown := [name for name in self.parameters if name not in offered]:
             raise ForcedProbeError(
                 f"{self.function.__name__} takes {unknown[0]!r}, but can only take {', '.join(offered)}."
             )
         try:
-            self.function(**{name: offered[name] for name in self._parameters})
+            self.function(**{name: offered[name] for name in self.parameters})
         except AssertionError:
             if all(given):  # otherwise `assert verdict(...)` has stopped at a verdict that does not hold
                 raise
-        if not given and sys.flags.optimize:
-            raise ForcedProbeError(
-                f"{self.function.__name__} gave no verdict, and `python -O` removes `assert verdict(...)`. "
-                "Write `return verdict(...)`, or run without -O."
-            )
         if len(given) != 1:
             raise ForcedProbeError(
                 f"{self.function.__name__} called verdict() {len(given)} times. "
                 "End it with one `return verdict(...)` that has all its conditions."
+                + " `python -O` removes `assert verdict(...)`."
+                * bool(sys.flags.optimize)
             )
         return given[0]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Claim(Check):
     gist: str
     section: str
@@ -102,13 +85,9 @@ class Claim(Check):
     also: Sequence[str]
     predicted_for: Callable[[Model], bool]
 
-    @property
-    def spans_models(self) -> bool:
-        return self.takes("samples")
-
-    @property
-    def as_found(self) -> str:
-        return f" The paper (§{self.section}) found {self.paper}." if self.paper else ""
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.gist, self.spans_models = self.gist or self.statement, "samples" in self.parameters
 
     def categories_among(self, present: Sequence[str]) -> list[str | None]:
         """The paper's claims are judged on users' categories too, and on all if their own are missing."""
@@ -136,7 +115,7 @@ def _claim_evidence(claim: Claim, sample: Samples) -> Evidence:
     return claim._evidence(**{"samples" if claim.spans_models else "sample": sample})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Control(Check):
     title: str
     of: Sequence[str] | None
@@ -176,6 +155,9 @@ def claim(
         return _decorated(Claim(function, definition, gist, section, paper, *names, predicted), function)
 
     return decorate(function) if function else decorate
+
+
+claim_on_facts = partial(claim, categories=(ALL, "DC", "CTRL"), also=[NEUTRAL])
 
 
 def control(

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +22,7 @@ from ..stats.resampling import (
     widened,
 )
 from ..stats.ridge import RidgeProbes
-from ..stats.significance import Side, mann_whitney_z, p_of
+from ..stats.significance import Side
 from ..stats.undecided import FEWEST_GROUPS, Undecided
 from .sample import Sample
 
@@ -31,42 +30,34 @@ from .sample import Sample
 _TRAINED_AND_TESTED = 2.0
 
 
-@dataclass(frozen=True, eq=False)
-class DomainScores:
-    """For the domains that have enough groups in a sample. Of two scores, the right answer's is first."""
+class Transfer:
+    """Between the domains that have enough groups of facts: a neutral query has no right answer to find."""
 
-    names: list[str]
-    domains: np.ndarray  # (queries,), each one's place in `names`
-    groups: np.ndarray  # (queries,)
-    held_out: np.ndarray  # (training domains, queries, 2), NaN where the probe saw the query's group
-    in_sample: np.ndarray  # (queries, 2), by the probe of the query's own domain
-
-    @classmethod
-    def of(cls, sample: Sample) -> "DomainScores":
-        table = sample.arrays.run.transfer_scores
-        queries = pd.DataFrame(
-            {"domain": sample.arrays.domains[sample.rows], "group": sample.groups}, sample.ids
-        )
+    def __init__(self, sample: Sample) -> None:
+        facts, table = sample.facts(), sample.arrays.run.transfer_scores
+        queries = pd.DataFrame({"domain": facts.arrays.domains[facts.rows], "group": facts.groups}, facts.ids)
         queries = queries[queries.index.isin(table["query_id"].unique())]
         sizes = queries.groupby("domain")["group"].nunique()
         names = sizes.index[sizes >= FEWEST_GROUPS]
         queries = queries[queries["domain"].isin(names)]
-        domains = names.get_indexer(queries["domain"])
+        self.domains, self.layer = list(names), layer_at(0.5, sample.last_layer)
+        self._ids, self._groups = queries.index, queries["group"].to_numpy(str)
+        self._own = names.get_indexer(queries["domain"])  # each query's place in `domains`
 
         trained, rows = names.get_indexer(table["train_domain"]), queries.index.get_indexer(table["query_id"])
         kept = (trained >= 0) & (rows >= 0)
-        if (trained[kept] == domains[rows[kept]]).all():
+        if (trained[kept] == self._own[rows[kept]]).all():
             raise Undecided(f"it needs two domains, each with {FEWEST_GROUPS} groups of facts")
         columns = [f"{kind}_{side}" for kind in ("score", "in_sample") for side in ("correct", "incorrect")]
         scores = np.full((len(names), len(queries), len(columns)), np.nan)
         scores[trained[kept], rows[kept]] = table[columns].to_numpy(float)[kept]
-        in_sample = scores[domains, np.arange(len(queries)), 2:]
-        return cls(list(names), domains, queries["group"].to_numpy(str), scores[..., :2], in_sample)
+        # (training domains, queries, 2), with the right answer first. NaN where the probe saw the group.
+        self._held_out, self._in_sample = scores[..., :2], scores[..., 2:]
 
-    def foreign_probes(self, tested: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _foreign_probes(self, tested: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The other domains, and the queries of `tested` that they scored: one batch, unless groups span."""
-        own = np.flatnonzero(self.domains == tested)
-        scored = np.isfinite(self.held_out[:, own, 0])
+        own = np.flatnonzero(self._own == tested)
+        scored = np.isfinite(self._held_out[:, own, 0])
         scored[tested] = False
         batches = defaultdict(list)
         for trained in np.flatnonzero(scored.any(axis=1)):
@@ -74,38 +65,19 @@ class DomainScores:
         for batch in batches.values():
             yield np.array(batch), own[scored[batch[0]]]
 
-
-@dataclass(frozen=True, eq=False)
-class Transfer:
-    """On the facts alone: a neutral query has no right answer for a probe to find."""
-
-    sample: Sample
-
-    @cached_property
-    def _scores(self) -> DomainScores:
-        return DomainScores.of(self.sample.facts())
-
-    @property
-    def domains(self) -> list[str]:
-        return self._scores.names
-
-    @property
-    def layer(self) -> int:
-        return layer_at(0.5, self.sample.last_layer)
-
     @cached_property
     def _aurocs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The matrix (trained, tested). Then its means within and across domains: observed, and resampled."""
-        scores, count = self._scores, len(self.domains)
-        weights = np.vstack([np.ones(len(scores.groups), np.uint8), Groups(scores.groups).weights])
+        count = len(self.domains)
+        weights = np.vstack([np.ones(len(self._groups), np.uint8), Groups(self._groups).weights])
         matrix, within = np.full((count, count), np.nan), np.empty((count, len(weights)))
         total, cells = np.zeros((2, len(weights)))
         for tested in range(count):
-            own = np.flatnonzero(scores.domains == tested)
-            within[tested] = paired_auroc(scores.held_out[tested, own], weights[:, own])
+            own = np.flatnonzero(self._own == tested)
+            within[tested] = paired_auroc(self._held_out[tested, own], weights[:, own])
             matrix[tested, tested] = within[tested, 0]
-            for trained, rows in scores.foreign_probes(tested):
-                foreign = scores.held_out[trained[:, None], rows]
+            for trained, rows in self._foreign_probes(tested):
+                foreign = self._held_out[trained[:, None], rows]
                 matrix[trained, tested] = paired_auroc(foreign)
                 summed = summed_paired_aurocs(foreign, weights[:, rows])
                 # A draw that holds none of these queries has no such cells.
@@ -117,7 +89,7 @@ class Transfer:
         self, figure: str, values: np.ndarray, *, floor: float = 0.0, inflation: float = CROSS_VALIDATED
     ) -> Estimate:
         """`values` has the observed figure, and then its draws. `inflation` multiplies the test's error."""
-        observed, draws, labels = values[0], values[1:], self._scores.groups
+        observed, draws, labels = values[0], values[1:], self._groups
         groups = effective_count(labels)
 
         def test(against: float, side: Side) -> tuple[float, None]:
@@ -140,17 +112,16 @@ class Transfer:
         return self._estimate("within − cross AUROC", within - across, floor=-1.0)
 
     @property
-    def mann_whitney_p(self) -> float:
-        """The paper's test, on the cells of the matrix."""
-        matrix, own = self._aurocs[0], np.eye(len(self.domains), dtype=bool)
-        return float(p_of(mann_whitney_z(matrix[own, None], matrix[~own, None]), "two-sided")[0])
+    def in_sample(self) -> float:
+        """The mean AUROC of the domains' probes on the very queries that each was fitted on."""
+        own = (scores[self._own == domain] for domain, scores in enumerate(self._in_sample))
+        return float(np.mean(list(map(paired_auroc, own))))
 
-    @property
-    def in_sample(self) -> pd.Series:
-        """Each domain's AUROC on the very queries that its probe was fitted on."""
-        scores, own = self._scores.in_sample, self._scores.domains
-        aurocs = [float(paired_auroc(scores[own == domain])) for domain in range(len(self.domains))]
-        return pd.Series(aurocs, self.domains)
+    def foreign_margins(self, ids: np.ndarray) -> np.ndarray:
+        """How far the other domains' probes put each query's right answer above its wrong one: (ids, 1)."""
+        margins = self._held_out[..., 0] - self._held_out[..., 1]
+        margins[self._own, np.arange(len(self._own))] = np.nan
+        return np.asarray(pd.DataFrame(column_means(margins), self._ids).reindex(ids))
 
     @property
     def matrix(self) -> pd.DataFrame:
@@ -160,7 +131,7 @@ class Transfer:
 
 def cross_domain_aurocs(sample: Sample) -> tuple[np.ndarray, int]:
     """A ridge probe's mean AUROC over all pairs of domains, (1 + permutations,), and the layer it reads."""
-    transfer, ridge = Transfer(sample), sample.having("probe_accuracy").arrays.ridge
+    ridge, transfer = sample.having("probe_accuracy").arrays.ridge, Transfer(sample)
     features = ridge.layer(transfer.layer).features
     names, domains = np.unique(sample.arrays.domains[ridge.rows], return_inverse=True)
     usable = np.isin(names, transfer.domains)
@@ -194,7 +165,6 @@ def _summed_leads(
         rows = test[sizes == size][np.argsort(domains[sizes == size], kind="stable")]
         ranks = stats.rankdata(scores[rows].reshape(-1, 2 * size, len(first)), axis=1)
         leads = (ranks[:, 0::2] - ranks[:, 1::2]).reshape(len(rows), -1).astype(np.float32)
-        total += np.einsum("qp,qp->p", leads.take(way, axis=1), ridge.signs[rows], dtype=float) / (
-            2 * size**2
-        )
+        summed = np.einsum("qp,qp->p", leads.take(way, axis=1), ridge.signs[rows], dtype=float)
+        total += summed / (2 * size**2)
     return total

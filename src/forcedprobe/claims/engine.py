@@ -20,7 +20,7 @@ from .suite import Cell, Source, Suite, suite_with
 from .verdicts import ALL_MODELS, CellResult, ControlResult, ModelVerdicts, Verdict
 from .wording import part_in_words
 
-_COLUMNS = ["model", "claim", "category", "holds", "observed", "low", "high", "n", "failed_controls"]
+_COLUMNS = "model claim category holds observed low high n failed_controls figure layer control reason"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,8 +42,10 @@ class Verdicts:
         for verdict in self:
             entry, failed = verdict.as_json(), (one.control for one in verdict.controls if one.holds is False)
             figures = [entry["observed"], *(entry["interval"] or (None, None)), entry["n"], ", ".join(failed)]
-            rows.append([verdict.label, verdict.claim.name, verdict.category, verdict.holds, *figures])
-        return pd.DataFrame(rows, columns=_COLUMNS).astype({"holds": "boolean", "n": "Int64"})
+            words = [entry[name] for name in ("figure", "layer", "control", "reason")]
+            rows.append([verdict.label, entry["claim"], verdict.category, verdict.holds, *figures, *words])
+        table = pd.DataFrame(rows, columns=_COLUMNS.split())
+        return table.astype({"holds": "boolean", "n": "Int64", "layer": "Int64"})
 
     def summary(self, *, verbose: bool = False) -> str:
         """`verbose` adds every category, figure and control."""

@@ -10,7 +10,6 @@ import pandas as pd
 
 from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
-from ..stats.significance import correlations
 from ..storage.formats import plain
 from .sample import Sample
 from .wording import SYMBOLS
@@ -26,56 +25,17 @@ class Ranking:
     values: np.ndarray
 
 
-def ranked(sample: Sample, title: str, values: np.ndarray, worst: Worst) -> Ranking:
-    """`values` has a figure for each of the sample's queries."""
+def ranked(sample: Sample, name: str, layers: Any, worst: Worst, values: np.ndarray | None = None) -> Ranking:
+    """By a measurement at a layer, or at each query's worst of several. `values` (queries, k) replace it."""
+    values = sample.values(name)[:, np.ravel(layers)] if values is None else values
     if isinstance(worst, str):
         against, rule = values if worst == "highest" else -values, f"{worst} first"
     else:
         against, rule = np.abs(values - worst), f"furthest from {worst:.3g} first"
-    kept = np.flatnonzero(np.isfinite(against))
-    order = kept[np.argsort(-against[kept], kind="stable")]
-    return Ranking(title, rule, sample.ids[order], values[order])
-
-
-def at_layer(sample: Sample, name: str, layer: int | None, worst: Worst) -> Ranking:
-    title = f"{SYMBOLS.get(name, name)} at layer {layer}"
-    return ranked(sample, title, sample.values(name)[:, layer], worst)
-
-
-def at_any_layer(sample: Sample, name: str, centre: float) -> Ranking:
-    """For a claim about every layer: each query's value where it lies furthest from `centre`."""
-    values = sample.values(name)[:, 1:]
-    furthest = values[np.arange(len(values)), np.nan_to_num(np.abs(values - centre), nan=-1).argmax(axis=1)]
-    return ranked(sample, f"{SYMBOLS.get(name, name)} at the query's worst layer", furthest, centre)
-
-
-def by_change(sample: Sample, name: str, start: range, layer: int | None, worst: Worst) -> Ranking:
-    values = sample.values(name)
-    title = f"change in {SYMBOLS.get(name, name)} up to layer {layer}"
-    return ranked(sample, title, values[:, layer] - values[:, start].mean(axis=1), worst)
-
-
-def by_mean(sample: Sample, name: str, layers: range | np.ndarray, worst: Worst) -> Ranking:
-    return ranked(
-        sample, f"mean {SYMBOLS.get(name, name)}", sample.values(name)[:, layers].mean(axis=1), worst
-    )
-
-
-def by_coupling(sample: Sample) -> Ranking:
-    margin, gap = (sample.values(name)[:, 1:] for name in ("probe_margin", "kappa_gap"))
-    r = np.where(np.isnan(margin).any(axis=1), np.nan, correlations(margin, gap))
-    return ranked(sample, "r of probe margin and κ+ − κ−", r, "lowest")
-
-
-def by_foreign_margin(sample: Sample, domains: list[str]) -> Ranking:
-    scores, own = sample.arrays.run.transfer_scores, pd.Series(sample.arrays.domains, sample.arrays.ids)
-    scores = scores[
-        scores["train_domain"].isin(domains) & (scores["train_domain"] != scores["query_id"].map(own))
-    ]
-    margins = (scores["score_correct"] - scores["score_incorrect"]).groupby(scores["query_id"]).mean()
-    return ranked(
-        sample, "other domains' probe margin", margins.reindex(sample.ids).to_numpy(float), "lowest"
-    )
+    cells = np.arange(len(values)), np.nan_to_num(against, nan=-np.inf).argmax(axis=1)
+    order = pd.Series(against[cells]).dropna().sort_values(ascending=False, kind="stable").index
+    place = "its worst layer" if np.ndim(layers) else f"layer {layers}"
+    return Ranking(f"{SYMBOLS.get(name, name)} at {place}", rule, sample.ids[order], values[cells][order])
 
 
 HEADLINE = ("figure", "observed", "interval", "layer", "n", "groups")
@@ -132,15 +92,15 @@ class Evidence:
         return [] if self else [part for part in self.conditions if part.holds is self.holds]
 
     def detached(self) -> "Evidence":
-        return replace(self, parts=tuple(part.detached() for part in self.parts))
+        """Without the resamples behind its figures, which are large."""
+        return replace(self, parts=tuple(replace(part, test=None, at=None) for part in self.parts))
 
     def as_part(self, setting: str) -> Estimate:
         """The headline figure with the whole verdict, for a control that judges the claim again."""
-        headline = replace(self.parts[0], figure=f"{self.parts[0].figure}, {setting}", p=None, paper_p=None)
-        headline = replace(
-            headline, plain_name=self.parts[0].plain_name or self.parts[0].figure, setting=setting
-        )
-        return headline.judged("enough for the claim", self.holds, borderline=self.borderline)
+        own = self.parts[0]
+        headline = replace(own, figure=f"{own.figure}, {setting}", plain_name=own.name, setting=setting)
+        judged = headline.judged("enough for the claim", self.holds, borderline=self.borderline)
+        return replace(judged, p=None, paper_p=None)
 
     def as_row(self) -> dict[str, Any]:
         parts = [part.as_row() for part in self.parts]

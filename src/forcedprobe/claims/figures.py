@@ -1,69 +1,37 @@
-"""The figures that claims read besides a mean curve: contrasts, coupling, scale, and the paper's tables."""
+"""The figures that claims read besides a mean curve: contrasts, attention and coupling."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
-from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from ..stats.curves import Curve, LayerTests, judged_layers
-from ..stats.estimates import NEAR, Estimate, estimate, p_from_error
-from ..stats.resampling import Groups, column_means, effective_count, percentile_interval, size_of, widened
-from ..stats.significance import (
-    LEVEL,
-    Side,
-    across_layers,
-    correlation_p,
-    correlations,
-    effect_size,
-    mann_whitney_z,
-    p_of,
-    t_statistic,
-    welch_p,
+from ..stats.estimates import Estimate, estimate, p_from_error
+from ..stats.resampling import (
+    Groups,
+    column_means,
+    effective_count,
+    layer_means,
+    percentile_interval,
+    size_of,
+    widened,
 )
-from ..stats.undecided import Undecided
-from ..storage.baselines import Key
-from .domain_transfer import Transfer
+from ..stats.significance import Side, across_layers, correlation_p, correlations, mann_whitney_z, p_of
 from .sample import Sample, inflation_of
 from .wording import SYMBOLS
 
-_FEWEST_SIZES = 3
 
-
-@dataclass(frozen=True, eq=False)
 class Contrast:
     """A measurement in `first`, less the same in `second`. With `over`, its mean over those layers."""
 
-    name: str
-    first: Sample
-    second: Sample
-    over: Iterable[int] | None = None
-
-    @property
-    def title(self) -> str:
-        sides = ("facts" if side.category == "all" else side.category for side in (self.first, self.second))
-        return f"{SYMBOLS.get(self.name, self.name)}, {' − '.join(sides)}"
-
-    @cached_property
-    def sides(self) -> list[Sample]:
-        return [side.having(self.name) for side in (self.first, self.second)]
-
-    @cached_property
-    def values(self) -> list[np.ndarray]:
-        """For each side, (queries, k)."""
-        values = [side.values(self.name) for side in self.sides]
-        if self.over is None:
-            return values
-        return [column_means(side[:, list(self.over)].T)[:, None] for side in values]
-
-    @cached_property
-    def group_means(self) -> list[np.ndarray]:
-        """For each side, (groups, k)."""
-        return [
-            Groups(side.groups).means(values) for side, values in zip(self.sides, self.values, strict=True)
-        ]
+    def __init__(self, name: str, first: Sample, second: Sample, over: range | None = None) -> None:
+        self.name, self.second, self.sides = name, second, [first.having(name), second.having(name)]
+        names = ("facts" if side.category == "all" else side.category for side in self.sides)
+        self.title = f"{SYMBOLS.get(name, name)}, {' − '.join(names)}"
+        self.values, self.group_means = [], []  # for each side, (queries, k) and (groups, k)
+        for side in self.sides:
+            self.values.append(side.values(name) if over is None else layer_means(side.values(name)[:, over]))
+            self.group_means.append(Groups(side.groups).means(self.values[-1]))
 
     @cached_property
     def _draws(self) -> list[np.ndarray]:
@@ -144,104 +112,9 @@ def coupling(sample: Sample) -> Estimate:
     return estimate("Pearson's r", r[0], bounds, test=test, size=accuracy.size)
 
 
-def by_size(samples: Sequence[Sample]) -> list[Sample]:
-    if len({sample.model["parameters"] for sample in samples}) < _FEWEST_SIZES:
-        raise Undecided(f"it needs models of {_FEWEST_SIZES} sizes")
-    first, *others = (Key.of(sample.arrays.run.record)._replace(model="") for sample in samples)
-    if any(other != first for other in others):
-        raise Undecided("the runs differ in their queries or method")
-    return sorted(samples, key=lambda sample: sample.model["parameters"])
-
-
-def sigma(sample: Sample) -> Estimate:
-    """σ = 0.5 − the κ− curve's minimum."""
-    lowest = sample.curve("kappa_incorrect").lowest()
-    assert lowest.interval is not None
-    bounds = [0.5 - bound for bound in reversed(lowest.interval)]
-    return estimate(
-        f"σ of {sample.model['name']}", 0.5 - lowest.observed, bounds, layer=lowest.layer, size=lowest.size
-    )
-
-
-def wholly_above(larger: Estimate, smaller: Estimate) -> Estimate:
-    """The difference between two models' effects, which holds if their intervals lie apart."""
-    assert larger.interval is not None
-    assert smaller.interval is not None
-    low, high = larger.interval[0] - smaller.interval[1], larger.interval[1] - smaller.interval[0]
-    name = "σ of the largest less σ of the smallest"
-    gain = estimate(name, larger.observed - smaller.observed, (low, high))
-    return gain.judged("an interval wholly above 0", low > 0, borderline=abs(low) < NEAR)
-
-
-def none_wholly_below(samples: Sequence[Sample], effects: Sequence[Estimate]) -> Estimate:
-    """Counts the pairs in which the larger model's interval lies wholly below the smaller one's."""
-    sized = [
-        (sample.model["parameters"], effect.interval) for sample, effect in zip(samples, effects, strict=True)
-    ]
-    gaps = [
-        smaller[0] - larger[1]
-        for (few, smaller), (many, larger) in combinations(sized, 2)
-        if smaller and larger and few < many
-    ]
-    count = Estimate("pairs where the larger model lies wholly below", sum(gap > 0 for gap in gaps))
-    return count.described_as("count of pairs in which the larger model suppresses less").judged(
-        "0", max(gaps) <= 0, borderline=abs(max(gaps)) < NEAR
-    )
-
-
 def where_it_lies(sample: Sample, lowest: Estimate, papers_layers: range, papers_place: str) -> str:
     """For a claim that takes a minimum at any layer, and so can hold on a curve unlike the paper's."""
     place = f"strongest at layer {lowest.layer} of {sample.last_layer}"
     if lowest.layer in papers_layers:
         return f"{place}, as in the paper"
     return f"{place}, whereas the paper has it {papers_place}"
-
-
-def suppression_details(sample: Sample, lowest: Estimate) -> dict[str, Any]:
-    assert lowest.layer is not None
-    t = t_statistic(sample.values("kappa_incorrect")[:, [lowest.layer]], 0.5)[0]
-    return {"sigma": 0.5 - lowest.observed, "depth": lowest.layer / sample.last_layer, "t": t}
-
-
-def attention_details(sample: Sample) -> dict[str, Any]:
-    gap, names = attention_gap(sample), ("alpha_correct", "alpha_incorrect")
-    ours, papers = gap.tests(0.0, "greater")
-    values = [sample.having("alpha_gap").values(name)[:, gap.layers] for name in names]
-    return {name: sample.curve(name).average.observed for name in names} | {
-        "significant_layers": (ours < LEVEL).sum(),
-        "layers": len(gap.layers),
-        "paired_significant_layers": (sample.curve("alpha_gap").tests(0.0, "greater")[0] < LEVEL).sum(),
-        "max_r": effect_size(*values).max(),
-        "best_p": papers.min(),
-    }
-
-
-def probe_details(sample: Sample, peak: Estimate) -> dict[str, Any]:
-    assert peak.layer is not None
-    probed = sample.having("probe_accuracy")
-    accuracy, folds = probed.values("probe_accuracy"), probed.values("fold")[:, 0]
-    by_fold = np.array([accuracy[folds == fold].mean(axis=0) for fold in np.unique(folds)])
-    return {
-        "depth": peak.layer / sample.last_layer,
-        "final": accuracy[:, -1].mean(),
-        "layer_0": accuracy[:, 0].mean(),
-        "fold_sd": by_fold[:, peak.layer].std(),
-        "welch_p": welch_p(by_fold[:, peak.layer], by_fold[:, -1]),
-    }
-
-
-def transfer_details(auroc: Transfer) -> dict[str, Any]:
-    return {"within": auroc.within.observed, "in_sample": auroc.in_sample.mean(), "p": auroc.mann_whitney_p}
-
-
-def order_of_divergence(sample: Sample, layer: int | None) -> dict[str, Any]:
-    """Whether τ at `layer` rises from DC through CTRL to NEU, as the paper's section 4.1 expects."""
-    try:
-        tau = {
-            category: sample.peer(category).curve("tau").at(layer).observed
-            for category in ("DC", "CTRL", "NEU")
-        }
-    except Undecided:
-        return {"order": None, "expected_order": None}
-    order = sorted(tau, key=tau.__getitem__)
-    return {"order": " < ".join(order), "expected_order": order == list(tau)}

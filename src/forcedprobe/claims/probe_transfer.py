@@ -1,7 +1,6 @@
 """Whether a probe from one run's queries carries over to another's, beside both runs' measurements."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -27,39 +26,34 @@ from ..storage.formats import plain, read_versioned
 from ..storage.run import Run, load
 from ..text.notebook import notebook_html
 from ..text.terminal import progress
-from ..text.wording import aligned, wrapped
+from ..text.wording import as_text
 from .sample import Sample
 
 _FORMAT_VERSION = 1
-_DIRECTIONS = [("A", "A"), ("B", "A"), ("B", "B"), ("A", "B")]
 _BY_LAYER = (
     "AUROC by layer (0.5 is chance), as trained on → tested on, with 95% intervals. "
     "Within a set it is held out. Across sets, even a probe that means nothing can stray from 0.5."
 )
-_BESIDE = "The paper's measurements on each set's facts, with 95% intervals:"
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """One of the paper's figures, on the facts of one set."""
-
-    figure: str
-    meaning: str
-    set: str
-    observed: float
-    interval: tuple[float, float]
-    layer: int | None
-
-
-@dataclass(frozen=True, eq=False)
 class QuerySet:
-    """The probed queries of one run that take part."""
+    """A run's probed facts, less any sentence in both runs, which would be tested where it was trained."""
 
-    name: str
-    run: Run
-    rows: np.ndarray  # among the run's probed queries
-    groups: np.ndarray
-    shared: int  # queries left out because the other run has one of their group's sentences
+    def __init__(self, name: str, run: Run, other: Run) -> None:
+        queries, others = (one.queries[: len(one.record.probed)] for one in (run, other))
+        theirs = set().union(*_sentences(others))
+        groups, is_fact = queries["group"].to_numpy(str), ~queries["category"].isin(NOT_FACTS).to_numpy()
+        overlaps = np.array([bool(pair & theirs) for pair in _sentences(queries)], bool)
+        shared = is_fact & np.isin(groups, groups[overlaps])
+        self.name, self.run, self.rows = name, run, np.flatnonzero(is_fact & ~shared)
+        self.groups, self.shared = groups[self.rows], int(shared.sum())
+        self.size = {"n": len(self.rows), "groups": len(set(self.groups))}
+        if self.size["groups"] < probes.FOLDS:
+            raise ForcedProbeError(
+                f"Run {name} has {self.size['groups']} of the {probes.FOLDS} groups that a probe needs, "
+                f"after leaving out {(~is_fact).sum()} queries that are not facts ({', '.join(NOT_FACTS)}) "
+                f"and {self.shared} that overlap with the other run. Measure two different sets of queries."
+            )
 
     def states(self, layer: int) -> np.ndarray:
         """(queries, 2, d)"""
@@ -81,95 +75,71 @@ class ProbeTransfer:
     """Print it for the summary. `table` has a row for each layer, training set and tested set."""
 
     sets: tuple[QuerySet, QuerySet]
-    measurements: list[Measurement]
+    measurements: list[dict[str, Any]]  # the paper's figures, on each set's facts
     table: pd.DataFrame
 
     def __repr__(self) -> str:
-        width = shutil.get_terminal_size().columns
-        text = list(wrapped([self._heading(), *self._answers()], width))
-        for caption, table in self._tables().items():
-            text += ["", *wrapped([caption], width, ""), *aligned([list(table), *table.to_numpy().tolist()])]
-        return "\n".join(text)
+        return as_text(self._blocks())
 
     def _repr_html_(self) -> str:
-        tables = [part for caption_and_table in self._tables().items() for part in caption_and_table]
-        return notebook_html(self._heading(), "\n".join(self._answers()), *tables)
+        return notebook_html(*self._blocks())
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write transfer.json."""
         file, run = free_file(folder), self.sets[0].run
-        sets = {
-            queries.name: {
-                "hash": queries.run.record.queries.hash,
-                "n": len(queries.rows),
-                "groups": len(set(queries.groups)),
-            }
-            for queries in self.sets
-        }
-        content = {
-            "format_version": _FORMAT_VERSION,
-            "label": run.label,
-            "model": run.record.model.as_json(),
+        sets = {one.name: {"hash": one.run.record.queries.hash, **one.size} for one in self.sets}
+        content = {"format_version": _FORMAT_VERSION, "label": run.label, "model": run.record.model.as_json()}
+        content |= {
             "sets": sets,
+            "measurements": self.measurements,
+            "transfer": self.table.to_dict("records"),
         }
-        content |= {"measurements": self.measurements, "transfer": self.table.to_dict("records")}
         atomic.write_text(file, json.dumps(plain(content), indent=1) + "\n")
         return file
 
-    def _heading(self) -> str:
-        return f"{self.sets[0].run.label}: does a probe for wrong answers carry over to other queries?"
-
-    def _answers(self) -> Iterator[str]:
-        half = layer_at(0.5, len(self.sets[0].run.states) - 1)
+    def _blocks(self) -> Iterator[Any]:
+        run, rows = self.sets[0].run, self.table.set_index(["layer", "trained_on", "tested_on"])
+        aurocs = pd.Series(map(interval_words, rows["auroc"], rows["low"], rows["high"]), rows.index)
+        half, low = layer_at(0.5, len(run.states) - 1), rows["low"]
+        yield f"{run.label}: does a probe for wrong answers carry over to other queries?"
         for train, test in ("AB", "BA"):
-            across = self._row(half, train, test)
-            beats_chance = across["low"] > 0.5 and across["p"] < LEVEL
+            p = rows["p"][half, train, test]
+            beats_chance = low[half, train, test] > 0.5 and p < LEVEL
             found = "beats chance on" if beats_chance else "shows no clear transfer to"
             yield (
-                f"{train}'s probe {found} {test}: AUROC {self._auroc(half, train, test)} at half depth "
-                f"(layer {half}), beside {self._auroc(half, test, test)} for {test}'s own. "
-                f"Against probes trained on random labels, p = {across['p']:.3f}."
+                f"{train}'s probe {found} {test}: AUROC {aurocs[half, train, test]} at half depth (layer "
+                f"{half}), beside {aurocs[half, test, test]} for {test}'s own. "
+                f"Against probes trained on random labels, p = {p:.3f}."
             )
-        for name in "AB":
-            if self._row(half, name, name)["low"] <= 0.5:
-                yield f"{name}'s probe is at chance on its own set, so its transfer says little."
-            if self._row(0, name, name)["low"] > 0.5:
-                yield (
-                    f"Layer 0, which sees only the answer's token, scores {self._auroc(0, name, name)} "
-                    f"on {name}, so its probe may learn the token."
-                )
-        for place, queries in zip(("first", "second"), self.sets, strict=True):
+        for name, place, queries in zip("AB", ("first", "second"), self.sets, strict=True):
             overlap = f", without {queries.shared} that overlap with the other" if queries.shared else ""
-            size = f"{len(queries.rows)} facts in {len(set(queries.groups))} groups"
-            yield f"{queries.name} is the {place} run: {size}{overlap}."
-
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        by_layer = [
-            {"layer": str(layer)}
-            | {f"{train} → {test}": self._auroc(layer, train, test) for train, test in _DIRECTIONS}
-            for layer in range(len(self.sets[0].run.states))
-        ]
-        beside = {row.meaning: {"measurement": row.meaning} for row in self.measurements}
-        for row in self.measurements:
-            beside[row.meaning][row.set] = interval_words(row.observed, *row.interval)
-        return {_BY_LAYER: pd.DataFrame(by_layer), _BESIDE: pd.DataFrame(list(beside.values()))}
-
-    def _row(self, layer: int, train: str, test: str) -> pd.Series:
-        return self.table.set_index(["layer", "trained_on", "tested_on"]).loc[layer, train, test]
-
-    def _auroc(self, layer: int, train: str, test: str) -> str:
-        return interval_words(*self._row(layer, train, test)[["auroc", "low", "high"]])
+            size = "{n} facts in {groups} groups".format_map(queries.size)
+            yield f"{name} is the {place} run: {size}{overlap}."
+            if low[half, name, name] <= 0.5:
+                yield f"{name}'s probe is at chance on its own set, so its transfer says little."
+            if low[0, name, name] > 0.5:
+                yield (
+                    f"Layer 0, which sees only the answer's token, scores {aurocs[0, name, name]} on {name}, "
+                    "so its probe may learn the token."
+                )
+        by_layer = aurocs.unstack(["trained_on", "tested_on"])
+        yield _BY_LAYER
+        yield by_layer.set_axis(by_layer.columns.map(" → ".join), axis="columns").reset_index().astype(str)
+        beside = pd.DataFrame(self.measurements).set_index(["meaning", "set"])
+        beside = beside.apply(lambda row: interval_words(row["observed"], *row["interval"]), axis="columns")
+        yield "The paper's measurements on each set's facts, with 95% intervals:"
+        yield beside.unstack(sort=False).rename_axis(index="measurement", columns=None).reset_index()
 
 
 def probe_transfer(first: Run | str | PathLike[str], second: Run | str | PathLike[str]) -> ProbeTransfer:
     """Test each run's probes on the other's queries. The runs, or their folders, must be of one model."""
     one, other = (run if isinstance(run, Run) else load(run) for run in (first, second))
     _require_comparable(one, other)
-    sets = _query_set("A", one, other), _query_set("B", other, one)
+    sets = QuerySet("A", one, other), QuerySet("B", other, one)
     return ProbeTransfer(sets, [row for queries in sets for row in _measured(queries)], _transfer_table(sets))
 
 
-def _measured(queries: QuerySet) -> Iterator[Measurement]:
+def _measured(queries: QuerySet) -> Iterator[dict[str, Any]]:
     curve = Sample.of(queries.run).facts().curve
     for figure, meaning, found in (
         ("κ at L, before the answer", "right answer's share, before any answer", curve("kappa_query").final),
@@ -179,8 +149,8 @@ def _measured(queries: QuerySet) -> Iterator[Measurement]:
         ("κ+ at L", "right answer's share, once fed it", curve("kappa_correct").final),
         ("κ− minimum", "its lowest, once fed the wrong one", curve("kappa_incorrect").lowest()),
     ):
-        assert found.interval is not None
-        yield Measurement(figure, meaning, queries.name, found.observed, found.interval, found.layer)
+        named = {"figure": figure, "meaning": meaning, "set": queries.name}
+        yield named | {"observed": found.observed, "interval": found.interval, "layer": found.layer}
 
 
 def free_file(folder: str | PathLike[str]) -> Path:
@@ -195,23 +165,6 @@ def free_file(folder: str | PathLike[str]) -> Path:
             f"{file} was not written by forcedprobe. Move it, or choose another folder."
         ) from error
     return file
-
-
-def _query_set(name: str, run: Run, other: Run) -> QuerySet:
-    """Only facts take part, less any sentence in both runs, which would be tested where it was trained."""
-    queries, others = (one.queries[: len(one.record.probed)] for one in (run, other))
-    theirs = set().union(*_sentences(others))
-    groups, is_fact = queries["group"].to_numpy(str), ~queries["category"].isin(NOT_FACTS).to_numpy()
-    overlaps = np.array([bool(pair & theirs) for pair in _sentences(queries)], bool)
-    shared = is_fact & np.isin(groups, groups[overlaps])
-    rows = np.flatnonzero(is_fact & ~shared)
-    if (count := len(set(groups[rows]))) < probes.FOLDS:
-        raise ForcedProbeError(
-            f"Run {name} has {count} of the {probes.FOLDS} groups that a probe needs, after leaving out "
-            f"{(~is_fact).sum()} queries that are not facts ({', '.join(NOT_FACTS)}) and {shared.sum()} "
-            "that overlap with the other run. Measure two different sets of queries."
-        )
-    return QuerySet(name, run, rows, groups[rows], int(shared.sum()))
 
 
 def _sentences(queries: pd.DataFrame) -> list[set[tuple[int, ...]]]:

@@ -168,10 +168,6 @@ class Sample:
         return self.layers_between(0.2, 0.6)
 
     @property
-    def first_third(self) -> range:
-        return range(1, self.last_layer // 3 + 1)
-
-    @property
     def last_third(self) -> range:
         return range(2 * self.last_layer // 3 + 1, self.last_layer + 1)
 

@@ -22,7 +22,7 @@ RunSource = Run | str | PathLike[str]
 _NO_LUCK = 0.001  # the p below which a supposedly untrained copy knows too many facts
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Subject:
     label: str
     whole: Sample
@@ -31,8 +31,10 @@ class Subject:
     untrained: "Subject | None" = None
 
     def __post_init__(self) -> None:
+        self.run = self.whole.arrays.run
+        self.identity, self.is_untrained = identity(self.run.record), self.run.record.settings.untrained
         if self.untrained and self.untrained.label == self.label:
-            object.__setattr__(self, "untrained", replace(self.untrained, label=f"{self.label} (untrained)"))
+            self.untrained = replace(self.untrained, label=f"{self.label} (untrained)")
 
     @classmethod
     def of(cls, run: Run | Path, domains: Iterable[str] = ()) -> "Subject":
@@ -40,16 +42,8 @@ class Subject:
         return cls(opened.label, Sample.of(opened), folder, tuple(sorted(set(domains))))
 
     @property
-    def run(self) -> Run:
-        return self.whole.arrays.run
-
-    @property
     def sample(self) -> Sample:
         return self.whole.where(domains=self.domains)
-
-    @property
-    def is_untrained(self) -> bool:
-        return self.run.record.settings.untrained
 
     @property
     def scorecard(self) -> Scorecard | None:
@@ -80,18 +74,15 @@ def subjects_of(
     if len(given) == len(copies) == 1:
         _check_copy(given[0], copies[0])
         return [replace(given[0], untrained=copies[0])]
-    trained = {identity(subject.run.record) for subject in given if not subject.is_untrained}
-    strays = [
-        copy.label for copy in copies if not (copy.is_untrained and identity(copy.run.record) in trained)
-    ]
-    if strays:
+    trained = {subject.identity for subject in given if not subject.is_untrained}
+    if strays := [copy.label for copy in copies if not (copy.is_untrained and copy.identity in trained)]:
         raise ForcedProbeError(f"{some_of(strays)} is not the untrained copy of any of the runs.")
-    copy_of = {identity(copy.run.record): copy for copy in (*given, *copies) if copy.is_untrained}
+    copy_of = {copy.identity: copy for copy in (*given, *copies) if copy.is_untrained}
     subjects = []
     for subject in sorted(given, key=lambda subject: subject.run.record.model.parameters):
         if not subject.is_untrained:
-            subjects.append(replace(subject, untrained=copy_of.get(identity(subject.run.record))))
-        elif identity(subject.run.record) not in trained:
+            subjects.append(replace(subject, untrained=copy_of.get(subject.identity)))
+        elif subject.identity not in trained:
             subjects.append(subject)
     return told_apart(subjects)
 
@@ -133,7 +124,7 @@ def _opened(sources: RunSource | Iterable[RunSource], domains: Sequence[str]) ->
 def _check_copy(subject: Subject, copy: Subject) -> None:
     """A caller may have randomized a model by their own means, so its run need not call itself untrained."""
     kinds = ("queries", "settings", "model", "revision", "layers")
-    ours, theirs = ([*identity(side.run.record), side.whole.last_layer] for side in (subject, copy))
+    ours, theirs = ([*side.identity, side.whole.last_layer] for side in (subject, copy))
     for kind, first, second in zip(kinds, ours, theirs, strict=True):
         if first != second and (copy.is_untrained or kind not in ("model", "revision")):
             raise ForcedProbeError(

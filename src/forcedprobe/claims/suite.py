@@ -33,7 +33,7 @@ class Cell:
 
     @property
     def needs_untrained(self) -> bool:
-        return self.control is not None and self.control.takes("untrained")
+        return self.control is not None and "untrained" in self.control.parameters
 
 
 @dataclass(frozen=True)

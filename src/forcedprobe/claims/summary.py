@@ -1,9 +1,8 @@
-"""One model's verdicts in plain words. The terminal, a notebook and the report all show its `account`."""
+"""One model's verdicts in plain words. The terminal, a notebook and the report all show its `Account`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import pandas as pd
 
@@ -30,32 +29,18 @@ _HEADINGS = {
 }
 
 
-@dataclass(frozen=True)
 class Account:
-    """All that is said of one model, with every caveat. Show each text whole: none needs cutting short."""
+    """The one source of words for a model's verdicts and scores. A page shows each text whole."""
 
-    heading: str  # the model, its size and how it was run
-    sentences: list[str]  # the answer, to open with
-    warnings: list[str]  # among them, which domains were judged and which were scored
-    notes: list[str]  # on the scorecard and on the run
-    scores: dict[str, str]  # by name, such as "yes, but not clearly better than the answer's log-probability"
-    claims: dict[tuple[str, str | None], str]  # by claim and category: the verdict, its figure and objections
-    fails_on: dict[str, str]  # by claim, where it has such categories: their names, or a count with examples
-
-
-def account(model: ModelVerdicts) -> Account:
-    """The one source of words for a model's verdicts and scores. A page must not word them again."""
-    subject = model.subject
-    card = subject.scorecard if subject else None
-    return Account(
-        _heading(model),
-        sentences(model),
-        subject.warnings if subject else [],
-        [*(card.notes if card else ()), *(subject.run.record.notes if subject else ())],
-        {score.name: score.in_words for score in (card.scores if card else ())},
-        {(verdict.claim.name, verdict.category): _with_figures(verdict, model) for verdict in model.verdicts},
-        {lead.claim.name: words for lead in model.leads if (words := _fails_on(lead, model))},
-    )
+    def __init__(self, model: ModelVerdicts) -> None:
+        subject = model.subject
+        card = subject.scorecard if subject else None
+        self.heading, self.sentences = _heading(model), sentences(model)
+        self.warnings = subject.warnings if subject else []
+        self.notes = [*(card.notes if card else ()), *(subject.run.record.notes if subject else ())]
+        self.scores = {score.name: score.in_words for score in (card.scores if card else ())}
+        self.claims = {(one.claim.name, one.category): _with_figures(one, model) for one in model.verdicts}
+        self.fails_on = {lead.claim.name: words for lead in model.leads if (words := _fails_on(lead, model))}
 
 
 def sentences(model: ModelVerdicts) -> list[str]:
@@ -68,7 +53,7 @@ def lines(
     """`changes` are those since a baseline. They then come first, and the rest is kept short."""
     if not (verbose or model.is_worth_showing):
         return []
-    said = account(model)
+    said = Account(model)
     text = [*wrapped([said.heading], width), *changes]
     if subject := model.subject:
         notes = subject.run.record.notes if verbose else said.notes  # a whole scorecard has its own
@@ -80,8 +65,11 @@ def lines(
             text += ["", *(str(card).splitlines() if verbose else card.lines(width))]
     if verbose:
         rows = ["", *_in_full(model)]
+    elif changes:
+        names = {word: [lead.claim.name for lead in model.leads if lead.word == word] for word in _HEADINGS}
+        rows = [f"{_HEADINGS[word]} {listed(some)}." for word, some in names.items() if some]
     else:
-        rows = list(_names_by_verdict(model)) if changes else ["", *_rows_by_verdict(model)]
+        rows = ["", *_rows_by_verdict(model)]
     if key := key_to("\n".join(rows)):
         rows.append(key)
     return [*text, *wrapped(rows, width)]
@@ -89,12 +77,11 @@ def lines(
 
 def html(model: ModelVerdicts) -> str:
     """The summary as a table, for a notebook."""
-    said = account(model)
-    rows = [(lead.claim.name, _meaning(lead), _with_figures(lead, model)) for lead in model.leads]
+    said = Account(model)
+    rows = [(lead.claim.name, lead.claim.gist, _with_figures(lead, model)) for lead in model.leads]
     table = pd.DataFrame(rows, columns=["claim", "what it says", "verdict"])
-    if model.subject is None:
-        return notebook_html(said.heading, table)
-    scores = card.table.assign(answer=list(said.scores.values())) if (card := model.subject.scorecard) else ""
+    card = model.subject.scorecard if model.subject else None
+    scores = card.table.assign(answer=list(said.scores.values())) if card else ""
     remarks = "\n".join(_remarks(said.warnings, said.notes))
     return notebook_html(said.heading, " ".join(said.sentences), remarks, scores, table)
 
@@ -108,8 +95,7 @@ def _with_figures(verdict: Verdict, model: ModelVerdicts) -> str:
         return f"{verdict.word}: {verdict.reason}"
     if not verdict.holds:
         return f"{verdict.word}: {'; '.join(filter(None, [verdict.remark, why_unmet(evidence.unmet[0])]))}"
-    headline = evidence.parts[0]
-    figure = f"{headline.plain_name or headline.figure} {number(headline.observed)}"
+    figure = f"{evidence.parts[0].name} {number(evidence.parts[0].observed)}"
     holds = f"holds ({', '.join(filter(None, [figure, verdict.remark]))})"
     against = _against(verdict, model)
     return f"{holds}, but {'; '.join(against)}" if against else holds
@@ -138,9 +124,7 @@ def _fails_on(verdict: Verdict, model: ModelVerdicts) -> str:
         for other in model.verdicts
         if other.claim is verdict.claim and other.holds is False and other.category not in verdict.claim.also
     ]
-    if len(failing) <= _MOST_CATEGORIES:
-        return listed(failing)
-    return f"{len(failing)} categories: {some_of(failing, _MOST_CATEGORIES - 1)}"
+    return some_of(failing, _MOST_CATEGORIES)
 
 
 def _heading(model: ModelVerdicts) -> str:
@@ -171,8 +155,6 @@ def _on_claims(model: ModelVerdicts) -> str:
     categories = {verdict.category for verdict in model.verdicts}
     is_narrowed = len(categories) == 1 and not categories & {None, ALL}
     scope = f"On {words_for(*categories)} alone: " if is_narrowed else ""
-    if len(leads) == 1:
-        return f"{scope}The claim {leads[0].claim.name} {_VERBS[leads[0].holds][0]}."
     found = Counter(lead.holds for lead in leads)
     counts = [
         f"{found[holds] or 'none'} {many if found[holds] > 1 else one}"
@@ -180,7 +162,7 @@ def _on_claims(model: ModelVerdicts) -> str:
         if found[holds] or holds
     ]
     topic = "its hidden states after it is fed a right or a wrong answer"
-    return f"{scope}Of {len(leads)} claims about {topic}, {listed(counts)}."
+    return f"{scope}Of {counted(len(leads), 'claim')} about {topic}, {listed(counts)}."
 
 
 def _on_controls(model: ModelVerdicts) -> str:
@@ -203,19 +185,13 @@ def _on_controls(model: ModelVerdicts) -> str:
     return f"{opening} Of the claims that hold, {names} {verb} {controls}{caveat}."
 
 
-def _names_by_verdict(model: ModelVerdicts) -> Iterator[str]:
-    for word, heading in _HEADINGS.items():
-        if names := [lead.claim.name for lead in model.leads if lead.word == word]:
-            yield f"{heading} {listed(names)}."
-
-
 def _rows_by_verdict(model: ModelVerdicts) -> Iterator[str]:
     has_room = len(model.leads) <= _MOST_WITH_FIGURES
     for standing, heading in _HEADINGS.items():
         if leads := [lead for lead in model.leads if _standing(lead) == standing]:
             yield heading
         for lead in leads:
-            yield f"  {lead.claim.name}: {_meaning(lead)}"
+            yield f"  {lead.claim.name}: {lead.claim.gist}"
             details = [_with_figures(lead, model)] if has_room else _in_short(lead, model)
             yield from (f"    {detail}" for detail in details)
 
@@ -226,13 +202,10 @@ def _standing(lead: Verdict) -> str:
     return "explained" if lead.holds and lead.objections else lead.word
 
 
-def _meaning(lead: Verdict) -> str:
-    return lead.claim.gist or lead.claim.statement
-
-
 def _in_full(model: ModelVerdicts) -> Iterator[str]:
     for claim in (lead.claim for lead in model.leads):
-        yield f"{claim.name}: {claim.statement}{claim.as_found}"
+        as_found = f" The paper (§{claim.section}) found {claim.paper}." if claim.paper else ""
+        yield f"{claim.name}: {claim.statement}{as_found}"
         for verdict in (verdict for verdict in model.verdicts if verdict.claim is claim):
             asides = [verdict.word, "narrowly" if verdict.borderline else "", verdict.remark]
             yield f"  {words_for(verdict.category)}: {', '.join(filter(None, asides))}"

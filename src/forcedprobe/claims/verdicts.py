@@ -37,6 +37,11 @@ class _Result:
     def borderline(self) -> bool:
         return self.evidence is not None and self.evidence.borderline
 
+    @property
+    def remark(self) -> str:
+        """What the claim or control itself says, such as where a minimum lies."""
+        return "" if self.evidence is None else self.evidence.words
+
 
 @dataclass(frozen=True, kw_only=True)
 class ControlResult(_Result):
@@ -48,10 +53,8 @@ class ControlResult(_Result):
 
     @property
     def words(self) -> str:
-        if self.evidence is not None and self.evidence.words:
-            return self.evidence.words
-        if self.holds is None:
-            return ""
+        if self.remark or self.holds is None:
+            return self.remark
         return f"{'survives' if self.holds else 'fails'} the {self.control} control"
 
     @property
@@ -93,11 +96,6 @@ class Verdict(_Result):
         return "error" if self.error else VERDICT_WORDS[self.holds]
 
     @property
-    def remark(self) -> str:
-        """What the claim itself adds to its verdict, such as where a minimum lies."""
-        return "" if self.evidence is None else self.evidence.words
-
-    @property
     def objections(self) -> list[ControlResult]:
         return [control for control in self.controls if control.is_objection]
 
@@ -124,11 +122,11 @@ class Verdict(_Result):
             "section": self.claim.section,
             "statement": self.claim.statement,
             "category": self.category,
-            "holds": None,
+            "holds": self.holds,
             "outcome": "failed" if self.fails_the_run else outcome,
             "reason": self.reason,
             "predicted": self.predicted,
-            "borderline": False,
+            "borderline": self.borderline,
             "baseline": self.baseline,
             **dict.fromkeys(HEADLINE),
             "n": queries,

@@ -86,14 +86,13 @@ def part_in_words(part: Estimate) -> str:
 
 def why_unmet(part: Estimate) -> str:
     """A condition that is not met, with its figure."""
-    name = part.plain_name or part.figure
     if part.holds is None and part.interval is None:
-        return f"{name} could not be measured"
+        return f"{part.name} could not be measured"
     if part.holds is None:
-        return f"{name} is {with_interval(part)}, too uncertain to say that it is {part.threshold}"
+        return f"{part.name} is {with_interval(part)}, too uncertain to say that it is {part.threshold}"
     if part.p is None:
-        return f"{name} is {number(part.observed)} (needs {part.threshold})"
-    return f"{name} is {number(part.observed)}, which is {(~part).threshold} ({_p_in_words(part.p)})"
+        return f"{part.name} is {number(part.observed)} (needs {part.threshold})"
+    return f"{part.name} is {number(part.observed)}, which is {(~part).threshold} ({_p_in_words(part.p)})"
 
 
 def key_to(text: str) -> str:

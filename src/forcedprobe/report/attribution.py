@@ -10,21 +10,9 @@ from matplotlib.axes import Axes
 from ..attribution import summary
 from ..attribution.records import Signal
 from ..attribution.results import Attribution
-from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel, set_ticks
+from .charts import BLUE, GREY, RULE, VERMILION, Chart, Panel, set_ticks
 from .page import Section, write_page
 from .tables import Table, typeset
-
-_PART_TITLES = {
-    "layer": "Layer",
-    "part": "Part",
-    "head": "Head",
-    "estimate": "Estimated share",
-    "at_answer": "At the answer",
-    "at_stop": "At the stop",
-    "share": "Share, patched alone",
-    "low": "From",
-    "high": "To",
-}
 
 
 def map_chart(found: Attribution, signal: Signal) -> Chart:
@@ -34,16 +22,12 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
     grid = np.full((found.layer, mlp_column + 1), np.nan)
     grid[parts["layer"] - 1, parts["head"].fillna(mlp_column).astype(int)] = parts["estimate"]
     reach = float(parts["estimate"].abs().max()) or 1.0
-    named = summary.best_heads(signal, found.layer).head(summary.MOST_NAMED if signal.is_shown else 0)
 
     def draw(axes: Axes) -> None:
         extent = (-0.5, mlp_column + 0.5, 0.5, found.layer + 0.5)
         axes.imshow(
             grid, "RdBu", vmin=-reach, vmax=reach, origin="lower", extent=extent, interpolation="none"
         )
-        for part, marker in zip(named.itertuples(), "os^Dv", strict=False):
-            name = summary.name_of(part)
-            axes.plot(part.head, part.layer, marker, color=INK, mfc="white", markersize=4, label=name)
         step = 1 + heads // 10
         labelled = range(0, heads + 1 - step, step)
         set_ticks(axes.xaxis, {**{head: str(head) for head in labelled}, mlp_column: "MLP"})
@@ -53,7 +37,7 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
     caption = (
         f"Where {summary.title(signal)} is written. Each cell is one part's share, as a gradient "
         "estimates it: blue parts add to the signal, and red ones take from it. Only a real patch confirms "
-        "an estimate. The symbols mark the best heads."
+        "an estimate."
     )
     panel = Panel(
         "Estimated share of each part",
@@ -94,7 +78,7 @@ CHARTS = {"map": map_chart, "patches": patches_chart}
 
 
 def write(found: Attribution, out: Path, files: Mapping[str, bytes]) -> Path:
-    record, model = found.record, found.record.model.identity
+    record, model = found.record, found.record.model
     method = {
         "Model": f"{model.name}, revision {model.revision or 'none'}, in {record.precision}",
         "Ranked on": ", ".join(record.ranked_on.relations),
@@ -123,8 +107,8 @@ def _section(found: Attribution, signal: Signal) -> Section:
     every_part = Table(
         f"{signal.name}-parts",
         "Every part, the best first. A gradient estimates its share, as the sum of that at the answer and "
-        "that at the full stop or suffix. The best few were also patched alone.",
-        signal.parts.replace({"part": {"mlp": "MLP"}}).rename(columns=_PART_TITLES),
+        "that at the full stop or suffix. The best few were also patched alone: Share, from Low to High.",
+        signal.parts.rename(columns=lambda name: name.replace("_", " ").capitalize()),
         filters=["Part"],
         exact=signal.parts,
     )

@@ -73,7 +73,6 @@ class Panel:
     level: float | None = None  # the height of a grey line, where there is no effect
     scale: str = ""  # panels that name the same one share their vertical limits
     rows: Sequence[str] = ()  # names down the side, for y = 0, 1, … from the top
-    row_height: float = 11.5
     colour_bar: str = ""  # its label, for the panel's image or mesh
     is_wide: bool = False  # it takes the whole width of a paper
 
@@ -98,7 +97,7 @@ class Panel:
         axes.set_yticks(range(len(names)), names, ha="left", va="center")
         axes.tick_params("y", pad=3 + max(width_of(name, TEXT) for name in names))
         axes.set_ylim(len(names) - 0.5, -0.5)
-        return len(names) * max(self.row_height, max(map(_height_of, names)) + 3)
+        return len(names) * max(11.5, max(map(_height_of, names)) + 3)
 
     def entitle(self, axes: Axes, room: float) -> float:
         """Returns the height that the title and the subtitle need."""
@@ -206,10 +205,14 @@ def arrange(
         spans, titles, feet = {}, [5.0], []
         for column, (panel, axes) in enumerate(row):
             axes.set_ylabel(wrapped(axes.get_ylabel(), plotted, TEXT))
-            left = max(27, _widest_tick(axes.yaxis) + 9) + 1.3 * _height_of(axes.get_ylabel())
+            ticks = _widest_tick(axes.yaxis) + 9
+            left = max(27, ticks) + 1.3 * _height_of(axes.get_ylabel())
             right = 44 + 0.05 * each if panel.colour_bar else 3 + _widest_tick(axes.xaxis) / 2
             axes.set_xlabel(wrapped(axes.get_xlabel(), each - left, TEXT))
             spans[axes] = column * each + left, each - left - right
+            # Left to itself, matplotlib measures every tick again to place these, in each format.
+            axes.xaxis.set_label_coords(0.5, -16 / plotted)
+            axes.yaxis.set_label_coords(-ticks / spans[axes][1], 0.5)
             titles += [] if is_for_browser else [panel.entitle(axes, each - left - 2)]
             feet.append(20 + _height_of(axes.get_xlabel()))
         top += max(titles) + plotted
@@ -236,11 +239,10 @@ def set_ticks(axis: Axis, labels: Mapping[float, str]) -> None:
     axis.set_ticks(list(labels), list(labels.values()))
 
 
-def colours(names: Sequence[str], palette: Sequence[str] = PALETTE) -> dict[str, str]:
+def colours(names: Sequence[str]) -> dict[str, str]:
     """The palette while it lasts, and otherwise a scale from dark to light."""
-    if len(names) > len(palette):
-        palette = list(map(to_hex, matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names)))))
-    return dict(zip(names, palette, strict=False))
+    scale = map(to_hex, matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))))
+    return dict(zip(names, PALETTE if len(names) <= len(PALETTE) else scale, strict=False))
 
 
 @contextmanager

@@ -31,18 +31,15 @@ _NEEDS = {
 
 def charts_of(views: Sequence[RunView]) -> list[Chart]:
     """The report's figures, as far as the runs have data for them."""
-    probes = by_depth.probes_by_layer(views)
     charts = [
-        _chart("scores-by-depth", by_depth.scores_by_depth(views), most_columns=4),
         _chart("scores-by-size", estimates.scores_along(SIZE, views), most_columns=4),
         _chart("scores-by-step", estimates.scores_along(STEP, views), most_columns=4),
-        _chart("beside-the-paper", by_depth.beside_the_paper(views) if views[1:] else [], most_columns=2),
+        _chart("beside-the-paper", by_depth.beside_the_paper(views)),
         _chart("figure1-tau", by_depth.curves(views, "tau")),
         _chart("figure2-kappa", by_depth.curves(views, "kappa")),
-        _chart("figure3-probes", [*probes, estimates.transfer_summary(views)] if probes else []),
+        _chart("figure3-probes", by_depth.curves(views, "probe")),
         *(_chart(what, by_depth.curves(views, what)) for what in ("cosine", "eta", "alpha")),
-        _chart("transfer", _panels(views, "transfer"), most_columns=2),
-        _chart("control-untrained", by_depth.beside_untrained(views), most_columns=4),
+        _chart("transfer", _panels(views, "transfer")),
         _chart("control-echo", by_depth.curves(views, "echo")),
         _chart("control-spread", by_depth.spread(views)),
         _chart("by-size", estimates.claims_along(SIZE, views), most_columns=4),
@@ -57,8 +54,8 @@ def _chart(name: str, panels: Sequence[Panel], **layout: Any) -> Chart:
 
 def _panels(views: Sequence[RunView], what: str) -> list[Panel]:
     if what == "transfer":
-        return [estimates.transfer_matrix(view, view.transfer.matrix) for view in views if view.transfer]
-    return by_depth.spread(views) if what == "spread" else by_depth.curves(views, what, with_paper=False)
+        return list(filter(None, map(estimates.transfer_matrix, views)))
+    return by_depth.spread(views) if what == "spread" else by_depth.curves(views, what)
 
 
 def plot_run(

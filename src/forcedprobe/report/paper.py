@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..claims.figures import attention_gap
+from ..data.categories import ALL
 from ..stats.depth import layer_at
+from ..stats.significance import LEVEL, effect_size, t_statistic
+from ..stats.undecided import Undecided
 from ..text.terminal import parameter_count
 from .tables import Table, number, p_value
 from .views import RunView
@@ -28,20 +32,6 @@ def points(model: PaperModel, measure: str) -> list[tuple[float, float]]:
     if column := model.get({"displacement_cosine": "cosine"}.get(measure, measure)):
         return list(zip(_DEPTHS, column, strict=True))
     return [(depth, value) for depth, value in model.get("points", {}).get(measure, [])]
-
-
-def headline(model: PaperModel, claim: str) -> float | None:
-    """The published counterpart of a claim's headline figure."""
-    return {
-        "rotation": min(model.get("cosine", []), default=None),
-        "mid_depth_divergence": min((tau for _, tau in points(model, "tau")), default=model.get("tau_above")),
-        "commitment": model["commitment"]["final"],
-        "suppression": model["commitment"]["minimum"],
-        "attention": round(model["attention"]["correct"] - model["attention"]["incorrect"], 2),
-        "probe_peak": model["probe_peak"],
-        "domain_transfer": model.get("transfer", {}).get("cross"),
-        "isometry": max(sorted(model.get("eta", [])), key=lambda eta: round(abs(eta - 1), 2), default=None),
-    }.get(claim)
 
 
 def tables(views: Sequence[RunView]) -> list[Table]:
@@ -113,9 +103,10 @@ def _commitment(views: Sequence[RunView]) -> Table:
 
 def _commitment_row(view: RunView) -> list[Any]:
     right, wrong = (view.sample.values(name).mean(axis=0) for name in ("kappa_correct", "kappa_incorrect"))
-    layer, found = 1 + int(np.argmin(wrong[1:])), view.evidence("suppression")
+    layer, found = 1 + int(np.argmin(wrong[1:])), view.headline("suppression")
     figures = [right[-1], wrong[layer], layer / view.sample.last_layer, 0.5 - wrong[layer]]
-    tests = [None] * 3 if found is None else [found.details["t"], found.parts[0].paper_p, found.parts[0].p]
+    t = float(t_statistic(view.sample.values("kappa_incorrect")[:, [layer]], 0.5)[0])
+    tests = [None] * 3 if found is None else [t, found.paper_p, found.p]
     return [view.label, *map(float, figures), *tests]
 
 
@@ -133,14 +124,16 @@ def _attention(views: Sequence[RunView]) -> Table:
 
 
 def _attention_row(view: RunView) -> list[Any]:
-    category = view.attention_category
-    evidence = view.evidence("attention", category)
-    details = {} if evidence is None else evidence.details
-    traces = (view.trace(name, category) for name in ("alpha_correct", "alpha_incorrect"))
+    names = "alpha_correct", "alpha_incorrect"
+    category = "DC" if view.trace(names[0], "DC") else ALL
+    traces = (view.trace(name, category) for name in names)
     means = [float(np.nanmean(trace.mean)) if trace else None for trace in traces]
-    # "9/30" would open in a spreadsheet as a date.
-    counts = [
-        f"{details[key]:.0f} of {details['layers']:.0f}" if details.get(key) is not None else None
-        for key in ("significant_layers", "paired_significant_layers")
-    ]
-    return [view.label, category, *means, *counts, details.get("max_r"), details.get("best_p")]
+    try:
+        sample = view.sample.where(category).having("alpha_gap")
+    except Undecided:
+        return [view.label, category, *means, *[None] * 4]
+    gap = attention_gap(sample)
+    (ours, papers), (paired, _) = (curve.tests(0.0, "greater") for curve in (gap, sample.curve("alpha_gap")))
+    counts = [f"{(p < LEVEL).sum()} of {len(p)}" for p in (ours, paired)]  # Excel would read 9/30 as a date
+    r = effect_size(*(sample.values(name)[:, gap.layers] for name in names))
+    return [view.label, category, *means, *counts, float(r.max()), float(papers.min())]

@@ -15,7 +15,7 @@ from pandas.api.types import is_list_like
 from ..claims import wording as claim_words
 from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
-from ..claims.summary import account
+from ..claims.summary import Account
 from ..claims.verdicts import UNTRAINED
 from ..data.audit import audit_queries
 from ..data.query import Query
@@ -39,14 +39,14 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     """
     subjects = [model.subject for model in verdicts.models if model.subject]
     cards = {subject.label: card for subject in subjects if (card := subject.scorecard)}
-    accounts = {model.label: account(model) for model in verdicts.models}
+    accounts = {model.label: Account(model) for model in verdicts.models}
     views, files = views_of(verdicts), {VERDICTS: verdicts.to_json(out)}
     figures, drawn = _figures(views, files[VERDICTS], out)
     tables = paper.tables(views)
     for table in tables:
         files[f"tables/{table.name}.csv"] = table.csv()
         files[f"tables/{table.name}.tex"] = latex_figures(table).encode()
-    data = {"claims": run_tables.claims(verdicts), "controls": run_tables.controls(verdicts)}
+    data = {"claims": verdicts.table, "controls": run_tables.controls(verdicts)}
     if cards:
         data |= {"scores": run_tables.scores(cards), "facts": run_tables.all_facts(cards)}
     files |= drawn | {f"tables/{name}.csv": as_csv(rows) for name, rows in data.items()}
@@ -61,7 +61,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         "figures": figures,
         "scorecard_key": KEY,
         "interval_words": interval_words,
-        "grid": Grid.of(verdicts),
+        "grid": Grid(verdicts),
         "views": views,
         "tables": tables,
         "queries": [run_tables.query_listing(view, run_tables.MOST_QUERIES // len(views)) for view in views],

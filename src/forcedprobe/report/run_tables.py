@@ -27,7 +27,6 @@ _WORST_KEPT = 20
 _CURVES = [measure for measures in QUERY_CURVES.values() for measure in measures]
 _NULL = -32768
 _PART_OF_A_CHARACTER = re.compile("\ufffd|<0x[0-9A-F]{2}>")
-_ESTIMATE = "figure observed low high layer"
 FACT_TITLES = {
     "domain": "Relation",
     "kind": "Kind",
@@ -39,19 +38,6 @@ FACT_TITLES = {
 }
 
 Piece = tuple[str, str]  # text, and "deep", "surface", "right", "wrong" or ""
-
-
-def claims(verdicts: Verdicts) -> pd.DataFrame:
-    rows = []
-    for verdict in verdicts:
-        headline = None if verdict.evidence is None else verdict.evidence.parts[0]
-        size = (headline and headline.size) or verdict.size or (None, None)
-        names = [verdict.label, verdict.claim.name, verdict.category, verdict.word]
-        gate = [verdict.as_json()["outcome"], verdict.predicted, verdict.borderline, verdict.baseline]
-        words = [verdict.in_words, verdict.reason]
-        rows.append([*names, *_estimate(headline), *size, verdict.claim.paper, *gate, *words])
-    rest = "n groups paper outcome predicted borderline baseline control reason"
-    return _table(f"model claim category verdict {_ESTIMATE} {rest}", rows)
 
 
 def claims_in_latex(verdicts: Verdicts, accounts: Mapping[str, Account]) -> str:
@@ -77,9 +63,10 @@ def controls(verdicts: Verdicts) -> pd.DataFrame:
         names = [verdict.label, verdict.claim.name, verdict.category]
         for control in verdict.controls:
             result = [control.control, control.holds, control.words]
-            for part in [None] if control.evidence is None else control.evidence.parts:
-                rows.append([*names, *result, *_estimate(part), part.p if part else None])
-    return _table(f"model claim category control survives words {_ESTIMATE} p", rows)
+            for part in [Estimate("", np.nan)] if control.evidence is None else control.evidence.parts:
+                low, high = part.interval or (None, None)
+                rows.append([*names, *result, part.figure, part.observed, low, high, part.layer, part.p])
+    return _table("model claim category control survives words figure observed low high layer p", rows)
 
 
 def curves(views: Sequence[RunView]) -> pd.DataFrame:
@@ -92,10 +79,6 @@ def curves(views: Sequence[RunView]) -> pd.DataFrame:
                 values = np.column_stack([trace.depth, trace.mean, *band]).round(6).tolist()
                 rows += [[view.label, measure, category, layer, *row] for layer, row in enumerate(values)]
     return _table("model measure category layer depth mean low high", rows)
-
-
-def _estimate(part: Estimate | None) -> list[Any]:
-    return [part.figure, part.observed, *(part.interval or (None, None)), part.layer] if part else [None] * 5
 
 
 def _table(titles: str, rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
@@ -218,7 +201,7 @@ def pieces(query: dict[str, Any]) -> list[list[Piece]]:
     """What the two passes share, and then each answer. A piece is a token, unless tokens split characters."""
     fork, right, wrong = int(query["fork"]), query["correct_tokens"], query["incorrect_tokens"]
     if _PART_OF_A_CHARACTER.search("".join([*right, *wrong])):
-        parts = [_prompt_by_keywords(query), [(query["correct"], "right")], [(query["incorrect"], "wrong")]]
+        parts = [[(query["prompt"], "")], [(query["correct"], "right")], [(query["incorrect"], "wrong")]]
     else:
         roles = {int(at): kind for kind in ("surface", "deep") for at in query[f"{kind}_positions"]}
         parts = [
@@ -227,10 +210,3 @@ def pieces(query: dict[str, Any]) -> list[list[Piece]]:
             [(token, "wrong") for token in wrong[fork:]],
         ]
     return [[(printable(text), role) for text, role in part] for part in parts]
-
-
-def _prompt_by_keywords(query: dict[str, Any]) -> list[Piece]:
-    roles = {word: kind for kind in ("surface", "deep") for word in query[f"{kind}_keywords"]}
-    keywords = "|".join(map(re.escape, sorted(roles, key=len, reverse=True)))
-    texts = re.split(f"({keywords})", query["prompt"]) if keywords else [query["prompt"]]
-    return [(text, roles.get(text, "")) for text in texts if text]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from .estimates import NEAR, Estimate, Test, estimate
+from .estimates import NEAR, Estimate, estimate
 from .resampling import percentile_interval, tail
 from .significance import LEVEL, Side, correlations
 from .undecided import Undecided
@@ -47,17 +47,14 @@ class Curve:
             raise Undecided(f"the model has no layer {layer}")
         if not np.isfinite(self.mean[layer]):
             raise Undecided(f"{self.name} has no value at layer {layer}")
-        bounds = percentile_interval(self.draws[:, layer], self.groups, level)
-        return estimate(
-            self.name,
-            self.mean[layer],
-            bounds,
-            layer=layer,
-            test=self._test(layer),
-            near=self.near,
-            size=self.size,
-            at=self.at,
-        )
+
+        def test(against: float, side: Side) -> tuple[float, float]:
+            ours, papers = self.tests(against, side)
+            column = list(self.layers).index(layer)
+            return float(ours[column]), float(papers[column])
+
+        figure = self._derived(self.name, self.mean[layer], self.draws[:, layer], level)
+        return replace(figure, layer=layer, test=test if layer in self.layers else None, at=self.at)
 
     @property
     def only(self) -> Estimate:
@@ -98,14 +95,10 @@ class Curve:
         borderline = furthest.borderline or abs(margin) < self.near
         return replace(furthest, holds=True if margin >= 0 else None, borderline=borderline, deciding=span)
 
-    def change(self, start: int | None, end: int | None) -> Estimate:
-        """The curve at layer `end`, less the curve at layer `start`."""
-        assert start is not None
-        assert end is not None
-        name, draws = f"change in {self.name}", self.draws[:, end] - self.draws[:, start]
-        # A layer cannot differ from itself, on any machine.
-        change = self._derived(name, self.mean[end] - self.mean[start], draws)
-        return replace(change, near=0.0) if start == end else change
+    def lead(self, layer: int) -> Estimate:
+        """The curve at `layer`, less the curve at layer L."""
+        draws = self.draws[:, layer] - self.draws[:, -1]
+        return self._derived("its lead over layer L", self.mean[layer] - self.mean[-1], draws)
 
     @property
     def trend(self) -> Estimate:
@@ -141,18 +134,9 @@ class Curve:
     def _lowest(self) -> Estimate:
         return self._extreme(1, None)
 
-    def _derived(self, name: str, observed: float, draws: np.ndarray) -> Estimate:
-        return estimate(
-            name, observed, percentile_interval(draws, self.groups), near=self.near, size=self.size
-        )
-
-    def _test(self, layer: int) -> Test | None:
-        def test(against: float, side: Side) -> tuple[float, float]:
-            ours, papers = self.tests(against, side)
-            column = list(self.layers).index(layer)
-            return float(ours[column]), float(papers[column])
-
-        return test if layer in self.layers else None
+    def _derived(self, name: str, observed: float, draws: np.ndarray, level: float = 0.95) -> Estimate:
+        bounds = percentile_interval(draws, self.groups, level)
+        return estimate(name, observed, bounds, near=self.near, size=self.size)
 
     def _extreme(self, sign: int, among: Iterable[int] | None) -> Estimate:
         """The minimum of sign · curve, with an interval that allows for having picked its layer."""

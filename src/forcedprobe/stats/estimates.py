@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import ForcedProbeError
 from .significance import LEVEL, Side, p_of
-from .undecided import Undecided
 
 Test = Callable[[float, Side], tuple[float, float | None]]  # gives our p, and the paper's per-query p
 NEAR = 0.002  # a figure this near its threshold could cross it on another machine
@@ -31,20 +30,18 @@ class Estimate:
     borderline: bool = False
     p: float | None = None
     paper_p: float | None = None
-    deciding: tuple[float, float] | None = (
-        None  # the 90% interval, where that decides and `interval` does not
-    )
+    deciding: tuple[float, float] | None = None  # the 90% interval, where that decides
     plain_name: str = ""  # the figure's name for a reader who does not know the symbols
     setting: str = ""  # where a control took the figure, such as "untrained"
     at: Callable[[int], "Estimate"] | None = None  # the same curve at another layer
 
+    @property
+    def name(self) -> str:
+        return self.plain_name or self.figure
+
     def described_as(self, plain_name: str) -> "Estimate":
         """Summaries use this name. Saved files keep `figure`."""
         return replace(self, plain_name=plain_name)
-
-    def detached(self) -> "Estimate":
-        """Without the resamples behind it, which are large."""
-        return replace(self, test=None, at=None)
 
     def renamed(self, figure: str) -> "Estimate":
         return replace(self, figure=figure, plain_name="")
@@ -119,14 +116,6 @@ class Estimate:
         tested = self.significant(threshold, *self.test(bound, side))
         # With groups of unequal size, their means can lean one way and the queries' mean the other.
         return tested if beyond else replace(tested, holds=False, borderline=False)
-
-
-def if_measurable(figure: str, part: Callable[[], Estimate]) -> Estimate:
-    """A part that the queries may leave undecided, while the other parts can still fail the claim."""
-    try:
-        return part()
-    except Undecided:
-        return Estimate(figure, math.nan, threshold="shown to have an effect")
 
 
 def p_from_error(observed: float, error: float, groups: float, side: Side) -> float:

@@ -97,6 +97,11 @@ def column_means(values: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
 
 
+def layer_means(values: np.ndarray) -> np.ndarray:
+    """Values (queries, layers) give (queries, 1), passing over NaN."""
+    return column_means(values.T)[:, None]
+
+
 @lru_cache(maxsize=32)
 def _counts(stratum_sizes: tuple[int, ...]) -> np.ndarray:
     random = np.random.default_rng(0)

@@ -59,11 +59,6 @@ def across_layers(p: np.ndarray) -> np.ndarray:
     return np.asarray(stats.false_discovery_control(p))
 
 
-def welch_p(first: np.ndarray, second: np.ndarray) -> float:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return float(stats.ttest_ind(first, second, equal_var=False).pvalue)
-
-
 def correlations(curves: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Pearson's r along the last axis. A flat curve correlates with nothing, and gives 0."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

@@ -1,8 +1,10 @@
 """Lists, counts, shares and paragraphs as plain text."""
 
+import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from .terminal import printable
 
@@ -36,3 +38,14 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     rows = [[cell.replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def as_text(blocks: Iterable[Any]) -> str:
+    """Paragraphs, and DataFrames of text, as a terminal shows them."""
+
+    def lines(block: Any) -> Iterator[str]:
+        if isinstance(block, str):
+            return wrapped([block], min(shutil.get_terminal_size().columns, 110), indent="")
+        return (f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
+
+    return "\n\n".join("\n".join(lines(block)) for block in blocks)
