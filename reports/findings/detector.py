@@ -28,7 +28,7 @@ SETS = ("nq-open.jsonl", "trivia.jsonl", "webquestions.json")
 CHAT = {"replies": True, "system": paragraphs.SYSTEM, "temperature": paragraphs.TEMPERATURE}
 NARROW = {"dtype": "bfloat16"}
 SMALL, LARGE = "smollm2-360m", "smollm2-1.7b"
-PEER_QUESTIONS = 600
+PEER_QUESTIONS = 450
 
 
 class Fits:
@@ -37,9 +37,8 @@ class Fits:
     def __init__(self, data: Path, out: Path) -> None:
         self.data, self.out = data, out
 
-    def short(self, model: str = SMALL, count: int | None = None) -> Detection:
-        options = NARROW if model == LARGE else {}
-        return self._saved(f"short-{model}-{count or 'all'}", model, lambda: self.questions(count), **options)
+    def short(self, count: int | None = None) -> Detection:
+        return self._saved(f"short-{SMALL}-{count or 'all'}", SMALL, lambda: self.questions(count))
 
     def replies(self, model: str = SMALL) -> Detection:
         count, options = (900, NARROW) if model == LARGE else (None, {})
@@ -58,8 +57,8 @@ class Fits:
         return self._saved("ragtruth", SMALL, lambda: file, **NARROW), _lines(file)
 
     def sampled(self) -> Detection:
-        options = {"temperature": 0.7, "samples": 6, **NARROW}
-        return self._saved("sampled", SMALL, lambda: self.data / "questions" / SETS[1], **options)
+        options = {"temperature": 0.7, "samples": 4, **NARROW}
+        return self._saved("sampled", SMALL, lambda: self.questions(900), **options)
 
     def questions(self, count: int | None) -> Any:
         files = [self.data / "questions" / name for name in SETS]
@@ -125,7 +124,6 @@ def answers_table(fits: Fits) -> Rows:
         "1.7B, replies": fits.replies(LARGE),
         "360M, short": fits.short(),
         "360M, short, fewer": fits.short(count=800),
-        "1.7B, short": fits.short(LARGE, 900),
     }.items():
         within, rows = found.scores.set_index("detector")["within_domains"], _graded(found)
         of_tokens, limits = within.filter(regex="probability|entropy"), found.record.limits[2:]
@@ -282,15 +280,10 @@ def peers_table(fits: Fits) -> Rows:
 
 
 def geometry_table(fits: Fits) -> Rows:
-    within = [
-        found.scores.set_index("detector")["within_domains"]
-        for found in (fits.short(count=800), fits.short(LARGE, 900))
-    ]
-    yield ["Short answers, by", "360M", "1.7B"]
-    for way in (
-        within[0].sort_values(ascending=False).filter(regex="detector|probe|displacement|token prob").index
-    ):
-        yield [way.replace("token probability", "log-probability"), *(f"{each[way]:.3f}" for each in within)]
+    within = fits.short(800).scores.set_index("detector")["within_domains"].sort_values(ascending=False)
+    yield ["Way of detecting", "AUROC"]
+    for way, area in within.filter(regex="detector|probe|displacement|token prob").items():
+        yield [str(way).replace("token probability", "log-probability").capitalize(), f"{area:.3f}"]
 
 
 TABLES = {
