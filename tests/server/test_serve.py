@@ -1,8 +1,10 @@
 """`forcedprobe serve`, on a tiny model and a scripted upstream."""
 
+import gc
 import json
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -268,6 +270,21 @@ def test_a_client_that_leaves_ends_its_own_request_and_frees_its_place(tiny, sta
             wait_until(lambda: client.post("/v1/check", json=request(answer="Red.")).is_success)
             go_on.set()
         assert text_and_verdict(staying.result()) == (RIGHT_REPLY, expected(RIGHT_REPLY))
+
+
+def test_a_stream_that_is_left_frees_its_cache_without_waiting_for_a_collection(
+    server, upstream, monkeypatch
+):
+    alive, add = weakref.WeakSet(), Stream.add
+    monkeypatch.setattr(Stream, "add", lambda stream, piece: alive.add(stream) or add(stream, piece))
+    upstream.script = lambda exchange: exchange.stream(*words(RIGHT_REPLY), lambda: exchange.is_dropped(20))
+    gc.disable()
+    try:
+        with server.stream("POST", PATH, json=request(stream=True)) as response:
+            assert any("forcedprobe" in event.data and alive for event in httpx2.EventSource(response))
+        wait_until(lambda: not alive, 5)
+    finally:
+        gc.enable()
 
 
 def test_waiting_requests_make_a_batch_in_which_one_fails_no_other(server, monkeypatch):

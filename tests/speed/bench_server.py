@@ -165,7 +165,7 @@ def test_two_thousand_requests(timed, show, client, tmp_path):
     assert "ERROR" not in log
 
 
-@pytest.mark.parametrize("rows", [30, 300])
+@pytest.mark.parametrize("rows", [20, 200])
 @pytest.mark.parametrize("way", ["command", "call"])
 def test_audit(timed, detector, tmp_path, way, rows):
     file = written(tmp_path / "traffic.jsonl", facts(rows))

@@ -1,6 +1,7 @@
 """`forcedprobe serve`"""
 
 import argparse
+import gc
 import os
 from typing import Any
 
@@ -58,5 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
     worker = Worker(detector.Detector.load(arguments.detector, **loading(arguments)))
     print(f"{worker.detector.promise}.", flush=True)
     app = Server(worker, upstream, key, arguments).app
+    gc.freeze()  # which makes full collections quick. Other commands skip them, but a server would grow.
+    gc.set_threshold(*gc.get_threshold()[:2], 10)
     uvicorn.run(app, host=arguments.host, port=arguments.port, access_log=False)  # a URL may hold a key
     return 0
