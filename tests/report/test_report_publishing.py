@@ -68,6 +68,18 @@ def test_a_file_that_the_user_wrote_or_edited_stops_everything(tmp_path, name, a
     assert everything_in(tmp_path) == before
 
 
+@pytest.mark.parametrize("release", ["8a595b3", "d5bf631"])
+def test_the_folder_of_an_earlier_release_is_used_again(tmp_path, release):
+    publish(OLD, tmp_path)
+    verdicts = Path(__file__).parents[1] / "released" / release / "verdicts.json"
+    (tmp_path / "verdicts.json").write_bytes(verdicts.read_bytes())
+    (tmp_path / "thesis.tex").write_bytes(b"mine")
+    listed = ["index.html", "figures/kept.png", "figures/stale.png", "thesis.tex"]
+    (tmp_path / "report-files.json").write_text(json.dumps(listed))
+    publish(NEW, tmp_path)
+    assert content(tmp_path) == NEW | {"thesis.tex": b"mine"}
+
+
 def test_the_command_refuses_before_it_writes_anything(tmp_path, capsys):
     run, out = made_up_run(count=2).save(tmp_path / "run"), tmp_path / "out"
     out.mkdir()

@@ -16,6 +16,7 @@ PAGE, MANIFEST = "index.html", "report-files.json"
 VERDICTS, DETECTION, PARTS = "verdicts.json", "detection.json", "parts.json"
 # These belong to one page, and go with it. Any other file, such as a detector, outlasts the page.
 _PART_OF_A_PAGE = re.compile(r"index\.html|verdicts\.json|(figures|tables)/[\w-]+\.\w+")
+_ANY_CONTENT = "any"
 
 Manifest = dict[str, list[str]]  # by a file's name, the hashes of what we wrote there
 
@@ -98,7 +99,17 @@ def _move_or_remove(source: Path | None, target: Path) -> None:
 def _is_ours(out: Path, name: str, manifest: Manifest) -> bool:
     if (out / name).is_symlink() or not (out / name).is_file():
         return False
-    return _hash((out / name).read_bytes()) in manifest.get(name, ())
+    content = (out / name).read_bytes()
+    if name in manifest:
+        return bool({_hash(content), _ANY_CONTENT} & set(manifest[name]))
+    # Earlier releases did not list their results in the manifest, so such a file is known by its entries.
+    with suppress(ValueError):
+        match json.loads(content):
+            case [{"model": _, "claim": _, "category": _, "holds": _, "outcome": _, "controls": _}, *_]:
+                return name == VERDICTS
+            case {"format_version": 1, "unscored": _, "scores": _, "answers": _}:
+                return name == DETECTION
+    return False
 
 
 def _read_manifest(out: Path) -> Manifest:
@@ -108,6 +119,8 @@ def _read_manifest(out: Path) -> Manifest:
         match json.loads((out / MANIFEST).read_bytes()):
             case {"forcedprobe wrote": dict(manifest)}:
                 return manifest
+            case list(names) if PAGE in names:  # earlier releases listed only the names
+                return {name: [_ANY_CONTENT] for name in map(str, names) if _PART_OF_A_PAGE.fullmatch(name)}
     raise _refusal([MANIFEST], out)
 
 
