@@ -97,19 +97,9 @@ def installed(monkeypatch, tmp_path):
         ("model/lens.py", "\nimport ", "\nSCALE = 2\nimport ", False),
         ("stats/logistic.py", "1e-8", "1e-3", False),
         ("scorecard/uses.py", "Fire is hot.", "Ice is cold.", False),  # which the model reads
-        ("stats/logistic.py", "The paper's probe", "Our probe", True),
-        ("stats/logistic.py", "# The intercept is free", "# It is free", True),
-        ("scorecard/uses.py", "It needs twins", "Twins are needed", True),
-        ("scorecard/wording.py", "Does it prefer", "Does it like", True),
-        *(
-            (file, "\nfrom ", "\nSCALE = 2\nfrom ", True)
-            for file in (
-                "report/report.py",
-                "scorecard/summary.py",
-                "data/questions.py",
-                "detection/detector.py",
-            )
-        ),
+        ("data/tokens.py", "\nfrom ", "\nSCALE = 2\nfrom ", False),
+        ("report/report.py", "\nfrom ", "\nSCALE = 2\nfrom ", True),
+        ("detection/detector.py", "\nfrom ", "\nSCALE = 2\nfrom ", True),
     ],
 )
 def test_only_other_measuring_code_measures_again(ensure, installed, file, before, after, reused):

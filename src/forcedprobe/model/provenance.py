@@ -1,9 +1,7 @@
 """The code, libraries and hardware behind a run. The first two are found without importing them."""
 
-import ast
 import hashlib
 import platform
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata, resources
@@ -16,11 +14,7 @@ _LIBRARIES = (
     *("torch", "transformers", "tokenizers", "accelerate", "numpy", "scipy", "scikit-learn"),
     *("peft", "bitsandbytes", "compressed-tensors", "torchao", "sentencepiece", "tiktoken"),
 )
-# Measuring imports these, but they change no figure of a run. Queries, once read, have a hash of their own.
-_CHANGE_NO_FIGURE = (
-    *("text", "errors.py", "scorecard/wording.py", "scorecard/card.py"),
-    *("storage", "data/readers.py"),
-)
+_MEASURING_CODE = ("measuring/*.py", "scorecard/*.py", "model/*.py", "stats/*.py", "data/*.py", "settings.py")
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -52,27 +46,7 @@ def _versions() -> dict[str, str]:
 
 
 def _code_hash() -> str:
-    digest = hashlib.sha256("".join(sorted(_measuring_code())).encode())
+    files = [file for pattern in _MEASURING_CODE for file in sorted(_PACKAGE.glob(pattern))]
     # The tiny models' tokenizers are made from the default queries.
-    for file in sorted(Path(str(resources.files("forcedprobe.bundled_queries"))).glob("*.jsonl")):
-        digest.update(file.read_text("utf-8").encode())
-    return digest.hexdigest()[:12]
-
-
-def _measuring_code() -> Iterator[str]:
-    """Each module that measuring imports, without its comments, docstrings and error messages."""
-    files, passed_over = [_PACKAGE / "measuring/pipeline.py"], [_PACKAGE / name for name in _CHANGE_NO_FIGURE]
-    for file in files:  # which grows
-        if not file.is_file() or any(map(file.is_relative_to, passed_over)):
-            continue
-        for node in ast.walk(tree := ast.parse(file.read_bytes())):
-            match node:
-                case ast.ImportFrom(module=module, names=names, level=level) if level:
-                    home = file.parents[level - 1].joinpath(*(module or "").split("."))
-                    imported = home.with_suffix(".py"), *(home / f"{alias.name}.py" for alias in names)
-                    files += [other for other in imported if other not in files]
-                case ast.Expr(value=ast.Constant() as docstring):
-                    docstring.value = ""
-                case ast.Raise(exc=ast.Call() as error):
-                    error.args = []
-        yield ast.dump(tree)
+    files += sorted(Path(str(resources.files("forcedprobe.bundled_queries"))).glob("*.jsonl"))
+    return hashlib.sha256("".join(file.read_text("utf-8") for file in files).encode()).hexdigest()[:12]
