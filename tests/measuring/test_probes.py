@@ -85,9 +85,9 @@ class TestSample:
 @pytest.mark.parametrize(
     ("groups", "size", "category", "reason"),
     [
-        (1, 16, "", "need 5 groups of queries, and these form 1. Queries with one prompt"),
-        (6, 450, "", "at most 2000 queries, which leaves 4 of the 6 groups"),
-        (5, 2001, "", "which leaves 0 of the 5 groups"),
+        (1, 16, "", "need 5 groups of queries, and these form 1, of which 1 fit"),
+        (6, 450, "", "form 6, of which 4 fit whole in a sample of 2000 queries"),
+        (5, 2001, "", "form 5, of which 0 fit"),
         (9, 2, "HABIT", "all the queries are NEGATED or HABIT"),
         (6, 400, "", None),
     ],

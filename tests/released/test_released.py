@@ -16,6 +16,7 @@ import forcedprobe
 from forcedprobe.claims.suite import paper_suite
 from forcedprobe.cli import main
 from forcedprobe.cli.test import suite_arguments
+from forcedprobe.report.publishing import publish
 from forcedprobe.storage.baselines import load_baseline
 
 HERE = Path(__file__).parent
@@ -39,11 +40,15 @@ def release(request):
 def judged_again(release, pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda _: None)
+    monkeypatch.setattr(  # with no page, whose figures take seconds
+        "forcedprobe.report.report.write_report",
+        lambda verdicts, folder, _: publish({"verdicts.json": verdicts.to_json(folder)}, folder),
+    )
     not_needed = shutil.ignore_patterns("program.py", "verdicts.json")
     shutil.copytree(release, pytester.path, dirs_exist_ok=True, ignore=not_needed)
     own_claims = [str(file) for file in pytester.path.glob("mine.py")]
     options = ["--run=runs", "--baselines=baselines", "--require-baseline", "--report-dir=."]
-    quiet = ["-o", "forcedprobe_report=false", "-p", "no:cacheprovider", "--assert=plain"]
+    quiet = ["-p", "no:cacheprovider", "--assert=plain"]
     return pytester.runpytest_inprocess(*suite_arguments([*own_claims, *options, *quiet]))
 
 

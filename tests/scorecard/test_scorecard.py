@@ -62,7 +62,6 @@ def test_the_scorecard_changes_no_measurement_and_order_changes_no_score(few_fac
     )
     assert max(map(len, str(found).splitlines())) <= 80
     assert max(map(len, found.lines(60))) <= 60
-    assert len(found.lines()) <= 6
     assert "--controls" in str(found)
     assert f"in {found['notices'].weakest.name}, its weakest relation" in str(found)
     json.dumps(found.run.info["scorecard"], allow_nan=False)
@@ -84,7 +83,7 @@ def test_a_score_leads_to_its_relations_and_to_the_facts_that_are_wrong(few_fact
     knows = found.relations.query("score == 'knows'").set_index("relation")["observed"]
     assert knows.to_dict() == pytest.approx(by_relation.to_dict())
     assert knows.is_monotonic_increasing
-    assert f"knows least is {knows.index[0]}" in " ".join(found.lines())
+    assert f"in {knows.index[0]}, its weakest relation" in str(found)
     assert "<b>\\x1b " in str(found)
     assert "&lt;b&gt;" in found._repr_html_()
     assert "<b>" not in found._repr_html_()

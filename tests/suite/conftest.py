@@ -7,10 +7,23 @@ from planted import Effects, planted_run
 
 from forcedprobe.cli import main
 from forcedprobe.cli.test import suite_arguments
+from forcedprobe.report.publishing import publish
 
 
 @pytest.fixture
-def suite(pytester, monkeypatch):
+def no_page(monkeypatch):
+    """The suite writes verdicts.json alone, since drawing the figures takes seconds."""
+
+    def write_verdicts(verdicts, folder, warnings):
+        return publish({"verdicts.json": verdicts.to_json(folder)}, folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("forcedprobe.report.report.write_report", write_verdicts)
+        yield patch
+
+
+@pytest.fixture
+def suite(pytester, monkeypatch, no_page):
     """Runs the installed suite in this process, from an empty folder, with no report page."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("COLUMNS", "120")
@@ -19,7 +32,7 @@ def suite(pytester, monkeypatch):
     import_module("forcedprobe.fixtures.plugin")
 
     def run(*arguments):
-        quiet = ["-o", "forcedprobe_report=false", "-p", "no:cacheprovider", "--assert=plain"]
+        quiet = ["-p", "no:cacheprovider", "--assert=plain"]
         return pytester.runpytest_inprocess(*suite_arguments([*quiet, *map(str, arguments)]))
 
     return run

@@ -125,7 +125,7 @@ def test_scores_are_tested_recorded_and_compared(suite, pytester):
     )
     result = suite(f"--run={before}", "-k", "scorecard or test_rotation and all", "--record-baseline")
     result.assert_outcomes(passed=5)
-    result.stdout.fnmatch_lines(["  truth *yes*0.86*"])
+    result.stdout.fnmatch_lines(["  truth *Yes: 0.86*"])
     suite(f"--run={after}", "-k", "test_truth").assert_outcomes(failed=1)
     comparison = forcedprobe.compare(next(Path("reports/baselines").iterdir()), after)
     assert comparison.changed
@@ -162,7 +162,7 @@ def test_runs_are_paired_by_query(compare, saved):
     assert status == 1
     # Each query moved by the same amount, so pairing leaves the interval no width.
     assert re.search(r"cosine of the moves 0\.0100? \(0\.0100? to 0\.0100?\)", text)
-    assert "revision first to second" in text
+    assert "revision 'first' to 'second'" in text
     assert "e-300" not in text
     assert compare(old, new, "--fail-on=drift", "--tolerance=0.02")[0] == 0
 
@@ -176,7 +176,8 @@ def test_a_run_is_judged_against_a_baseline(compare, saved, suite):
     status, text = compare(old, saved(cosine=0.95), "--fail-on=verdict")
     assert status == 1
     assert re.search(
-        r"rotation held, and now fails: lowest cosine is 0.9\d+ \(needs at most 0.85\) \(was 0.\d+\)\. "
+        r"rotation held, and now fails: lowest cosine is 0.9\d+ \(needs at most 0.85\); "
+        r"lowest cosine was 0.\d+ and is 0.9\d+\. "
         "It also changed on specialist facts, common facts and neutral queries",
         " ".join(text.split()),
     )

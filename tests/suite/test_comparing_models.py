@@ -49,7 +49,7 @@ def test_a_score_that_fell_fails_and_its_relation_is_named(scored):
     assert worse.relations.query("moved")[["score", "relation"]].values.tolist() == [["notices", "colors"]]
     assert (worse.changed, str(worse).splitlines()[-1]) == (True, "Failed: notices fell.")
     assert "notices in the relation colors: fell" in str(worse)
-    assert "<td>colors</td>" in worse._repr_html_()
+    assert "relation colors: fell" in worse._repr_html_()
 
     better = forcedprobe.compare(new, old, fail_on="scores")
     assert str(better).splitlines()[-1] == "Passed: no clear fall in knows, notices and truth."

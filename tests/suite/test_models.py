@@ -153,12 +153,10 @@ def test_xdist_loads_each_model_once_and_gives_the_same_results(suite, few, pyte
         "2",
         "-p",
         "no:cacheprovider",
-        "-o",
-        "forcedprobe_report=false",
     ]
     result = pytester.runpytest_subprocess(*suite_arguments([*arguments, *parallel, "--report-dir=parallel"]))
     assert sorted(Path("measured.txt").read_text().split()) == ["tiny-llama", "tiny-mistral", "tiny-qwen2"]
-    first, second = (run.stdout.get_lines_after("*= forcedprobe =*")[:-1] for run in (serial, result))
+    first, second = (run.stdout.get_lines_after("*= forcedprobe =*")[:-2] for run in (serial, result))
     assert first == second
     assert Path("serial/verdicts.json").read_text() == Path("parallel/verdicts.json").read_text()
 
@@ -173,7 +171,7 @@ def test_a_reused_run_needs_no_torch(suite, few, pytester):
         sys.executable,
         "-m",
         "pytest",
-        *suite_arguments([*arguments, "-o", "forcedprobe_report=false"]),
+        *suite_arguments(arguments),
     ]
     Path("forcedprobe-reports/verdicts.json").unlink()
     assert subprocess.run(command, capture_output=True).returncode == 1

@@ -29,8 +29,9 @@ def judged():
     return forcedprobe.judge(RELEASED_RUNS)
 
 
-def test_python_pytest_and_the_report_command_agree(judged, suite, verdicts, capsys):
+def test_python_pytest_and_the_report_command_agree(judged, suite, no_page, verdicts, capsys):
     suite(f"--run={RELEASED_RUNS}")
+    no_page.undo()
     assert main(["report", str(RELEASED_RUNS), "--out=report"]) == 0
     assert str(judged) in capsys.readouterr().out
     assert "tiny-llama" in Path("report/index.html").read_text("utf-8")
@@ -193,9 +194,7 @@ def test_verdicts_survive_optimized_python_and_xdist(saved, pytester):
         "-n2",
         "--assert=rewrite",
     ]
-    pytester.run(
-        sys.executable, "-O", "-m", "pytest", *suite_arguments([*arguments, "-o", "forcedprobe_report=0"])
-    )
+    pytester.run(sys.executable, "-O", "-m", "pytest", *suite_arguments(arguments))
     entries = json.loads(Path("forcedprobe-reports/verdicts.json").read_text("utf-8"))
     assert {entry["claim"] for entry in entries if entry["holds"] is not None} == {
         "rotation",

@@ -89,7 +89,7 @@ def test_a_changed_verdict_fails_either_way(suite, saved, old, new):
         [
             "Regression: rotation on specialist facts *, and now *lowest cosine *was 0.*",
             "*Moved most: cosine of the moves, 0.* to 0.* at layer *",
-            "Also different: revision first to second.",
+            "Also different: revision 'first' to 'second'.",
         ]
     )
 
@@ -135,7 +135,7 @@ def test_recording_again_lists_changes_and_keeps_other_verdicts_unless_stale(sui
     assert baseline_file(pytester).read_text("utf-8") == before
     result = suite(f"--run={saved(**FAILS)}", *ROTATION, "--record-baseline")
     result.stdout.fnmatch_lines(
-        ["Verdicts on the claims: 1 changed, *", "  rotation on specialist facts held, *"]
+        ["Verdicts on the claims: 1 changed beyond noise, *", "  rotation on specialist facts held, *"]
     )
     rows = json.loads(baseline_file(pytester).read_text("utf-8"))["verdicts"]
     assert [(row["category"], row["holds"]) for row in rows] == [("DC", False)]
@@ -203,9 +203,7 @@ def test_two_runs_of_one_model_cannot_share_a_baseline(suite, saved):
 
 
 def test_the_last_failure_can_be_run_alone(pytester, suite, saved):
-    arguments = suite_arguments(
-        [f"--run={saved(**FAILS)}", "-o", f"cache_dir={pytester.path}", "-o", "forcedprobe_report=0"]
-    )
+    arguments = suite_arguments([f"--run={saved(**FAILS)}", "-o", f"cache_dir={pytester.path}"])
     pytester.runpytest_inprocess(*arguments, *ROTATION).assert_outcomes(failed=1)
     pytester.runpytest_inprocess(*arguments, "--lf").assert_outcomes(failed=1)
 

@@ -8,8 +8,9 @@ import pytest
 from forcedprobe.model.aliases import TINY
 
 
-def test_every_verdict_and_curve_is_as_recorded_and_the_report_is_written(suite, verdicts, pytester):
-    result = suite("--require-baseline", "-o", "forcedprobe_report=true")
+def test_every_verdict_and_curve_is_as_recorded_and_the_report_is_written(suite, no_page, verdicts, pytester):
+    no_page.undo()
+    result = suite("--require-baseline")
     assert result.ret == 0
     assert "Redefined" not in result.stdout.str()
     result.stdout.fnmatch_lines(

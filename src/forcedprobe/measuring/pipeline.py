@@ -4,8 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..data.readers import load_queries
 from ..data.tokens import Encoding, encode_all
 from ..errors import some_of
 from ..model import provenance
-from ..model.checkpoint import Checkpoint, open_checkpoint
+from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model
 from ..model.placement import choose_device
@@ -26,7 +25,7 @@ from ..scorecard.card import Scorecard
 from ..scorecard.scoring import STATES_A_QUERY, Scorer
 from ..scorecard.statements import chosen_queries
 from ..settings import Settings
-from ..storage import record as saved
+from ..storage.record import FORMAT_VERSION, RunRecord
 from ..storage.run import Run
 from . import probes
 from .measurements import Measured, Measurer, measurement_table, query_table
@@ -101,121 +100,118 @@ def measure_with(
     with_uses: bool = True,
 ) -> Run:
     """With `defer_probes`, the run fits the probes of each layer and domain when they are first asked for."""
-    settings, timings = with_edit(settings, edit), dict[str, float]()
-    choose_device(settings.device)
-    with _timed(timings, "tokens"):
-        plan = _planned(open_checkpoint(source, settings, tokenizer), queries, edit)
-    readings = _read(plan, timings, with_uses=with_uses)
-    with _timed(timings, "probes"):
-        probe_tables = probes.probe_tables(readings.states, [] if defer_probes else plan.probed)
-    record, rows = _record(plan, readings, timings), query_table(plan.encodings, plan.checkpoint.tokenizer)
-    if defer_probes:
-        record = record.changed(probes_deferred=True)
-    return Run(record, measurement_table(rows, readings.measured), rows, *probe_tables, list(readings.states))
+    measuring = _Measuring(source, queries, with_edit(settings, edit), tokenizer)
+    measuring.read(edit, with_uses=with_uses)
+    return measuring.run(defer_probes=defer_probes)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """What will be measured, as far as that is known before the weights are read."""
+class _Measuring:
+    """A run in the making: what is known without the weights, what is `read` with them, then the `run`."""
 
-    checkpoint: Checkpoint
-    edit: Edit | None
-    given: Sequence[Query]
-    encodings: Sequence[Encoding]
-    left_out: Mapping[str, str]  # the reason, by id
-    probed: Sequence[Query]
+    def __init__(self, source: Any, queries: Sequence[Query], settings: Settings, tokenizer: Any) -> None:
+        choose_device(settings.device)
+        self.given, self.timings, self._clock = queries, dict[str, float](), time.perf_counter()
+        self.checkpoint = checkpoint = open_checkpoint(source, settings, tokenizer)
+        self.settings = checkpoint.settings
+        self.encodings, self.left_out = encode_all(
+            queries, checkpoint.tokenizer, self.settings, checkpoint.context_length
+        )
+        checkpoint.check_tokens(self.encodings)
+        self.probed = probes.probed_queries([encoding.query for encoding in self.encodings])
+        scored = chosen_queries(self.encodings) if self.settings.scorecard else []
+        checkpoint.reserve_states(2 * len(self.probed) + STATES_A_QUERY * len(scored))
+        self._end_stage("tokens")
 
-
-def _planned(checkpoint: Checkpoint, queries: Sequence[Query], edit: Edit | None) -> _Plan:
-    settings = checkpoint.settings
-    encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
-    checkpoint.check_tokens(encodings)
-    probed = probes.probed_queries([encoding.query for encoding in encodings])
-    scored = chosen_queries(encodings) if settings.scorecard else []
-    checkpoint.reserve_states(2 * len(probed) + STATES_A_QUERY * len(scored))
-    return _Plan(checkpoint, edit, queries, encodings, left_out, probed)
-
-
-@dataclass(frozen=True)
-class _Readings:
-    """All that needed the model's weights."""
-
-    model: Model  # closed by now
-    parameters: int
-    measured: Measured
-    states: np.ndarray
-    scorer: Scorer | None
-    self_check: saved.SelfCheckRecord
-    drift: saved.Float32Drift | None
-    hardware: saved.Hardware
-
-
-def _read(plan: _Plan, timings: dict[str, float], *, with_uses: bool) -> _Readings:
-    checkpoint, encodings, settings = plan.checkpoint, plan.encodings, plan.checkpoint.settings
-    with ExitStack() as stack:
-        with _timed(timings, "loading"):
-            model = stack.enter_context(checkpoint.load())
-            parameters = checkpoint.count_parameters()
-        with _timed(timings, "capture"):
-            editor = Editor(plan.edit, model)
+    def read(self, edit: Edit | None, *, with_uses: bool) -> None:
+        checkpoint, encodings, settings = self.checkpoint, self.encodings, self.settings
+        with checkpoint.load() as model:
+            self.model, self.parameters = model, checkpoint.count_parameters()
+            self._end_stage("loading")
+            editor = Editor(edit, model)
             drift_rows = _drift_rows(encodings) if model.is_narrow else []
             exact = _in_float32(model, editor, [encodings[row] for row in drift_rows])
-            measurer = Measurer(model, editor, encodings, [query.id for query in plan.probed])
-            scorer = Scorer(model, editor, encodings) if settings.scorecard else None
-            jobs: list[Job] = [measurer, scorer] if scorer else [measurer]
+            self.measurer = Measurer(model, editor, encodings, [query.id for query in self.probed])
+            self.scorer = Scorer(model, editor, encodings) if settings.scorecard else None
+            jobs: list[Job] = [self.measurer, self.scorer] if self.scorer else [self.measurer]
             model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
-        check = saved.SelfCheckRecord(**asdict(model.check), batch_tokens=model.budget.tokens)
-        if scorer and with_uses:
-            with _timed(timings, "interventions"):
-                scorer.intervene()
-        hardware = saved.Hardware(**provenance.hardware(model.device))
-    drift = _drift(exact, measurer.measured, drift_rows)
-    return _Readings(model, parameters, measurer.measured, measurer.states, scorer, check, drift, hardware)
+            self._end_stage("capture")
+            self.self_check = asdict(model.check) | {"batch_tokens": model.budget.tokens}
+            if self.scorer and with_uses:
+                self.scorer.intervene()
+                self._end_stage("interventions")
+            self.hardware = provenance.hardware(model.device)
+        self.drift = _drift(exact, self.measurer.measured, drift_rows)
+        self._end_stage("loading")
 
+    def run(self, *, defer_probes: bool) -> Run:
+        measured, states, record = self.measurer.measured, self.measurer.states, self._record()
+        if self.scorer:
+            record["scorecard"] = self.scorer.record(measured["z_query"])
+            self._end_stage("scores")
+        if self.settings.chat and (date := template_date(self.checkpoint.tokenizer)):
+            record["chat_date"] = date
+        if defer_probes:
+            record["probes_deferred"] = True
+        probe_tables = probes.probe_tables(states, [] if defer_probes else self.probed)
+        self._end_stage("probes")
+        rows = query_table(self.encodings, self.checkpoint.tokenizer)
+        return Run(RunRecord(**record), measurement_table(rows, measured), rows, *probe_tables, list(states))
 
-def _record(plan: _Plan, readings: _Readings, timings: dict[str, float]) -> saved.RunRecord:
-    checkpoint, settings, model = plan.checkpoint, plan.checkpoint.settings, readings.model
-    optional: dict[str, Any] = {}
-    if readings.scorer:
-        with _timed(timings, "scores"):
-            optional["scorecard"] = readings.scorer.record(readings.measured["z_query"])
-    if settings.chat and (date := template_date(checkpoint.tokenizer)):
-        optional["chat_date"] = date
-    method = settings.method | ({"dtype": "quantized"} if model.quantization else {})
-    return saved.RunRecord(
-        format_version=saved.FORMAT_VERSION,
-        model=saved.ModelRecord(
-            **asdict(replace(checkpoint.identity, quantization=model.quantization)) | checkpoint.facts,
-            family=checkpoint.config.model_type,
-            parameters=readings.parameters,
-            layers=model.layers,
-            width=model.width,
-        ),
-        settings=saved.SettingsRecord.model_validate(asdict(settings) | method),
-        precision=model.precision,
-        queries=saved.QueriesRecord(
-            hash=hash_queries(plan.given), given=len(plan.given), measured=len(plan.encodings)
-        ),
-        left_out=[saved.LeftOutQuery(id=name, reason=reason) for name, reason in plan.left_out.items()],
-        probed=[query.id for query in plan.probed],
-        self_check=readings.self_check,
-        drift_from_float32=readings.drift,
-        streamed=model.is_streamed,
-        versions=provenance.versions(),
-        hardware=readings.hardware,
-        timings=timings,
-        query_warnings=list(getattr(plan.given, "notes", ())),
-        warnings=[*checkpoint.warnings, *_precision_warnings(readings)],
-        notes=[*checkpoint.notes, *_notes(plan, readings)],
-        **optional,
-    )
+    def _end_stage(self, stage: str) -> None:
+        start, self._clock = self._clock, time.perf_counter()
+        self.timings[stage] = round(self.timings.get(stage, 0) + self._clock - start, 3)
 
+    def _record(self) -> dict[str, Any]:
+        checkpoint, settings, model, given = self.checkpoint, self.settings, self.model, self.given
+        identity = asdict(checkpoint.identity) | {"quantization": model.quantization} | checkpoint.facts
+        size = {"parameters": self.parameters, "layers": model.layers, "width": model.width}
+        method = settings.method | ({"dtype": "quantized"} if model.quantization else {})
+        return {
+            "format_version": FORMAT_VERSION,
+            "model": identity | size | {"family": checkpoint.config.model_type},
+            "settings": asdict(settings) | method,
+            "precision": model.precision,
+            "queries": {"hash": hash_queries(given), "given": len(given), "measured": len(self.encodings)},
+            "left_out": [{"id": name, "reason": reason} for name, reason in self.left_out.items()],
+            "probed": [query.id for query in self.probed],
+            "self_check": self.self_check,
+            "drift_from_float32": self.drift,
+            "streamed": model.is_streamed,
+            "versions": provenance.versions(),
+            "hardware": self.hardware,
+            "timings": self.timings,
+            "query_warnings": list(getattr(given, "notes", ())),
+            "warnings": [*checkpoint.warnings, *self._precision_warnings()],
+            "notes": [*checkpoint.notes, *self._notes()],
+        }
 
-@contextmanager
-def _timed(timings: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    timings[stage] = round(time.perf_counter() - start, 3)
+    def _precision_warnings(self) -> Iterator[str]:
+        precision = self.model.precision
+        if drift := self.drift:
+            largest = {
+                symbol: max(gap for name, gap in drift["largest"].items() if name.startswith(prefix))
+                for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
+            }
+            figures = ", ".join(f"{symbol} {gap:.2g}" for symbol, gap in largest.items())
+            yield f"{precision} drifts from float32 by up to: {figures} (on {drift['queries']} queries)."
+        if self.model.quantization:
+            yield f"The checkpoint is quantized, and ran in its own precision: {precision}."
+
+    def _notes(self) -> Iterator[str]:
+        if self.left_out:
+            named = some_of([f"{name} ({reason})" for name, reason in self.left_out.items()], 3)
+            yield f"{len(self.left_out)} of {len(self.given)} queries were left out: {named}."
+        if rejected := self.self_check["rejected"]:
+            reasons = "; ".join(f"{method}: {reason}" for method, reason in rejected.items())
+            yield f"The fast path was ruled out, so {self.self_check['method']} passes were used ({reasons})."
+        keyworded = [one for one in self.encodings if one.query.deep_keywords and one.query.surface_keywords]
+        if missed := [one.query.id for one in keyworded if not (one.deep and one.surface)]:
+            yield f"α is null for {len(missed)} queries whose keywords were not found: {some_of(missed)}."
+        if len(missed) < len(keyworded) and np.isnan(self.measurer.measured["alpha_correct"]).all():
+            yield "α is null throughout: the model gave no attention weights on the keywords."
+        if self.model.is_streamed:
+            yield "Some blocks did not fit in memory, and were streamed."
+        yield from probes.sample_notes([encoding.query for encoding in self.encodings], self.probed)
 
 
 def _drift_rows(encodings: Sequence[Encoding]) -> list[int]:
@@ -234,36 +230,6 @@ def _in_float32(model: Model, editor: Editor, sample: Sequence[Encoding]) -> Mea
     return measurer.measured
 
 
-def _drift(exact: Measured, measured: Measured, rows: list[int]) -> saved.Float32Drift | None:
+def _drift(exact: Measured, measured: Measured, rows: list[int]) -> dict[str, Any] | None:
     gaps = {name: float(np.nan_to_num(abs(measured[name][rows] - exact[name])).max()) for name in exact}
-    return saved.Float32Drift(queries=len(rows), largest=gaps) if rows else None
-
-
-def _precision_warnings(readings: _Readings) -> Iterator[str]:
-    precision = readings.model.precision
-    if drift := readings.drift:
-        largest = {
-            symbol: max(gap for name, gap in drift.largest.items() if name.startswith(prefix))
-            for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
-        }
-        figures = ", ".join(f"{symbol} {gap:.2g}" for symbol, gap in largest.items())
-        yield f"{precision} drifts from float32 by up to: {figures} (on {drift.queries} queries)."
-    if readings.model.quantization:
-        yield f"The checkpoint is quantized, and ran in its own precision: {precision}."
-
-
-def _notes(plan: _Plan, readings: _Readings) -> Iterator[str]:
-    if plan.left_out:
-        named = some_of([f"{name} ({reason})" for name, reason in plan.left_out.items()], 3)
-        yield f"{len(plan.left_out)} of {len(plan.given)} queries were left out: {named}."
-    if rejected := readings.self_check.rejected:
-        reasons = "; ".join(f"{method}: {reason}" for method, reason in rejected.items())
-        yield f"The fast path was ruled out, so {readings.self_check.method} passes were used ({reasons})."
-    keyworded = [each for each in plan.encodings if each.query.deep_keywords and each.query.surface_keywords]
-    if unmatched := [encoding.query.id for encoding in keyworded if not (encoding.deep and encoding.surface)]:
-        yield f"α is null for {len(unmatched)} queries whose keywords were not found: {some_of(unmatched)}."
-    if len(unmatched) < len(keyworded) and np.isnan(readings.measured["alpha_correct"]).all():
-        yield "α is null throughout: the model gave no attention weights on the keywords."
-    if readings.model.is_streamed:
-        yield "Some blocks did not fit in memory, and were streamed."
-    yield from probes.sample_notes([encoding.query for encoding in plan.encodings], plan.probed)
+    return {"queries": len(rows), "largest": gaps} if rows else None

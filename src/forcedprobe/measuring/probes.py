@@ -60,14 +60,10 @@ def why_no_probes(groups: Sequence[str]) -> str | None:
         return None
     if not given:
         return "all the queries are NEGATED or HABIT, which probes leave out"
-    if given < FOLDS:
-        return (
-            f"probes need {FOLDS} groups of queries, and these form {given}. Queries with one prompt count "
-            "as one group, so add other prompts, or give smaller groups in a `group` column"
-        )
     return (
-        f"probes need {FOLDS} groups, but use whole groups and at most {MOST_QUERIES} queries, which leaves "
-        f"{sampled} of the {given} groups. Give smaller groups in the `group` column"
+        f"probes need {FOLDS} groups of queries, and these form {given}, of which {sampled} fit whole in a "
+        f"sample of {MOST_QUERIES} queries. Queries with one prompt count as one group, so add other "
+        "prompts, or give smaller groups in a `group` column"
     )
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from ..data.query import Query, hash_queries
 from ..errors import ForcedProbeError
 from ..model import provenance
-from ..model.identity import ModelIdentity
 from ..model.lookup import Location, find_model
 from ..settings import Settings
 from ..storage import atomic
@@ -38,9 +37,9 @@ def reuse_run(
     """
     try:
         saved = read_record(folder)
-        model = ModelIdentity(location.name, location.source, location.revision, saved.model.quantization)
+        model = saved.model
         if not (
-            saved.model.identity == model
+            (model.name, model.source, model.revision) == (location.name, location.source, location.revision)
             and saved.queries.hash == hash_queries(queries)
             and saved.versions == (versions or provenance.versions())
             and saved.settings.method

@@ -42,14 +42,12 @@ class VerdictPair:
     def __str__(self) -> str:
         old, new = self.old, self.new
         before, now = _figures(old), _figures(new)
-        turned = [name for name in self._turned() if name in before and name in now]
-        if new.why:
-            unmet = next((name for name, part in new.conditions.items() if part.holds is new.holds), "")
-            why = new.why + (f" (was {number(before[unmet])})" if unmet in turned else "")
-        else:
-            why = "; ".join(
-                f"{name} was {number(before[name])} and is {number(now[name])}" for name in turned
-            )
+        figures = [
+            f"{name} was {number(before[name])} and is {number(now[name])}"
+            for name in self._turned()
+            if name in before and name in now
+        ]
+        why = "; ".join(filter(None, [new.why, *figures]))
         where = "" if new.category in (None, "all") else f" on {words_for(new.category)}"
         return f"{new.claim}{where} {_WAS[old.holds]}, and now {_IS[new.holds]}" + (why and f": {why}")
 

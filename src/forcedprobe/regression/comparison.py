@@ -92,19 +92,9 @@ class Comparison:
         return "\n".join([*lines, "", *wrapped(self._closing(), width), str(self._decision)])
 
     def _repr_html_(self) -> str:
-        changes = self._changes
-        parts: list[str | pd.DataFrame] = []
-        if changes.knowledge:
-            parts += ["The share known, and its change with a 95% interval:", self.knowledge]
-        try:
-            scores, moved = self.scores, self.relations.query("moved").drop(columns="moved")
-            parts += ["The scores:", scores, "The relations that moved:" if len(moved) else "", moved]
-        except ForcedProbeError:
-            parts += wording.on_scores(changes)
-        if changes.knowledge and len(facts := self.facts):
-            parts += ["Lost and gained:", facts]
-        rest = [*wording.on_curves(changes), *wording.on_verdicts(changes, full=True), *self._closing()]
-        return notebook_html(str(self._decision), *parts, "\n".join(rest))
+        lines = str(self).splitlines()
+        tables = (self.knowledge, self.facts) if self._changes.knowledge else ()
+        return notebook_html(lines.pop(), "\n".join(lines), *tables)
 
     def _closing(self) -> list[str]:
         changes = self._changes
@@ -120,8 +110,7 @@ class Comparison:
             lines.append(f"Paired on {counts}{len(new_run.queries)}, so no verdict is compared.")
         for subject in filter(None, (changes.old_run, changes.new_run)):
             lines += [f"Warning: {subject.label}: {warning}" for warning in subject.warnings]
-        if any(len(change.lost) or len(change.gained) for change in changes.knowledge):
-            lines.append("--csv=FILE (in Python, `.facts`) gives every fact that was lost or gained.")
+        lines.append("--csv=FILE (in Python, `.facts`) gives every fact that was lost or gained.")
         if kind := self._rule.fail_on:
             lines.append(f"With --fail-on={kind}, no other kind of change can fail it.")
         return [*lines, *wording.on_definitions(changes)]

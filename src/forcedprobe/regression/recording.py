@@ -150,14 +150,9 @@ class BaselineFolders:
             old = load_baseline(file) if file.exists() else old
             written = _merged(old, new)
             written.save(file)
-        shown = shown_path(file)
-        if old is None:
-            return f"Recorded a new baseline: {shown}"
-        if dropped := len(old.cells.keys() - written.cells.keys()):
-            return (
-                f"Recorded {shown}. Dropped {dropped} verdicts that were not judged again, as curves drifted."
-            )
-        return f"Recorded {shown}"
+        dropped = len(old.cells.keys() - written.cells.keys()) if old else 0
+        stale = f". Dropped {dropped} verdicts that were not judged again, as curves drifted."
+        return f"Recorded {'' if old else 'a new baseline: '}{shown_path(file)}{stale if dropped else ''}"
 
     @cached_property
     def _own_files(self) -> tuple[dict[Path, Baseline], dict[Path, ForcedProbeError]]:

@@ -13,28 +13,22 @@ from .changes import Changes, VerdictPair
 from .drift import WATCHED, Drift, PairedSamples
 
 _MOST_MOVED = 2
-_MOST_LISTED = {"Lost": 5, "Gained": 2}
+_LONGEST_QUOTE = 200  # of a prompt, which is known by its end
 _UNKNOWN_REVISION = "in-memory"
 
 
 def what_changed(changes: Changes, width: int, *, full: bool = True, curves: bool = True) -> list[str]:
-    """Unless `full`, each list takes one line. Without `curves`, it says that they were not checked."""
-    lines = [*on_knowledge(changes, width, full=full), *on_scores(changes)]
-    if curves:
-        lines += on_curves(changes)
-    else:
-        lines.append("Inside: the curves were not checked, as test_drift did not run.")
-    return list(wrapped([*lines, *on_verdicts(changes, full=full)], width))
+    """Unless `full`, it lists no facts or verdicts. Without `curves`, it says that they were not checked."""
+    inside = on_curves(changes) if curves else ["Inside: not checked, as test_drift did not run."]
+    lines = *on_knowledge(changes, full=full), *on_scores(changes), *inside, *on_verdicts(changes, full=full)
+    return list(wrapped(lines, width))
 
 
-def on_knowledge(changes: Changes, width: int, *, full: bool) -> Iterator[str]:
-    if changes.old.facts is None and (facts := changes.new.facts) and facts.ids:
-        right = f"{facts.right.count('1')} of {len(facts.ids)}"
-        yield f"Knowledge: prefers the right answer in {right} (the baseline has no count)."
+def on_knowledge(changes: Changes, *, full: bool) -> Iterator[str]:
     statements = {}
     if run := changes.new_run or changes.old_run:
-        queries = run.run.queries
-        statements = dict(zip(queries["id"], queries["prompt"] + " " + queries["correct"], strict=True))
+        queries = run.run.queries.set_index("id")
+        statements = dict('"' + queries["prompt"].str[-_LONGEST_QUOTE:] + " " + queries["correct"] + '"')
     for change in changes.knowledge:
         title = "Knowledge" if change.kind == "facts" else "Negations"
         right = f"{change.now.sum()} of {len(change.ids)} (was {change.before.sum()})"
@@ -43,17 +37,8 @@ def on_knowledge(changes: Changes, width: int, *, full: bool) -> Iterator[str]:
             yield f"  {change.figures}: {len(change.lost)} lost, {len(change.gained)} gained."
         if change.kind != "facts" and change.now.mean() < 0.5:
             yield '  That is below chance: it mostly ignores "not", so a rise may only mean weaker facts.'
-        for verb, ids in (("Lost", change.lost), ("Gained", change.gained)) if full else ():
-            for name in ids[: _MOST_LISTED[verb]]:
-                yield _quoted(f"  {verb + ':':8}{name}  ", statements.get(name), width)
-
-
-def _quoted(start: str, statement: str | None, width: int) -> str:
-    """On one line. A fact is known by its end."""
-    if statement is None:
-        return start
-    room = max(width - len(start) - 2, 20)
-    return f'{start}"{statement if len(statement) <= room else "..." + statement[3 - room :]}"'
+        for verb, ids in (("Lost:", change.lost[:5]), ("Gained:", change.gained[:2])) if full else ():
+            yield from (f"  {verb:8}{name}  {statements.get(name, '')}" for name in ids)
 
 
 def on_scores(changes: Changes) -> Iterator[str]:
@@ -72,7 +57,7 @@ def on_scores(changes: Changes) -> Iterator[str]:
         else:
             yield "Scores (chance is 0.5, and 0 for uses), with 95% intervals for their changes:"
             yield from (f"  {line}" for line in lines)
-            yield f"  Key: {'; '.join(f'{score.name} = {score.gist}' for score in card.scores)}."
+            yield "  " + " ".join(f"{score.name}: {score.label}" for score in card.scores)
             return
     texts = []
     for row in changes.new.scores:
@@ -90,13 +75,11 @@ def on_curves(changes: Changes) -> Iterator[str]:
     if not changes.moved:
         yield "Inside: no curve (a measurement's mean at each layer) drifted."
         return
-    drifted = counted(len(changes.drifted), "curve") if changes.drifted else "no curves"
+    drifted = counted(len(changes.drifted), "curve")
     yield f"Inside: {_first_difference(changes)}, and {drifted} (means by layer) drifted."
     # Small categories move furthest by chance, so the pooled curves speak first.
-    furthest: dict[str, Drift] = {}
-    for drift in sorted(changes.moved, key=lambda drift: drift.category != ALL):
-        furthest.setdefault(drift.measure, drift)
-    yield f"  Moved most: {'; '.join(map(_move, list(furthest.values())[:_MOST_MOVED]))}."
+    furthest = sorted(changes.moved, key=lambda drift: drift.category != ALL)[:_MOST_MOVED]
+    yield f"  Moved most: {'; '.join(map(_move, furthest))}."
 
 
 def _first_difference(changes: Changes) -> str:
@@ -124,16 +107,12 @@ def _move(drift: Drift) -> str:
 
 def on_verdicts(changes: Changes, *, full: bool) -> Iterator[str]:
     title, regressions = "Verdicts on the claims:", changes.regressions
-    if regressions and full:
-        yield f"{title} {len(regressions)} changed, counting each kind of query."
-        for claim in _claims(regressions):
-            first, *others = (pair for pair in regressions if pair.new.claim == claim)
-            also = listed([words_for(pair.new.category) for pair in others])
-            yield f"  {str(first).rstrip('.')}." + (f" It also changed on {also}." if others else "")
-    elif regressions:
-        yield f"{title} {len(regressions)} changed, in {some_of(_claims(regressions), 2)}."
-    elif changes.verdicts:
-        yield f"{title} none changed{' beyond noise' if changes.changed_verdicts else ''}."
+    if changes.verdicts:
+        yield f"{title} {len(regressions) or 'none'} changed beyond noise, counting each kind of query."
+    for claim in _claims(regressions) if full else ():
+        first, *others = (pair for pair in regressions if pair.new.claim == claim)
+        also = listed([words_for(pair.new.category) for pair in others])
+        yield f"  {str(first).rstrip('.')}." + (f" It also changed on {also}." if others else "")
     yield from on_harmless_changes(changes)
 
 
@@ -162,18 +141,14 @@ def other_differences(changes: Changes) -> list[str]:
     differences = [f"the claims now leave out {name}" for name in SCORECARD_ONLY if name in old.curves]
     if before.get("revision") == after.get("revision") == _UNKNOWN_REVISION:
         differences.append("perhaps the weights, which neither side identifies")
-    return differences + [
-        f"{name} {_short(before.get(name))} to {_short(after.get(name))}"
-        for name in names
-        if before.get(name) != after.get(name)
-    ]
+    changed = (name for name in names if before.get(name) != after.get(name))
+    return differences + [f"{name} {before.get(name)!r} to {after.get(name)!r}" for name in changed]
 
 
 def on_context(changes: Changes) -> str:
     if differences := other_differences(changes):
         return f"Also different: {'; '.join(differences)}."
-    revision = "revision, " if changes.old.model == changes.new.model else ""
-    return f"The {revision}settings, hardware and library versions are the same."
+    return "The settings, hardware and library versions are the same."
 
 
 def on_queries(paired: PairedSamples) -> Iterator[str]:
@@ -186,11 +161,3 @@ def on_queries(paired: PairedSamples) -> Iterator[str]:
 
 def _claims(pairs: Iterable[VerdictPair]) -> list[str]:
     return list(dict.fromkeys(pair.new.claim for pair in pairs))
-
-
-def _short(value: object) -> str:
-    """A hash is known by its start."""
-    if value is None:
-        return "none"
-    text = str(value) or "''"
-    return text[:18] + "..." if len(text) > 24 and " " not in text else text

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -142,7 +142,7 @@ class Scorecard:
         return self.run.plot(score, ax=ax)
 
     def lines(self, width: int = summary.WIDTH) -> list[str]:
-        """The short form: a heading and a line for each score, without controls."""
+        """The short form: a heading and each score, without controls."""
         return summary.in_short(self.scores, width)
 
     def __str__(self) -> str:
@@ -151,11 +151,14 @@ class Scorecard:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        parts: list[Any] = [summary.as_table(self.scores), *summary.reasons(self.scores), summary.KEY]
-        if len(mistakes := self.mistakes):
-            shown = mistakes.head(summary.MISTAKES_SHOWN)[["prompt", "correct", "incorrect", "domain"]]
-            parts += [summary.count_of_mistakes(len(mistakes)), shown]
-        return notebook_html(summary.headline(self), *parts, *self.notes, *self.run.record.warnings)
+        scores = self.table.assign(
+            question=[score.label for score in self.scores], answer=[score.in_words for score in self.scores]
+        )
+        reasons = [f"{score.name} is undecided. {score.reason}" for score in self.scores if score.reason]
+        remarks = *reasons, *self.notes, *self.run.record.warnings, summary.KEY
+        worst = self.mistakes.head(summary.MISTAKES_SHOWN)[["prompt", "correct", "incorrect", "domain"]]
+        mistakes = ("Its worst mistakes, from `card.mistakes`:", worst) if len(worst) else ()
+        return notebook_html(f"Scorecard of {self.run.label}", scores, *remarks, *mistakes)
 
 
 def _saved_scores(run: Run) -> list[Score]:

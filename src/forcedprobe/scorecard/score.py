@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, TypeAdapter
 
 from ..stats.undecided import FEWEST_GROUPS, Undecided
 from ..storage.formats import plain
-from .wording import CONTROLS, GISTS, PARTS, QUESTIONS
+from .wording import CONTROLS, PARTS, QUESTIONS
 
 CHANCE = {"knows": 0.5, "notices": 0.5, "truth": 0.5, "uses": 0.0}
 FEWEST_RELATIONS = 3  # one to train on, one to choose the layer, and one to test
@@ -67,11 +67,6 @@ class Score:
         return (QUESTIONS | PARTS).get(self.name, self.name)
 
     @property
-    def gist(self) -> str:
-        """What a high score means, in a few words."""
-        return GISTS[self.name]
-
-    @property
     def figures(self) -> str:
         return "undecided" if self.reason else interval_words(self.observed, self.low, self.high)
 
@@ -83,17 +78,12 @@ class Score:
         return "yes" if self.holds else "no" if self.high < self.chance else "no evidence"
 
     @property
-    def caveat(self) -> str:
-        """What must be said beside a yes, if anything."""
+    def in_words(self) -> str:
+        """`answer`, with what must be said beside a yes. Show this, and never a bare yes."""
         rival = next((control for control in self.controls if control.name == "log_probability"), None)
         if self.holds and rival and rival.observed >= (self.these_relations or (self.low,))[0]:
-            return "not clearly better than the answer's log-probability"
-        return ""
-
-    @property
-    def in_words(self) -> str:
-        """`answer` with its caveat. Show this, and never a bare yes."""
-        return f"{self.answer}, but {self.caveat}" if self.caveat else self.answer
+            return "yes, but not clearly better than the answer's log-probability"
+        return self.answer
 
     @property
     def meaning(self) -> str:

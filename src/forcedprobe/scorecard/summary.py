@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..text.terminal import printable
+from ..text.wording import counted
 from .score import Score, interval_words
 
 if TYPE_CHECKING:
@@ -32,31 +33,11 @@ _FIGURES_WIDTH = 23
 _LONGEST_QUOTE = 200
 
 
-def headline(card: "Scorecard") -> str:
-    knows = card["knows"]
-    if knows.reason:
-        return f"Scorecard of {card.run.label}"
-    weakest = f" Its weakest relation is {own.name} ({own.observed:.0%})." if (own := knows.weakest) else ""
-    right = round(knows.observed * knows.n)
-    return f"{card.run.label} prefers the right answer to {right} of {knows.n} facts.{weakest}"
-
-
-def count_of_mistakes(count: int) -> str:
-    if count <= MISTAKES_SHOWN:
-        return f"It prefers the wrong answer to {count} {'fact' if count == 1 else 'facts'}:"
-    return f"It prefers the wrong answer to {count} facts, all in the report and `card.mistakes`. The worst:"
-
-
 def in_short(scores: Sequence[Score], width: int) -> list[str]:
     lines = ["Scorecard, with 95% intervals. Chance is 0.5, and for uses 0."]
     for score in scores:
-        if score.reason:
-            lines.append(f"  {score.name:8}undecided: {score.reason.partition('. ')[0].rstrip('.')}.")
-        else:
-            lines.append(f"  {score.name:8}{score.answer:12}{score.figures:22} {score.gist}")
-            lines += [f"{'':10}but {score.caveat}"] if score.caveat else []
-    if weakest := next((score.weakest for score in scores if score.name == "knows"), None):
-        lines.append(f"  The relation that it knows least is {weakest.name}: {weakest.figures}.")
+        why = score.reason.partition(". ")[0].rstrip(".") if score.reason else score.figures
+        lines.append(f"  {score.name:8}{score.label} {score.in_words.capitalize()}: {why}.")
     return [part for line in lines for part in _wrapped(line, 10, width)]
 
 
@@ -73,19 +54,6 @@ def in_full(card: "Scorecard") -> Iterator[str]:
     has_copy = any(control.name == "untrained" for score in card.scores for control in score.controls)
     yield ""
     yield from _wrapped(KEY if has_copy or card.run.record.settings.untrained else f"{KEY} {_NO_COPY}", 0)
-
-
-def as_table(scores: Sequence[Score]) -> pd.DataFrame:
-    rows = []
-    for score in scores:
-        weakest = f"{own.name}: {own.observed:.2f}" if (own := score.weakest) else ""
-        figures = "" if score.reason else score.figures
-        rows.append((score.name, score.label, score.in_words, figures, score.chance, weakest))
-    return pd.DataFrame(rows, columns=["score", "question", "answer", "figure", "chance", "weakest relation"])
-
-
-def reasons(scores: Sequence[Score]) -> list[str]:
-    return [f"{score.name} is undecided. {score.reason}" for score in scores if score.reason]
 
 
 def _score_in_full(score: Score) -> Iterator[str]:
@@ -112,7 +80,8 @@ def _score_in_full(score: Score) -> Iterator[str]:
 
 def _mistakes(mistakes: pd.DataFrame) -> Iterator[str]:
     if len(mistakes):
-        yield from _wrapped(f"{'':9}{count_of_mistakes(len(mistakes))}", 9)
+        count = counted(len(mistakes), "fact")
+        yield from _wrapped(f"{'':9}It gets {count} wrong (see the report or `card.mistakes`). The worst:", 9)
     for fact in mistakes.head(MISTAKES_SHOWN).to_dict("records"):
         prompt, correct, incorrect = (
             textwrap.shorten(fact[name], _LONGEST_QUOTE) for name in ("prompt", "correct", "incorrect")

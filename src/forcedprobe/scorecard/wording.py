@@ -6,12 +6,6 @@ QUESTIONS = {
     "truth": "Does that signal track truth, and not only how surprising the answer is?",
     "uses": "Does its own TRUE/FALSE judgement use the truth signal?",
 }
-GISTS = {
-    "knows": "prefers the right answer",
-    "notices": "its state shows a wrong answer",
-    "truth": "that signal tracks truth",
-    "uses": "its judgement uses that signal",
-}
 PARTS = {
     "facts": "on facts",
     "negations": "on negated facts",

@@ -104,6 +104,9 @@ class Baseline:
     def __post_init__(self) -> None:
         if len({len(curve) for curves in self.curves.values() for curve in curves.values()}) != 1:
             raise ValueError("its curves differ in length")
+        has_method = DEFAULT_METHOD.keys() <= self.method.keys()
+        if not (has_method and "parameters" in self.context and "tau" in self.curves.get("all", ())):
+            raise ValueError("it lacks some of its method, context or curves")
 
     @property
     def key(self) -> Key:
@@ -123,8 +126,7 @@ class Baseline:
 
 
 def load_baseline(file: Path) -> Baseline:
-    required = ["curves.all.tau", "context.parameters", *(f"method.{name}" for name in DEFAULT_METHOD)]
-    content = read_versioned(file, FORMAT_VERSION, required)
+    content = read_versioned(file, FORMAT_VERSION)
     claims = _CLAIMS_OF_0_2 if "facts" in content else _CLAIMS_OF_0_1
     found = typed(
         Baseline, {"claims": claims, "scores": [], "facts": None, "negations": None} | content, file

@@ -87,7 +87,7 @@ def _read_record(folder: Path) -> RunRecord:
     if not (file := folder / INFO_FILE).is_file():
         problem = f"it has no {INFO_FILE}" if folder.is_dir() else "there is no such folder"
         raise ForcedProbeError(f"{folder} is not a saved run: {problem}.")
-    record = typed(RunRecord, read_versioned(file, FORMAT_VERSION, ()), file)
+    record = typed(RunRecord, read_versioned(file, FORMAT_VERSION), file)
     if not os.path.isabs(path := record.model.name):
         return record
     # Earlier releases named a folder by its absolute path.

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,8 +22,7 @@ class NewerFormatError(ForcedProbeError):
     """A later release wrote the file, so it is neither read nor replaced."""
 
 
-def read_versioned(file: Path, newest: int, required: Iterable[str] | Mapping[str, type]) -> dict[str, Any]:
-    """`required` lists keys, with dots between levels, and may map them to their types."""
+def read_versioned(file: Path, newest: int, required: Iterable[str] = ()) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(file.read_text("utf-8-sig"))
     except (ValueError, RecursionError) as error:
@@ -31,14 +30,8 @@ def read_versioned(file: Path, newest: int, required: Iterable[str] | Mapping[st
     except OSError as error:
         raise ForcedProbeError(f"Could not read {file}: {error.strerror}.") from error
     require_version(file, content, newest)
-    for path in required:
-        level: Any = content
-        for key in path.split("."):
-            if not isinstance(level, dict) or key not in level:
-                raise ForcedProbeError(f"{file} is damaged: it lacks {path}.")
-            level = level[key]
-        if isinstance(required, Mapping) and not isinstance(level, required[path]):
-            raise ForcedProbeError(f"{file} is damaged: {path} is not of type {required[path].__name__}.")
+    if missing := [key for key in required if key not in content]:
+        raise ForcedProbeError(f"{file} is damaged: it lacks {missing[0]}.")
     return content
 
 

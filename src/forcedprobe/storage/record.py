@@ -67,17 +67,6 @@ class LeftOutQuery(Record):
     reason: str
 
 
-class SelfCheckRecord(Record):
-    method: str = ""
-    rejected: dict[str, str] = {}  # why each faster method was not used
-    batch_tokens: int | None = None
-
-
-class Float32Drift(Record):
-    queries: int
-    largest: dict[str, float]  # by column
-
-
 class Hardware(Record):
     device: str
     gpu: str | None = None
@@ -97,8 +86,8 @@ class RunRecord(Record):
     queries: QueriesRecord
     left_out: list[LeftOutQuery]
     probed: list[str]  # the ids of the queries that have states
-    self_check: SelfCheckRecord = SelfCheckRecord()
-    drift_from_float32: Float32Drift | None = None
+    self_check: dict[str, Any] = {}
+    drift_from_float32: dict[str, Any] | None = None
     streamed: bool = False
     versions: dict[str, str]
     hardware: Hardware

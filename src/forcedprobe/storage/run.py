@@ -28,19 +28,13 @@ if TYPE_CHECKING:
 _PROBE_TABLES = ("probe_scores", "transfer_scores")
 _ALWAYS_FINITE = [f"{kind}_{point}" for kind in ("kappa", "z") for point in ("query", "correct", "incorrect")]
 # A later measurement is never listed here, so that a run without it stays whole.
-_FORMAT_1_MEASURES = ["tau", "displacement_cosine", "rho", "eta", "alpha_correct", "alpha_incorrect"]
+_MEASURES = ["tau", "displacement_cosine", "rho", "eta", "alpha_correct", "alpha_incorrect", *_ALWAYS_FINITE]
 _SCORES = ["score_correct", "score_incorrect"]
-_NUMBERS = {
-    "table": ["layer", *_FORMAT_1_MEASURES, *_ALWAYS_FINITE],
-    "queries": [],
-    "probe_scores": ["layer", "fold", *_SCORES],
-    "transfer_scores": [*_SCORES, "in_sample_correct", "in_sample_incorrect"],
-}
-_LABELS = {
-    "table": ["query_id", "category", "domain", "group"],
+_COLUMNS = {
+    "table": ["query_id", "layer", "category", "domain", "group", *_MEASURES],
     "queries": ["id", "prompt", "correct", "incorrect", "category", "domain", "group"],
-    "probe_scores": ["query_id"],
-    "transfer_scores": ["query_id", "train_domain"],
+    "probe_scores": ["query_id", "layer", "fold", *_SCORES],
+    "transfer_scores": ["query_id", "train_domain", *_SCORES, "in_sample_correct", "in_sample_incorrect"],
 }
 
 
@@ -180,11 +174,10 @@ def _inconsistencies(record: RunRecord, tables: Mapping[str, pd.DataFrame]) -> I
     Each check relies on those before it.
     """
     for part, file in TABLE_FILES.items():
-        table = tables[part]
-        for name in _LABELS[part] + _NUMBERS[part] if len(table) else []:
+        for name in _COLUMNS[part] if len(table := tables[part]) else ():
             if name not in table:
                 yield f"{file} lacks {name}"
-            if name in _NUMBERS[part] and not pd.api.types.is_numeric_dtype(table[name]):
+            if name in _MEASURES + _SCORES and not pd.api.types.is_numeric_dtype(table[name]):
                 yield f"{name} in {file} is not a column of numbers"
 
     table, queries, probe_scores, transfer_scores = (tables[part] for part in TABLE_FILES)
