@@ -135,7 +135,7 @@ class _Measuring:
             jobs: list[Job] = [self.measurer, self.scorer] if self.scorer else [self.measurer]
             model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
             self._end_stage("capture")
-            self.self_check = asdict(model.check) | {"batch_tokens": model.budget.tokens}
+            self.self_check: dict[str, Any] = asdict(model.check) | {"batch_tokens": model.budget.tokens}
             if self.scorer and with_uses:
                 self.scorer.intervene()
                 self._end_stage("interventions")
