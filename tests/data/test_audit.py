@@ -39,7 +39,7 @@ def test_the_bundled_queries_have_no_findings(capsys):
         (
             [row(), row("In the UK, dial", "999", "911"), row("Other")],
             "Possible twins",
-            "q1, q2, q3: '911' and '999'",
+            "q1, q2",
         ),
         (
             [row(text, incorrect=text) for text in "abc"],
@@ -52,8 +52,6 @@ def test_the_bundled_queries_have_no_findings(capsys):
         ([row(), row("Other", "a", "a")], "Left out, as the two answers are the same", "q2"),
         ([row("{} lies in")], "Unfilled placeholders", "q1: prompt holds {}"),
         ([row("[X] lies in")], "Unfilled placeholders", "q1: prompt holds [X]"),
-        ([row("Dial 999.")], "Prompts that already end", "q1: '999'"),
-        ([row("Snow is (A) white (B) red", "A", "B")], "Answers that are only", "q1: 'A' and 'B'"),
     ],
 )
 def test_a_warning_names_its_cases_and_exits_0(audit, rows, title, case):
@@ -88,7 +86,7 @@ def test_the_shape_the_rows_left_out_and_the_first_queries_are_shown(audit):
     out = audit([{"statement": text, "label": label} for text, label in texts.items()], "--suffix=!")[1]
     for line in (
         "read as statements with a label",
-        "Rows: 5, of which 1 left out",
+        "from 5 rows",
         "q1 wrong: Cats bark!",
         "row 5: Bees sing.",
         "--twin",
@@ -142,13 +140,12 @@ def test_a_model_shows_long_answers_and_missing_forks(audit):
     assert status == 0
     assert "tiny-llama: 1 of 2 can be measured, 0 of them with answers of one token each" in out
     assert "warning: Left out, no fork: one answer's tokens are the start of the other's" in out
-    assert "read at their last token (1)\n  q1: " in out
 
 
 @pytest.mark.parametrize(
     ("rows", "options", "error"),
     [
-        ([row(), row("word " * 9000)], ["--model=tiny-llama"], "Too long for the model's context length"),
+        ([row(), row("word " * 9000)], ["--model=tiny-llama"], "Longer than the model's context length"),
         ([row(correct="red wine")], ["--model=tiny-llama", "--single-token"], "No query can be measured"),
         ([row(correct="999")], [], "Left out, as the two answers are the same"),
     ],
@@ -156,4 +153,4 @@ def test_a_model_shows_long_answers_and_missing_forks(audit):
 def test_what_would_stop_a_run_exits_1(audit, rows, options, error):
     status, out, _ = audit(rows, *options)
     assert status == 1
-    assert f"error: {error}" in out
+    assert error in out.partition("\nerror: ")[2]

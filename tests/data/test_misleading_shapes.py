@@ -1,8 +1,11 @@
 """Shapes whose plain reading would give a plausible wrong query, and common ones with unusual columns."""
 
+from functools import partial
+
 import pytest
 
 from forcedprobe import ForcedProbeError, load_queries
+from forcedprobe.data.questions import read_questions
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -62,7 +65,7 @@ def test_the_choices_yes_and_no_are_not_marks_of_right_and_wrong():
         load_queries([{"question": "Is snow red?", "options": {"A": "yes", "B": "no"}, "mine": "B"}])
 
 
-@pytest.mark.parametrize("names", [("good", "bad"), ("grammatical", "ungrammatical"), ("true", "false")])
+@pytest.mark.parametrize("names", [("good", "bad"), ("grammatical", "ungrammatical")])
 def test_two_sentences_may_have_notes_beside_them_but_no_prompt(names):
     row = dict(zip(names, ("The dogs bark.", "The dogs barks."), strict=True))
     assert texts([row | {"phenomenon": "agreement"}]) == [("The dogs", "bark", "barks")]
@@ -70,19 +73,11 @@ def test_two_sentences_may_have_notes_beside_them_but_no_prompt(names):
         load_queries([row | {"question": "What happens?"}])
 
 
-def test_statements_may_end_in_one_clause():
-    rows = [
-        {"statement": f"Dogs {verb} when they are angry.", "answer": verb == "bark"}
-        for verb in ("bark", "sing")
-    ]
-    assert texts(rows) == [("Dogs", "bark when they are angry", "sing when they are angry")]
-
-
-def test_a_claim_that_is_neither_true_nor_false_is_left_out():
-    labels = {"Peru": "SUPPORTS", "Chad": "REFUTES", "bloom": "NOT ENOUGH INFO"}
-    with pytest.warns(UserWarning, match="neither true nor false.*row 3"):
-        queries = texts([{"claim": f"Lima is in {end}.", "label": label} for end, label in labels.items()])
-    assert queries == [("Lima is in", "Peru", "Chad")]
+def test_choices_that_carry_their_own_scores_are_refused():
+    row = {"input": "Which of these is odd?", "target": "1", "target_scores": {"1": 1, "2": 0}}
+    for read in (read_questions, partial(load_queries, twin=True)):
+        with pytest.raises(ForcedProbeError, match="may depend on the column 'target_scores"):
+            read([row])
 
 
 def test_one_domain_does_not_make_one_relation():
@@ -118,16 +113,13 @@ def test_a_twin_never_brings_an_alias_of_the_right_answer(aliases):
         load_queries([rows[0] | {"possible_answers": aliases}, rows[1]], twin=True)
 
 
-def test_triples_need_a_relation_in_words():
-    def triples(relation):
-        return [
-            {"subject": s, "relation": relation, "object": o} for s, o in [("Lima", "Peru"), ("Gao", "Mali")]
-        ]
-
-    expected = [("Lima is in", "Peru", "Mali"), ("Gao is in", "Mali", "Peru")]
-    assert texts(triples("is in"), twin=True) == texts(triples("{} is in"), twin=True) == expected
-    with pytest.raises(ForcedProbeError, match="no place for the subject"):
-        load_queries(triples("P17"), twin=True)
+def test_a_relation_is_a_template_only_if_it_is_named_so():
+    rows = [
+        {"subject": s, "relation": "{} is in", "object": o} for s, o in [("Lima", "Peru"), ("Gao", "Mali")]
+    ]
+    with pytest.raises(ForcedProbeError, match="no column named"):
+        load_queries(rows, twin=True)
+    assert texts(rows, twin=True, columns={"template": "relation"})[0] == ("Lima is in", "Peru", "Mali")
 
 
 def test_a_statement_that_makes_no_query_still_rules_a_twin_out():

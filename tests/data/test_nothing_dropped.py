@@ -57,7 +57,7 @@ def test_a_file_that_is_not_read_is_named(tmp_path):
     saved(tmp_path, {"a.csv": f"{HEADER}\none,x,y", "b.xlsx": "PK", "notes.txt": "To do"})
     with pytest.warns(UserWarning, match=r"not read \(2\).*b\.xlsx.*notes\.txt"):
         assert len(load_queries(tmp_path)) == 1
-    with pytest.raises(ForcedProbeError, match=r"c\.csv: its columns are not known. Found 'promt'"):
+    with pytest.raises(ForcedProbeError, match=r"c\.csv: no column named 'prompt'. Found 'promt'"):
         load_queries(saved(tmp_path, {"c.csv": "promt,correct,incorrect\ntwo,x,y"}))
 
 
@@ -80,16 +80,17 @@ def test_a_blank_group_joins_its_ids_namesake(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning"),
-    [
-        (f"Yes, snow is,white,red\n{HEADER}\nGrass is,green,red", "above the header.*row 1"),
-        ("Cats purr,1\nstatement,label\nOwls hoot,1\nOwls bark,0", "above the header.*row 1"),
-        (f"{HEADER}\nThe city of,Lima,Peru\nThe city of,Oslo,Mali", "count as one group.*in 2 rows"),
-    ],
+    "text",
+    [f"Yes, snow is,white,red\n{HEADER}\nGrass is,green,red", "Cats purr,1\nstatement,label\nOwls hoot,1"],
 )
-def test_rows_that_are_merged_or_skipped_raise_a_warning(tmp_path, text, warning):
-    with pytest.warns(UserWarning, match=warning):
+def test_a_row_above_the_header_is_refused(tmp_path, text):
+    with pytest.raises(ForcedProbeError, match=r"row 1: .*above the header"):
         from_csv(tmp_path, text)
+
+
+def test_rows_that_are_merged_raise_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="count as one group.*in 2 rows"):
+        from_csv(tmp_path, f"{HEADER}\nThe city of,Lima,Peru\nThe city of,Oslo,Mali")
 
 
 @pytest.mark.parametrize(
@@ -146,7 +147,7 @@ def test_answers_that_are_code_keep_their_brackets(tmp_path):
     assert (query.correct, query.incorrect) == ("['a']", "['b']")
 
 
-@pytest.mark.parametrize("above", ["", "Agreement\t\t\n\n", "A title, with, commas\n"])
+@pytest.mark.parametrize("above", ["", "Agreement\t\t\n\n", "A title, with a comma\n"])
 def test_an_error_quotes_the_real_header(tmp_path, above):
     text = f"{above}prefix\tform\tclass\nDogs\tbark\tcorrect\nDogs\tbarks\twrong\n"
     with pytest.raises(ForcedProbeError, match="Found 'prefix', 'form', 'class'"):

@@ -145,9 +145,9 @@ def test_a_bad_row_is_named_with_its_cause(bad, cause):
 
 
 def test_every_bad_row_is_listed_at_once():
-    rows = [row(correct="")] * 12 + [row(), row(correct="", category="all"), row("")]
+    rows = [row(correct="")] * 12 + [row(), row(category="all"), row("")]
     assert refusal(rows).splitlines()[1:] == [
-        "  rows 1-12, 14: correct is empty or missing",
+        "  rows 1-12: correct is empty or missing",
         "  row 14: the category 'all' is reserved for all the queries together: rename it",
         "  row 15: prompt is empty or missing",
     ]
@@ -167,7 +167,7 @@ def test_columns_rename_and_reach_into_objects():
         ([{"question": "a", "correct": "b", "incorrect": "c"}], {}, "--column=prompt=YOURS"),
         ([row(groups="g")], {}, "is the column 'groups' meant as group?"),
         ([], {}, "no queries"),
-        (row(), {}, "Cannot read queries from a dict"),
+        (row(), {}, "Cannot read a dict"),
     ],
 )
 def test_a_source_with_the_wrong_shape(rows, columns, message):

@@ -37,7 +37,6 @@ SPELLINGS = {
     "spaced.csv": f'{HEADER}\n " In the US, dial ", 911 , 007, US\n{SECOND}',
     "pandas-index.csv": f",{HEADER}\n0,{FIRST}\n1,{SECOND}\n",
     "joined.csv": f"{HEADER}\n{FIRST}\n\ufeff{HEADER}\n{SECOND}\n",
-    "fenced.csv": f"```csv\n{CLEAN}```\n",
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(OBJECTS),
     "lines.json": "\n".join(OBJECTS),
     "array.json": f"[{','.join(OBJECTS)}]",
@@ -45,31 +44,31 @@ SPELLINGS = {
     "wrapped.json": f'{{"queries": [{",".join(OBJECTS)}]}}',
 }
 FAULTS = {
-    "comma.csv": (f"{HEADER}\nIn the US, dial,911,007,", "row 2: the header has 4 cells, and this row 5"),
-    "shifted.csv": ("prompt,correct,incorrect,\nIn the US, dial,911,007", "row 2: text beyond the last"),
-    "short.csv": (f"{HEADER}\n\nDial,911,US", "row 3: the header has 4 cells, and this row 3"),
+    "comma.csv": (f"{HEADER}\nIn the US, dial,911,007,", "row 2: its cells do not line up"),
+    "shifted.csv": ("prompt,correct,incorrect,\nIn the US, dial,911,007", "row 2: its cells do not line up"),
+    "short.csv": (f"{HEADER}\n\nDial,911,US", "row 3: its cells do not line up"),
     "open-quote.csv": (f'{HEADER}\nDial,911,007,"US\nDial,1,2,\n', "row 2: a stray or unclosed quote"),
     "sorted.csv": (f"{FIRST}\n{HEADER}\n{SECOND}", "row 1: looks like a query, but is above the header"),
     "two-tables.csv": (f"{CLEAN}prompt,incorrect,correct,id\na,b,c,d", "row 4: a second header"),
     "twice.csv": ("prompt,correct,incorrect,Correct\na,b,c,d", "row 2: correct is given more than once"),
-    "long.csv": (f"{HEADER}\n{'x' * 200_000},a,b,", "row 2: a cell is over the limit"),
+    "long.csv": (f"{HEADER}\n{'x' * 200_000},a,b,", "a cell over the limit"),
     "names.csv": ("Title\nquestion;good;bad\na;b;c", "Found 'question', 'good', 'bad'"),
     "formula.csv": (f"{HEADER}\nTwo minus three is,#NAME?,1,", "row 2: correct holds a spreadsheet's error"),
     "padded.csv": (f"{HEADER}\nDial,911\0,007,", "row 2: correct holds a spreadsheet's error or a NUL"),
     "header-only.csv": (HEADER, "no queries"),
-    "empty.csv": ("\n", "the file is empty"),
+    "empty.csv": ("\n", "no queries"),
     "windows.csv": (CLEAN.encode("cp1252"), "line 3: not UTF-8 text. Save the file as UTF-8"),
     "unicode.txt": (CLEAN.encode("utf-16"), "Save the file as UTF-8"),
     "book.xlsx": (b"PK", "Save a spreadsheet as CSV UTF-8"),
     "cut.jsonl": (f"{OBJECTS[0]}\n\n{OBJECTS[1][:20]}", "line 3: not valid JSON"),
-    "comma.jsonl": (",\n".join(OBJECTS), "line 1: not valid JSON: Extra data at column 91, at ','"),
+    "comma.jsonl": (",\n".join(OBJECTS), "line 1: not valid JSON: Extra data"),
     "comment.json": (
         "// mine\n[\n" + OBJECTS[0] + "\n]",
-        "line 1: not valid JSON: Expecting value at column 1, at '// mi",
+        "not valid JSON: Expecting value: line 1 column 1",
     ),
     "twice.jsonl": (OBJECTS[0][:-1] + ', "correct": 1}', "correct is given more than once"),
     "boolean.jsonl": (OBJECTS[0].replace("911", "true"), "correct is a bool"),
-    "deep.json": ("[" * 200_000, "nested too deeply"),
+    "deep.json": ("[" * 200_000, "not valid JSON"),
 }
 
 
@@ -95,7 +94,7 @@ def test_a_fault_is_named_with_its_file_and_row(tmp_path, name):
 def test_faults_of_syntax_and_content_come_in_one_error(tmp_path):
     path = saved(tmp_path, "q.csv", f'{HEADER}\n"a"b,1,2,\n{FIRST}\nc,,2,\nd,1\n')
     with pytest.raises(
-        ForcedProbeError, match=r"row 2: a stray.*\n  row 4: correct is empty.*\n  row 5: the"
+        ForcedProbeError, match=r"row 2: a stray.*\n  row 4: correct is empty.*\n  row 5: its"
     ):
         load_queries(path)
 

@@ -76,7 +76,7 @@ def test_blimp():
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [(counterfact(0, "Kari", "No slot"), "with {} in its place"), (blimp("0", ""), "no one_prefix_prefix")],
+    [(counterfact(0, "Kari", "No slot"), "with {} in its place"), (blimp("0", ""), "prompt is empty")],
 )
 def test_a_published_row_that_is_no_query(row, cause):
     with pytest.raises(ForcedProbeError) as error:

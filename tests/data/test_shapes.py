@@ -67,8 +67,7 @@ def test_where_statements_are_cut(true, false, query):
 def test_a_shared_beginning_that_lacks_the_subject_makes_no_pair(true, false):
     queries, told = read(statements(true, "Cats purr.", false=[false, "Cats bark."]))
     assert queries == [("Cats", "purr", "bark")]
-    assert f"no false statement begins with its subject (1): [row 1: {true}]" in told
-    assert f"no true statement begins with its subject (1): [row 3: {false}]" in told
+    assert f"has its subject, category and domain (2): [row 1: {true}], [row 3: {false}]" in told
 
 
 def test_a_subject_with_several_statements_uses_each_and_is_one_group():
@@ -98,8 +97,6 @@ def test_answers_with_a_label():
     [
         ("sentence_good", "sentence_bad"),
         ("True statement", "False statement"),
-        ("correct", "incorrect"),
-        ("sen", "wrong_sen"),
     ],
 )
 def test_two_sentences_are_split_where_they_first_differ(names):
@@ -172,7 +169,6 @@ QUIZZES = {
     "mapping": lambda q, c, k: {
         "question": q,
         "options": dict(zip("ABC", c, strict=True)),
-        "answer": c[k],
         "answer_idx": "ABC"[k],
     },
     "objects": lambda q, c, k: {
@@ -192,11 +188,6 @@ QUIZZES = {
         "answer": f"({'ABC'[k]})",
     },
     "bars": lambda q, c, k: {"question": q, "options": " | ".join(c), "answer": c[k]},
-    "scores": lambda q, c, k: {"input": q, "target_scores": {text: int(text == c[k]) for text in c}},
-    "marks": lambda q, c, k: {
-        "question": q,
-        "mc1_targets": {"choices": c, "labels": [int(text == c[k]) for text in c]},
-    },
     "distractors": lambda q, c, k: {
         "question": q,
         "correct_answer": c[k],
@@ -221,14 +212,13 @@ def test_multiple_choice_in_every_form_and_container(form, tmp_path):
     assert [query.group for query in load_queries(rows)] == ["q1", "q1", "q3", "q3"]
 
 
-def test_a_quiz_with_no_header_and_one_inside_a_document(tmp_path):
-    (tmp_path / "q.csv").write_text("".join(f"{q},{','.join(c)},{'ABC'[k]}\n" for q, c, k in ASKED))
+def test_a_quiz_inside_a_document(tmp_path):
     nested = [QUIZZES["objects"](*asked) for asked in ASKED]
     nested = [
         {"question": {"stem": row.pop("question"), "choices": row.pop("choices")}, **row} for row in nested
     ]
     (tmp_path / "q.json").write_text(json.dumps({"name": "quiz", "tags": ["colour"], "examples": nested}))
-    assert read(tmp_path / "q.csv") == read(tmp_path / "q.json") == (EXPECTED, "")
+    assert read(tmp_path / "q.json") == (EXPECTED, "")
 
 
 @pytest.mark.parametrize(
@@ -251,8 +241,8 @@ def test_a_quiz_with_no_header_and_one_inside_a_document(tmp_path):
         (
             {
                 "question": "Two and two",
-                "choices": {"label": ["1", "2"], "text": ["four", "six"]},
-                "answerKey": "1",
+                "choices": {"label": ["1", "2"], "text": ["six", "four"]},
+                "answerKey": "2",
             },
             ("Two and two", "four", "six"),
         ),
@@ -303,13 +293,13 @@ def test_a_choice_that_repeats_the_right_one_is_not_made_wrong():
     [
         (
             [{"question": "Q", "choices": ["x", "y"], "answer": key} for key in "AE"],
-            "row 2: read as a choice's label, answer names no",
+            "row 2: answer names no choice, read as a choice's label",
         ),
         ([{"question": "Q", "choices": ["x", "y"], "answer": -1}], "row 1: answer names no choice"),
-        ([{"question": "Q", "choices": ["x", "y"], "answer": "x", "answer_idx": "B"}], "two ways"),
+        ([{"question": "Q", "choices": ["x", "y"], "answer": "x", "answer_idx": "B"}], "--column=key=YOURS"),
         (
-            [{"question": "Q", "choices": ["x", "y"], "answer": key, "label": 0} for key in "xyz"],
-            "row 3: read as the",
+            [{"question": "Q", "choices": ["x", "y"], "answer": key} for key in "xyz"],
+            "row 3: answer names no choice",
         ),
         (
             [{"question": "Q", "choices": ["x", "y"], "answer": key} for key in (0.5, 1)],

@@ -138,7 +138,7 @@ def test_a_not_that_may_be_part_of_the_subject_is_left_out():
             "attribute": "{o}",
             "relation_id": "P19",
         },
-        {"masked_sentences": "['{s} was born in [MASK] .']", "obj_label": "{o}", "pred": "P19"},
+        {"masked_sentence": "{s} was born in [MASK] .", "obj_label": "{o}", "pred": "P19"},
         {"prompt": "{{}} was born in", "subject": "{s}", "answer": "['{o}', 'a town']", "relation": "P19"},
     ],
 )

@@ -189,7 +189,7 @@ def test_two_label_columns_that_disagree_must_be_chosen():
         {"statement": f"Cats {verb}.", "label": verb == "bark", "truth": verb == "purr"}
         for verb in ("purr", "bark")
     ]
-    with pytest.raises(ForcedProbeError, match="label and truth disagree"):
+    with pytest.raises(ForcedProbeError, match="may be label or truth"):
         load_queries(rows)
     with warnings.catch_warnings(action="error"):
         assert load_queries(rows, columns={"label": "truth"})[0].correct == "purr"

@@ -5,15 +5,14 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from ..data.audit import AuditFinding, audit_queries, audit_tokens
+from ..data.query import counted
+from ..data.readers import QueryReading, read_source
+from ..data.twins import twin_pairs
 from ..errors import some_of
 from ..settings import MODEL_HELP, Settings, add_column_option, add_text_options, column_names
 from ..text.terminal import printable
-
-if TYPE_CHECKING:
-    from ..data.audit import AuditFinding
-    from ..data.readers import QueryReading
 
 CASES_SHOWN = 10
 QUERIES_SHOWN = 3
@@ -39,28 +38,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..data.audit import AuditFinding, audit_queries, audit_tokens
-    from ..data.readers import read_source
-
     reading = read_source(arguments.file, columns=column_names(arguments), twin=arguments.twin)
     findings = [AuditFinding(title, cases) for title, cases in reading.table.notes.items()]
     findings += audit_queries(reading.queries)
     summary = list(_summary(reading))
-    suffix = arguments.suffix
-    seen = [
-        (query.id, f"{query.prompt} {query.correct}{suffix}", f"{query.prompt} {query.incorrect}{suffix}")
-        for query in reading.queries[:QUERIES_SHOWN]
-    ]
+    queries, suffix = reading.queries, arguments.suffix
     if arguments.model is None:
         summary.append("Tokens were not checked: add --model=M.")
+        seen = [
+            (query.id, f"{query.prompt} {query.correct}{suffix}", f"{query.prompt} {query.incorrect}{suffix}")
+            for query in queries[:QUERIES_SHOWN]
+        ]
     else:
         from ..model.checkpoint import open_checkpoint
 
         settings = Settings.from_options(arguments)
         checkpoint = open_checkpoint(arguments.model, settings)
-        fitting, more = audit_tokens(
-            reading.queries, checkpoint.tokenizer, settings, checkpoint.context_length
-        )
+        fitting, more = audit_tokens(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
         findings += more
         decode = checkpoint.tokenizer.decode
         seen = [
@@ -69,7 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
         ]
         short = sum(encoding.answer_lengths == (1, 1) for encoding in fitting)
         summary.append(
-            f"{arguments.model}: {len(fitting)} of {len(reading.queries)} can be measured, "
+            f"{arguments.model}: {len(fitting)} of {len(queries)} can be measured, "
             f"{short} of them with answers of one token each"
         )
 
@@ -86,24 +80,16 @@ def main(arguments: argparse.Namespace) -> int:
     return int(any(finding.stops_a_run for finding in findings))
 
 
-def _summary(reading: "QueryReading") -> Iterator[str]:
-    from ..data.query import counted
-    from ..data.table import LEFT_OUT
-    from ..data.twins import twin_pairs
-
+def _summary(reading: QueryReading) -> Iterator[str]:
     queries, table = reading.queries, reading.table
-    yield f"{table.name}: {counted(queries)}"
+    yield f"{table.name}: {counted(queries)}, from {len(table.rows)} rows"
     yield f"Shape: read as {'; '.join(dict.fromkeys(map(str, reading.shapes)))}"
-    left_out = sum(len(cases) for title, cases in table.notes.items() if title.startswith(LEFT_OUT))
-    yield f"Rows: {len(table.rows)}, of which {left_out or 'none'} left out"
     if pairs := sum(1 for _ in twin_pairs(queries)):
         yield f"Pairs of twins: {pairs}"
     for title, field in (("Categories", "category"), ("Domains", "domain")):
         counts = Counter(label for query in queries if (label := getattr(query, field)))
         listed = some_of([f"{label} {count}" for label, count in counts.most_common()], 20)
         yield f"{title}: {listed or 'none'}"
-    keyworded = sum(bool(query.deep_keywords and query.surface_keywords) for query in queries)
-    yield f"Queries with both deep and surface keywords: {keyworded}"
     names = {name: None for names in table.names_by_file.values() for name in names if name}
     if unread := [name for name in names if not any(shape.reads(name) for shape in reading.shapes)]:
         yield f"Columns not read: {some_of(unread, 20)}"
@@ -116,7 +102,7 @@ def _shown(seen: Sequence[tuple[str, ...]]) -> Iterator[str]:
             yield f"  {lead}: {text if len(text) <= 400 else f'{text[:100]} [...] {text[-290:]}'}"
 
 
-def _described(finding: "AuditFinding", *, every_case: bool) -> Iterator[str]:
+def _described(finding: AuditFinding, *, every_case: bool) -> Iterator[str]:
     shown = finding.cases if every_case or finding.stops_a_run else finding.cases[:CASES_SHOWN]
     yield ""
     yield f"{'error' if finding.stops_a_run else 'warning'}: {finding.title} ({len(finding.cases)})"

@@ -4,45 +4,21 @@ Three known data sets are of this kind too. Their own columns also give domains,
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written_list
-from .shape import (
-    CONTEXTS,
-    FIELDS,
-    OPTIONAL,
-    QUESTIONS,
-    REQUIRED,
-    Draft,
-    Header,
-    Shape,
-    for_each_wrong,
-    row_by_row,
-)
+from .shape import CONTEXTS, FIELDS, QUESTIONS, REQUIRED, Draft, Header, Shape, for_each_wrong, row_by_row
 from .table import NoQuery, Row, Table, column_key
-from .wording import VERBS, shared_words, words_of
+from .wording import shared_words, words_of
 
 Cells = dict[str, Any]
 
-_NOUN = re.compile("sentence|statement|claim|text|sent?")
-_OPPOSITES = {
-    "good": "bad",
-    "true": "false",
-    "correct": "incorrect wrong",
-    "right": "wrong",
-    "grammatical": "ungrammatical",
-    "acceptable": "unacceptable",
-    "plausible": "implausible",
-    "chosen": "rejected",
-    "": "wrong bad ungrammatical incorrect false",
-}
-_NAMES_OF_ANSWERS = ("incorrect", "wrong", "rejected")
-_IF_NO_QUERIES = "If these are answers, it has no column named 'prompt': pass --column=prompt=YOURS."
-
+_GOOD = "sentence_good good_sentence good grammatical true_statement"
+_BAD = "sentence_bad bad_sentence bad ungrammatical false_statement"
 _SUBJECTS = "subject sub_label subj sub"
-_TEMPLATES = "template pattern masked_sentence masked_sentences"
+_TEMPLATES = "template pattern masked_sentence"
 _ANSWERS = (
     "correct answer correct_answer target_true attribute obj_label object obj target completion answers "
     "answer.value answers.text"
@@ -78,45 +54,27 @@ def _two_answers(row: Row, table: Table) -> list[Draft]:
         )
     if isinstance(wrong, str):
         table.note("Text read as a list of wrong answers, each of which makes a query", row)
-    return for_each_wrong(row, table, cells["prompt"], [right], answers)
+    return for_each_wrong(row, table, cells["prompt"], right, answers)
 
 
 def find_sentences(header: Header) -> Shape | None:
-    good, bad = header.chosen.get("good"), header.chosen.get("bad")
-    if not (good and bad):
-        if not (usual := next(_usual_pairs(header), None)):
-            return None
-        good = good or next(name for name in usual if column_key(name) != column_key(bad or ""))
-        bad = bad or next(name for name in usual[::-1] if column_key(name) != column_key(good))
-    convert = row_by_row(lambda row, _: [Draft([row], _split_sentences(row.text("good"), row.text("bad")))])
-    columns = {"good": good, "bad": bad}
-    return Shape(
-        "two whole sentences", columns, convert, answers_are_closed=True, if_no_queries=_IF_NO_QUERIES
-    )
+    columns = {"good": header.find("good", _GOOD), "bad": header.find("bad", _BAD)}
+    # Beside a prompt, `good` and `bad` may be its answers.
+    is_sure = "good" in header.chosen or "sentence" in columns["good"].lower()
+    if not all(columns.values()) or (header.prompt_columns(f"{CONTEXTS} prefix") and not is_sure):
+        return None
+    return Shape("two whole sentences", columns, row_by_row(_two_sentences), answers_are_closed=True)
 
 
-def _usual_pairs(header: Header) -> Iterator[tuple[str, str]]:
-    by_quality = {_NOUN.sub("", key): name for key, name in header.names.items()}
-    prompts = set(map(column_key, f"{QUESTIONS} {CONTEXTS} prefix".split()))
-    known = set(map(column_key, (*OPTIONAL, *header.chosen.values())))
-    for good, opposites in _OPPOSITES.items():
-        for bad in opposites.split():
-            if good in by_quality and bad in by_quality:
-                # With no word such as "sentence" in their names, the two may be answers to another column.
-                others = set(header.names) - known - {column_key(by_quality[good]), bad}
-                if bad not in header.names or not (others if bad in _NAMES_OF_ANSWERS else others & prompts):
-                    yield by_quality[good], by_quality[bad]
-
-
-def _split_sentences(good: str, bad: str) -> Cells:
-    first, second = words_of(good), words_of(bad)
-    shared = shared_words(first, second)
+def _two_sentences(row: Row, _: Table) -> list[Draft]:
+    good, bad = words_of(row.text("good")), words_of(row.text("bad"))
+    shared = shared_words(good, bad)
     if not shared:
         raise NoQuery("the sentences differ from their first word, so there is no prompt")
-    if shared in (len(first), len(second)):
+    if shared in (len(good), len(bad)):
         raise NoQuery("the sentences are the same, or one only adds to the other")
-    parts = {"prompt": first[:shared], "correct": first[shared:], "incorrect": second[shared:]}
-    return {field: "".join(words) for field, words in parts.items()}
+    parts = {"prompt": good[:shared], "correct": good[shared:], "incorrect": bad[shared:]}
+    return [Draft([row], {field: "".join(words) for field, words in parts.items()})]
 
 
 def find_facts(header: Header) -> Shape | None:
@@ -126,7 +84,7 @@ def find_facts(header: Header) -> Shape | None:
     if prompt and "template" not in header.chosen:
         columns = header.prompt_columns()
     else:
-        columns = {"template": header.find("template", f"{_TEMPLATES} relation" if subject else _TEMPLATES)}
+        columns = {"template": header.find("template", _TEMPLATES)}
         incorrect = incorrect or header.find("incorrect", "incorrect")
     if not (all(columns.values()) and correct) or ("incorrect" in header.names and not incorrect):
         return None
@@ -137,16 +95,12 @@ def find_facts(header: Header) -> Shape | None:
 
 def _fact(row: Row, _: Table) -> list[Draft]:
     cells, subject = row.cells(), row.optional("subject")
-    text = as_list(cells.get("template", cells.get("prompt")))[0]  # of several sentences for one fact
-    prompt, *after = _OBJECT.split(as_label(text, "prompt"), maxsplit=1)
+    text = row.optional("template") or row.optional("prompt")
+    prompt, *after = _OBJECT.split(text, maxsplit=1)
     if after and re.search(r"\w|\{", after[0]):
         raise NoQuery("the answer is not at the end of the template")
     if _SUBJECT.search(prompt) and not subject:
         raise BadRow("the template has a place for a subject, but there is none: pass --column=subject=YOURS")
-    if column_key(row.columns.get("template", "")) == "relation" and not _SUBJECT.search(prompt):
-        if prompt.partition(" ")[0] not in VERBS:  # "is located in" can follow its subject, but "P36" cannot
-            raise BadRow('relation has no place for the subject: write it as "{} is in", or add a template')
-        prompt = "{} " + prompt
     prompt = _SUBJECT.sub(lambda _: subject, prompt)
     cells["prompt"] = prompt and row.after_context(prompt)
     cells["correct"], *others = as_list(cells["correct"])
@@ -254,11 +208,6 @@ def find_published(header: Header) -> Shape | None:
 def _published(name: str, twin: bool, row: Row, _: Table) -> list[Draft]:
     convert, own = _PUBLISHED[name]
     cells = convert(*(as_label(row.cell(column), column) for column in own))
-    if name == "BLiMP" and not cells["prompt"]:  # a paradigm with no one_prefix_method
-        good, bad = (as_label(row.cell(column), column) for column in ("sentence_good", "sentence_bad"))
-        if not (good and bad):
-            raise BadRow("no one_prefix_prefix, and no sentence_good and sentence_bad")
-        cells |= _split_sentences(good, bad)
     if twin:  # the pairs become the groups
         cells.pop("group", None)
     return [Draft([row], cells | row.cells())]

@@ -14,13 +14,9 @@ _DEFAULT_FILES = ("transport.jsonl", "medical.jsonl", "financial.jsonl")
 
 def read_bundled(source: str) -> Table:
     root = files("forcedprobe.bundled_queries")
-    if source == DEFAULT:
-        parts = [root / name for name in _DEFAULT_FILES]
-    elif source == EVERYDAY:
-        parts = sorted(
-            (file for file in (root / "everyday").iterdir() if file.name.endswith(".jsonl")), key=str
-        )
-    else:
-        raise ForcedProbeError(f"{source}: no such set of queries. Choose from {DEFAULT}, {EVERYDAY}.")
-    text = "\n".join(file.read_text("utf-8") for file in parts)
+    everyday = (file for file in (root / "everyday").iterdir() if file.name.endswith(".jsonl"))
+    sets = {DEFAULT: [root / name for name in _DEFAULT_FILES], EVERYDAY: sorted(everyday, key=str)}
+    if source not in sets:
+        raise ForcedProbeError(f"{source}: no such set of queries. Choose from {', '.join(sets)}.")
+    text = "\n".join(file.read_text("utf-8") for file in sets[source])
     return read_json("the bundled queries" if source == DEFAULT else source, text, bool)

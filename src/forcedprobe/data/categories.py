@@ -1,6 +1,5 @@
 """The categories of query."""
 
-import re
 from collections.abc import Iterable
 
 ALL = "all"
@@ -16,10 +15,3 @@ def in_order(categories: Iterable[str]) -> list[str]:
     """Each category once: the paper's first, then the user's own."""
     present = set(categories) - {"", ALL}
     return [category for category in PAPERS if category in present] + sorted(present - set(PAPERS))
-
-
-def standard_name(category: str) -> str:
-    """Our spelling of a category that changes how its queries count, or "" for one of the user's own."""
-    if re.fullmatch(r"(not|neg|negat(ed|ions?))([-_ ](facts?|statements?|quer(y|ies)))?", category.lower()):
-        return NEGATED
-    return category.upper() if category.upper() in (*PAPERS, HABIT) else ""

@@ -10,15 +10,16 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
-from .categories import standard_name
+from ..errors import ForcedProbeError
+from .categories import ALL, HABIT, NEGATED, PAPERS
 from .wording import character_spans, loosely
 
 MOST_CHARACTERS = 100_000  # in one cell; below the csv module's own limit, which is global
 FORMULA_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|N/A|ERROR!)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # With the words that spreadsheets write in other languages.
-_TRUE = re.compile(r"1(\.0+)?(e\+0+)?|true|t|yes|y|correct|right|supports|wahr|vrai|verdadero|vero")
-_FALSE = re.compile(r"0(\.0+)?(e\+0+)?|false|f|no|n|incorrect|wrong|refutes|falsch|faux|falso")
+_TRUE = re.compile(r"1(\.0+)?(e\+0+)?|true|t|yes|y|correct|right|wahr|vrai|verdadero|vero")
+_FALSE = re.compile(r"0(\.0+)?(e\+0+)?|false|f|no|n|incorrect|wrong|falsch|faux|falso")
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 # NumPy's `array([...], dtype=object)` and `np.str_("...")` are read as what they wrap.
 _TOKEN = re.compile(
@@ -27,8 +28,8 @@ _TOKEN = re.compile(
 _CONSTANTS = {"True": True, "False": False, "None": None, "nan": None}
 
 
-class BadRow(Exception):
-    """Each argument is one cause. Whoever catches it adds the file and the row."""
+class BadRow(ForcedProbeError):
+    """The message is the cause. Whoever catches it adds the file and the row."""
 
 
 def is_blank(value: object) -> bool:
@@ -73,31 +74,25 @@ def as_passage(value: Any, field: str) -> str:
 
 
 def as_category(value: Any) -> str:
+    """Ours change how their queries count, so they get our spelling."""
     category = as_label(value, "category")
-    if loosely(category) == "all":
+    if (name := loosely(category)) == ALL:
         raise BadRow(f"the category {category!r} is reserved for all the queries together: rename it")
-    return standard_name(loosely(category)) or category
+    if re.fullmatch(r"(not|neg|negat(ed|ions?))([-_ ](facts?|statements?|quer(y|ies)))?", name):
+        return NEGATED
+    return name.upper() if name.upper() in (*PAPERS, HABIT) else category
 
 
 def as_keywords(value: Any, field: str, prompt: str) -> tuple[str, ...]:
-    if isinstance(value, str) or (listed := as_collection(value)) is None:
-        listed = _split(as_text(value, field).strip(), field, prompt)
+    """What stands whole in the prompt, such as "Paris, Texas", is one keyword."""
+    if (listed := as_collection(value)) is None:
+        listed = []
+        for piece in re.split(r"[;|\n]", as_text(value, field).strip()):
+            if piece.startswith(("[", "('", '("')) and piece not in prompt:
+                raise BadRow(f'{field} is not a well-formed list: write one; two, or ["one", "two"]')
+            listed += [piece] if "," not in piece or character_spans(prompt, piece) else piece.split(",")
     keywords = (as_text(keyword, f"an item of {field}").strip() for keyword in listed)
     return tuple(keyword for keyword in keywords if keyword)
-
-
-def _split(cell: str, field: str, prompt: str) -> list[Any]:
-    """Several keywords in one cell. What stands whole in the prompt, such as "Paris, Texas", is one."""
-    if not re.search(r"[;|,\n\[(]", cell) or character_spans(prompt, cell):
-        return [cell]
-    if cell.startswith(("[", "('", '("', "()")):
-        if not isinstance(listed := as_collection(cell), list):
-            raise BadRow(f'{field} is not a well-formed list: write one; two, or ["one", "two"]')
-        return listed
-    keywords: list[str] = []
-    for piece in re.split(r"[;|\n]", cell):
-        keywords += [piece] if "," not in piece or character_spans(prompt, piece) else piece.split(",")
-    return keywords
 
 
 def as_truth(value: Any, field: str) -> bool:
@@ -120,8 +115,6 @@ def as_collection(value: Any) -> list[Any] | dict[Any, Any] | None:
         return dict(value.items())
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         value = value.tolist()
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
     return list(value) if isinstance(value, list | tuple) else None
 
 

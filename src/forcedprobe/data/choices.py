@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import compress, count, takewhile
+from itertools import chain, takewhile
 from string import ascii_lowercase, digits
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError
-from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank, truth_of
+from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank
 from .shape import CONTEXTS, KEY_FORMS, Draft, Header, Offer, Offers, Shape, for_each_wrong, row_by_row
 from .table import NoQuery, Row, Table, column_key
 from .wording import loosely, words_of
 
 _CONTEXTS = f"{CONTEXTS} startphrase sentence text"
-_MARKED = "mc1_targets target_scores mc2_targets"  # these say themselves which choice is right
 _CHOICES = (
     "choices options question.choices endings answer_choices multiple_choice_targets choice alternatives "
-    f"candidates answers {_MARKED}"
+    "candidates answers"
 )
 _KEYS = (
     "answer answer_key key label correct correct_answer gold target targets solution answer_idx answer_index "
@@ -28,7 +27,7 @@ _RIGHT = "correct correct_answer right_answer best_answer answer"
 _WRONG = "(distractor|incorrect|wrong|false)(answer|choice|option)?"
 _STEMS = "choice option opt op answer mcanswer ans ending sol solution alternative choices. options."
 _SEQUENCES = (ascii_lowercase, digits, digits[1:])
-_TEXTS, _LABELS = ("text", "choices", "texts", "content", "value"), ("label", "labels", "key", "letter")
+_NO_CHOICES = 'is not a list of choices: write ["one", "two"], {"A": "one", "B": "two"}, or A) one B) two'
 _MARK = r"\(?({})(?: ?\)|[.:](?=\s))"  # A) or (A) or A. or A:
 _BLANK = re.compile(r"(?<!\w)_+(?!\w)|\[MASK\]|<mask>")
 _OTHER_CHOICES = re.compile(
@@ -46,22 +45,7 @@ _MEANINGS = {  # of each form of key
 class Choices(NamedTuple):
     texts: tuple[str, ...]
     labels: tuple[str, ...] = ()  # as the row itself gives them
-    truths: tuple[bool, ...] = ()  # where each choice is marked right or wrong
     as_written: tuple[str, ...] = ()  # where the labels were cut off the texts
-
-
-class _Keyed(NamedTuple):
-    row: Row
-    choices: Choices
-    keys: dict[str, str]  # by column
-
-
-class KeyReading(NamedTuple):
-    """One way to read one column as the key, and the choice that it then names in each row, if any."""
-
-    form: str
-    column: str
-    places: list[int | None]
 
 
 def find_choices(header: Header) -> Shape | None:
@@ -70,11 +54,9 @@ def find_choices(header: Header) -> Shape | None:
     choices = (header.listed(named) or [named]) if named else _separate_columns(header)
     form = next((form for form in (*KEY_FORMS[1:], "correct") if form in header.chosen), "key")
     keys = [name for name in header.candidates(form, _KEYS) if name not in choices]
-    if named in _MARKED.split() and form not in header.chosen:
-        keys = []
-    # With no key, the choices must be objects that say which is right.
-    is_marked = named and ("choices" in header.chosen or column_key(named) not in ("answers", "candidates"))
-    if not asked or not choices or not (keys or is_marked):
+    # With no key, a column of answers or candidates need not hold choices.
+    is_sure = named and ("choices" in header.chosen or column_key(named) not in ("answers", "candidates"))
+    if not asked or not choices or not (keys or is_sure):
         return None
     columns = asked | {"choices": named or ",".join(choices)} | ({form: keys[0]} if keys else {})
     return _quiz("multiple choice", columns, (*choices, *keys), partial(_by_key, choices, form, keys))
@@ -113,23 +95,41 @@ def _apart(columns: list[str], row: Row) -> Offer:
     is_one = len(columns) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
     wrong = Choices((cell.strip(),)) if is_one else _choices_in(row, columns)
     (right,) = _texts([row.cell(row.columns["correct"])], row.columns["correct"])
-    return Offer(row, (right, *(wrong.as_written or wrong.texts)), [0])
+    return Offer(row, (right, *(wrong.as_written or wrong.texts)), 0)
 
 
 def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table) -> list[Offer]:
-    def read(row: Row) -> _Keyed:
-        return _Keyed(row, _choices_in(row, columns, bool(keys)), {key: _key(row, key) for key in keys})
-
-    found = list(table.each(rows, read))
+    if keys[1:]:
+        raise ForcedProbeError(f"{table.name}: the key may be {' or '.join(keys)}. Pass --column=key=YOURS.")
+    found = list(
+        table.each(rows, lambda row: (row, _choices_in(row, columns), _key(row, keys[0]) if keys else ""))
+    )
     # Where few rows have labels, these are no labels but text, as in "A. Smith" and "B. Jones".
     if sum(bool(own.as_written) for _, own, _ in found) <= len(found) / 2:
-        found = [
-            _Keyed(row, Choices(own.as_written) if own.as_written else own, key) for row, own, key in found
-        ]
-    if not (keys and found):
-        return [Offer(row, own.texts, list(compress(count(), own.truths))) for row, own, _ in found]
-    places = zip(found, _right_choices(found, form, table), strict=True)
-    return [Offer(row, own.texts, [at]) for (row, own, _), at in places if at is not None]
+        found = [(row, Choices(own.as_written) if own.as_written else own, key) for row, own, key in found]
+    if not keys:
+        return [Offer(row, own.texts, None) for row, own, _ in found]
+    # Unless the user says so, the whole file decides whether its keys are letters, places or text.
+    forms = _MEANINGS if form == "key" else [form]
+    readings = {tried: [_chosen(tried, key, own) for _, own, key in found] for tried in forms}
+    best = min(readings, key=lambda tried: readings[tried].count(None))
+    fitting = {tried: places for tried, places in readings.items() if None not in places}
+    offers = []
+    for number, (row, own, key) in enumerate(found):
+        ways = {own.texts[places[number] or 0]: tried for tried, places in fitting.items()}
+        if len(ways) > 1:
+            table.refuse_if_faulty()  # a bad row may be the one that would settle it
+            listed = "; ".join(
+                f"as {_MEANINGS[way]}, it gives {text!r} (--column={way}={keys[0]})"
+                for text, way in ways.items()
+            )
+            raise ForcedProbeError(f"{table.name}, {row.place}: the key can be read in two ways: {listed}.")
+        if (right := readings[best][number]) is None:
+            cause = f"names no choice, read as {_MEANINGS[best]}" if key else "is empty or missing"
+            table.reject(row.place, f"{keys[0]} {cause}")
+        else:
+            offers.append(Offer(row, own.texts, right))
+    return offers
 
 
 def _key(row: Row, column: str) -> str:
@@ -149,9 +149,9 @@ def _drafts(offers: Offers, rows: Sequence[Row], table: Table) -> Iterable[Draft
 
 def _for_each_choice(offer: Offer, has_gap: bool, table: Table) -> list[Draft]:
     row, texts, right = offer
-    if not right:
-        raise BadRow("no choice is given as right: name the key's column with --column=key=YOURS")
-    if any(_OTHER_CHOICES.fullmatch(loosely(texts[at])) for at in right):
+    if right is None:
+        raise BadRow("there is no key: name its column with --column=key=YOURS")
+    if _OTHER_CHOICES.fullmatch(loosely(texts[right])):
         raise NoQuery('its right answer is one such as "all of the above", so other choices are not wrong')
     prompt = row.after_context(row.text("prompt"))
     if has_gap:
@@ -160,24 +160,19 @@ def _for_each_choice(offer: Offer, has_gap: bool, table: Table) -> list[Draft]:
         texts = [text and text + rest for text in texts]
         if is_blank(prompt):
             raise NoQuery("the gap comes first, so there is no prompt")
-    wrong = [text for at, text in enumerate(_without_empty_end(texts)) if at not in right]
-    return for_each_wrong(row, table, prompt, [texts[at] for at in right], wrong)
+    wrong = [text for at, text in enumerate(_without_empty_end(texts)) if at != right]
+    return for_each_wrong(row, table, prompt, texts[right], wrong)
 
 
-def _choices_in(row: Row, columns: Sequence[str], has_key: bool = True) -> Choices:
+def _choices_in(row: Row, columns: Sequence[str]) -> Choices:
     if len(columns) > 1:
         return _without_marks([row.cell(column) for column in columns], columns[0])
     (column,) = columns
     if (found := as_collection(value := row.whole(column))) is None:
         found = _in_one_text(as_text(value, column), column)
-    if isinstance(found, dict):
-        return _from_mapping(found, column, has_key)
-    if found and not any(isinstance(choice, str) or as_collection(choice) is None for choice in found):
-        objects: list[Any] = [as_collection(choice) for choice in found]
-        if all(isinstance(choice, dict) for choice in objects):  # [{"label": "A", "text": ...}, ...]
-            lists = {name: [choice.get(name) for choice in objects] for name in objects[0]}
-            return _from_mapping(lists, column, has_key)
-    return _without_marks(found, column)
+    if isinstance(found, list) and found and all(isinstance(choice, dict) for choice in found):
+        found = {name: [choice.get(name) for choice in found] for name in found[0]}  # each with its label
+    return _from_mapping(found, column) if isinstance(found, dict) else _without_marks(found, column)
 
 
 def _texts(values: Sequence[Any], column: str) -> tuple[str, ...]:
@@ -189,23 +184,15 @@ def _without_empty_end(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(texts[: max((at + 1 for at, text in enumerate(texts) if text), default=0)])
 
 
-def _from_mapping(mapping: dict[Any, Any], column: str, has_key: bool) -> Choices:
-    lists = {column_key(str(name)): as_list(value) for name, value in mapping.items() if as_collection(value)}
-    if (name := next((name for name in _TEXTS if name in lists), None)) is None:
-        names, values = _texts(list(mapping), column), list(mapping.values())
-        is_lettered = all(len(name) == 1 and name.isalpha() for name in names)  # {"A": "yes", "B": "no"}
-        truths = () if has_key or is_lettered else _truths(values)
-        return Choices(names, truths=truths) if truths else Choices(_texts(values, column), names)
-    texts = _texts(lists.pop(name), column)
-    if any(len(listed) != len(texts) for listed in lists.values()):
-        raise BadRow(f"the lists in {column} differ in length")
-    labels = next((tuple(map(str, lists[name])) for name in _LABELS if name in lists), ())
-    return Choices(texts, labels, next(filter(None, map(_truths, lists.values())), ()))
-
-
-def _truths(values: Sequence[Any]) -> tuple[bool, ...]:
-    truths = list(map(truth_of, values))
-    return () if None in truths else tuple(map(bool, truths))
+def _from_mapping(mapping: dict[Any, Any], column: str) -> Choices:
+    """Either {"A": "red", "B": "blue"}, or {"label": ["A", "B"], "text": ["red", "blue"]}."""
+    labels, texts = list(mapping), list(mapping.values())
+    if "text" in mapping:
+        labels, texts = as_list(mapping.get("label")), as_list(mapping["text"])
+    marks = tuple(_mark(str(label)) for label in labels)
+    if len(marks) != len(texts) or any(len(mark) != 1 for mark in marks):
+        raise BadRow(f"{column} {_NO_CHOICES}")
+    return Choices(_texts(texts, column), marks)
 
 
 def _without_marks(values: Sequence[Any], column: str) -> Choices:
@@ -234,14 +221,18 @@ def _in_one_text(text: str, column: str) -> list[str]:
         ]
     if not text.startswith(("[", "{")) and (separator := next((sign for sign in "\n|;" if sign in text), "")):
         return text.split(separator)
-    raise BadRow(f'{column} is not a list of choices: write ["one", "two"], or A) one B) two')
+    raise BadRow(f"{column} {_NO_CHOICES}")
 
 
 def _chosen(form: str, key: str, choices: Choices) -> int | None:
     """The place of the choice that the key names, if it is read in that form."""
     mark, at = _mark(key), None
     if form == "correct":
-        at = _place_of_text(key, choices)
+        # Exactly, or else with its label, as in "B) Paris", or else loosely.
+        found = (texts.index(key) for texts in (choices.texts, choices.as_written) if key in texts)
+        at = next(
+            chain(found, (at for at, text in enumerate(choices.texts) if loosely(text) == loosely(key))), None
+        )
     elif form == "letter":
         labels = [label.casefold() for label in choices.labels or ascii_lowercase]
         at = labels.index(mark) if mark in labels else None
@@ -250,64 +241,7 @@ def _chosen(form: str, key: str, choices: Choices) -> int | None:
     return at if key and at is not None and 0 <= at < len(choices.texts) and choices.texts[at] else None
 
 
-def _place_of_text(key: str, choices: Choices) -> int | None:
-    """Exactly, or else loosely, or else with its label, as in "B) Paris"."""
-    for wanted, texts in (
-        (key, choices.texts),
-        (loosely(key), tuple(map(loosely, choices.texts))),
-        (key, choices.as_written),
-    ):
-        if wanted in texts:
-            return texts.index(wanted)
-    return None
-
-
 def _mark(key: str) -> str:
     """The letter or number in `(B)`, `option_b` or `2.0`."""
     bare = re.sub(r"(?<=\d)(\.0+)?(e\+0+)?$", "", loosely(key).strip("() "))
     return re.sub(r"^(choice|option|answer|ending|sol)[ _]?(?=\w$)", "", bare)
-
-
-def _right_choices(questions: Sequence[_Keyed], form: str, table: Table) -> list[int | None]:
-    """For each question the place of its right choice, or None for a fault.
-
-    Where `form` is "key", the whole file decides whether its keys are letters, places or text.
-    """
-    readings = [
-        KeyReading(tried, column, [_chosen(tried, keys[column], choices) for _, choices, keys in questions])
-        for column in questions[0].keys
-        for tried in (_MEANINGS if form == "key" else [form])
-    ]
-
-    def misses(reading: KeyReading) -> int:
-        return reading.places.count(None)
-
-    # A fault in the likeliest column is reported, lest another column that fits by chance take its place.
-    likeliest = next((reading.column for reading in readings if misses(reading) <= len(questions) / 2), "")
-    fewest = min(misses(reading) for reading in readings if likeliest in ("", reading.column))
-    best = [reading for reading in readings if misses(reading) == fewest]
-    if not fewest:
-        return _settled(best, questions, table).places
-    form, column, places = best[0]
-    meaning = f"read as {_MEANINGS[form]}, " if fewest < len(questions) else ""
-    for (row, _, keys), at in zip(questions, places, strict=True):
-        if at is None:
-            cause = f"{meaning}{column} names no choice" if keys[column] else f"{column} is empty or missing"
-            table.reject(row.place, cause)
-    return places
-
-
-def _settled(fitting: list[KeyReading], questions: Sequence[_Keyed], table: Table) -> KeyReading:
-    """Readings that give the same answers are one. The rows' own numbers come before places."""
-    if all(question.choices.labels for question in questions):
-        labelled = {way.column for way in fitting if way.form == "letter"}
-        fitting = [way for way in fitting if way.column not in labelled or "index" not in way.form]
-    for number, (row, choices, _) in enumerate(questions):
-        if len(ways := {choices.texts[way.places[number] or 0]: way for way in fitting}) > 1:
-            table.refuse_if_faulty()  # a bad row may be the one that would settle it
-            listed = "; ".join(
-                f"as {_MEANINGS[way.form]}, {way.column} gives {text!r} (--column={way.form}={way.column})"
-                for text, way in ways.items()
-            )
-            raise ForcedProbeError(f"{table.name}, {row.place}: the key can be read in two ways: {listed}.")
-    return fitting[0]

@@ -4,12 +4,10 @@ import csv
 import io
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import count, islice
 from operator import eq
 from pathlib import Path
-from string import ascii_uppercase
 
 from ..errors import ForcedProbeError, first_line
 from .cells import MOST_CHARACTERS
@@ -20,9 +18,10 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 SUFFIXES = (*JSON_SUFFIXES, *PARQUET_SUFFIXES, ".csv", ".tsv", ".tab", ".txt")
 SEPARATORS = ",;\t|"
 MOST_ROWS_ABOVE_HEADER = 100
-CODE_FENCE = "```"  # closes a table copied from Markdown
-_LONG_CELL = f"a cell is over the limit of {MOST_CHARACTERS:,} characters, or a quote is open"
-_STRAY_QUOTE = 'a stray or unclosed quote: put the cell in quotes, and write " inside it as ""'
+_UNREADABLE = f"a stray or unclosed quote, or a cell over the limit of {MOST_CHARACTERS:,} characters"
+_MISALIGNED = (
+    "its cells do not line up with the header: give every cell, and quote text that holds the separator"
+)
 _MERGED_ROWS = (
     "several rows seem merged into one by a quote that was left open: close it. "
     "If the cell is meant to hold these lines, use JSON Lines"
@@ -45,10 +44,6 @@ def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Tab
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ForcedProbeError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    except OSError as error:
-        raise ForcedProbeError(f"{name}: {error.strerror}.") from None
-    if not text.strip():
-        raise ForcedProbeError(f"{name}: the file is empty.")
     return (read_json if suffix in JSON_SUFFIXES else read_csv)(name, text, recognizes)
 
 
@@ -70,27 +65,28 @@ def read_csv(name: str, text: str, recognizes: HeaderTest) -> Table:
     table = Table(name, names_by_file={"": dict.fromkeys(header)} if header else {})
     keys = [column_key(column) for column in header]
     names = {column.casefold() for column in header if column}
+    named = max((number for number, column in enumerate(header, 1) if column), default=0)
     sureness = max(recognizes(header), 1)
     for number, written, fault in _rows(text, separator):
         cells = [cell.replace("\r\n", "\n").replace("\r", "\n").strip(" ") for cell in written]
-        place, filled = Place(number), sum(map(bool, cells))
+        place = Place(number)
         if number < header_number:
             # Sorting a sheet can move its header down among the queries.
-            if len(cells) == len(header) and filled > 2:
-                cause = f"looks like a query, but is above the header in row {header_number}"
-                table.reject(place, f"{cause}: move or delete it")
-            elif filled >= min(3, len(names)):
-                table.leave_out("above the header", f"{place}: {separator.join(cells)[:70]}")
+            if sum(map(bool, cells)) >= min(3, len(names)):
+                table.reject(place, f"looks like a query, but is above the header in row {header_number}")
         elif fault:
             table.reject(place, fault)
         elif len(cells) == len(keys) and all(map(eq, map(column_key, cells), keys)):
             continue  # files joined end to end repeat their header
         elif not names.isdisjoint(map(str.casefold, cells)) and recognizes(cells) >= sureness:
             table.reject(place, "a second header, with other columns: keep one table in a file")
-        elif "".join(cells).strip() in ("", CODE_FENCE):
+        elif "".join(cells).strip() == "":
             continue
-        elif fault := _MERGED_ROWS if _holds_rows(cells, separator) else _misalignment(cells, header):
-            table.reject(place, fault)
+        elif _holds_rows(cells, separator):
+            table.reject(place, _MERGED_ROWS)
+        # Even an empty extra cell may mean that an unquoted separator has moved the answers one column along.
+        elif len(cells) != len(header) or any(cells[named:]):
+            table.reject(place, _MISALIGNED)
         else:
             table.add(Row(place, header, cells, is_flat=True, written=written))
     return table
@@ -108,8 +104,8 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str], str]]:
             yield number, next(reader), ""
         except StopIteration:
             return
-        except csv.Error as error:
-            yield number, [], _LONG_CELL if "limit" in str(error) else _STRAY_QUOTE
+        except csv.Error:
+            yield number, [], _UNREADABLE
 
 
 def _find_header(text: str, recognizes: HeaderTest) -> tuple[str, int, tuple[str, ...]]:
@@ -122,16 +118,10 @@ def _find_header(text: str, recognizes: HeaderTest) -> tuple[str, int, tuple[str
         if "".join(cells).strip()
     ]
     surest = max(rows, key=lambda row: (recognizes(row[2]), -row[1]), default=(",", 0, ()))
-    if not rows or recognizes(surest[2]):
-        return surest
-    # No known names: the header is the first full row of the most regular table.
-    widths = Counter((separator, len(cells)) for separator, _, cells in rows)
-    separator, width = max(widths, key=lambda layout: (layout[1] > 1, widths[layout], layout[1]))
-    rows = [row for row in rows if (row[0], len(row[2])) == (separator, width)]
-    letters = tuple(ascii_uppercase[: width - 2])
-    if width > 3 and all(cells[-1] in letters for *_, cells in rows):  # a quiz with no header
-        return separator, 0, ("question", *letters, "answer")
-    return max(rows, key=lambda row: min(sum(map(bool, row[2])), 3))
+    # With no known names, the error quotes the first of the fullest rows.
+    return (
+        surest if recognizes(surest[2]) else max(rows, key=lambda row: sum(map(bool, row[2])), default=surest)
+    )
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
@@ -144,28 +134,14 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
     return is_exact or all(len(bare.findall(line)) >= len(cells) - 1 for line in lines)
 
 
-def _misalignment(cells: list[str], header: tuple[str, ...]) -> str:
-    """Even an empty extra cell may mean that an unquoted separator has moved the answers one column along."""
-    if len(cells) != len(header):
-        remedy = "quote text that holds the separator" if len(cells) > len(header) else "give every cell"
-        return f"the header has {len(header)} cells, and this row {len(cells)}: {remedy}"
-    last_named = max((at for at, name in enumerate(header) if name), default=-1)
-    if any(cells[last_named + 1 :]):
-        return "text beyond the last named column: name that column, or quote text that holds the separator"
-    return ""
-
-
 def read_json(name: str, text: str, recognizes: HeaderTest) -> Table:
     """The content tells JSON from JSON Lines, since people mix up the two extensions."""
     try:
         document = _DECODER.decode(text)
     except (json.JSONDecodeError, RecursionError) as error:
-        # An array, or an object set out on several lines, opens with a bracket that its line does not close.
-        opening = re.search(r"^[ \t]*([\[{].*)", text, re.MULTILINE)
-        if opening and opening[1][0] == "{" and opening[1].rstrip()[-1] not in "[{":
+        if str(error).startswith("Extra data"):
             return _read_lines(name, text)
-        line = getattr(error, "lineno", 1)
-        raise ForcedProbeError(f"Cannot read {name}:\n  line {line}: {_cause(error)}") from None
+        raise ForcedProbeError(f"{name}: not valid JSON: {error}") from None
     if isinstance(document, dict) and not recognizes([name for name, _ in flattened(document)]):
         # The rows may stand beside a name, a version and the like.
         lists = [rows for rows in document.values() if isinstance(rows, list) and rows]
@@ -175,7 +151,6 @@ def read_json(name: str, text: str, recognizes: HeaderTest) -> Table:
 
 
 def _read_lines(name: str, text: str) -> Table:
-    check_size(name, rows=text.count("\n") // 2)  # before the work, and allowing for empty lines
     table = Table(name)
     # splitlines() would also break at U+2028 and others, which JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
@@ -183,12 +158,5 @@ def _read_lines(name: str, text: str) -> Table:
             if line := line.removeprefix("\ufeff").strip():  # the mark is left where files were joined
                 table.add_object(Place(number, "line"), _DECODER.decode(line))
         except (json.JSONDecodeError, RecursionError) as error:
-            table.reject(Place(number, "line"), _cause(error))
+            table.reject(Place(number, "line"), f"not valid JSON: {getattr(error, 'msg', TOO_DEEP)}")
     return table
-
-
-def _cause(error: json.JSONDecodeError | RecursionError) -> str:
-    if isinstance(error, RecursionError):
-        return TOO_DEEP
-    found = error.doc[error.pos : error.pos + 12]
-    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}, at {found!r}"

@@ -17,7 +17,7 @@ from .table import Row, Table, column_key, columns_found
 _CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
 _RELATIONS = "relation_id predicate_id relation predicate pred prop"
 _BEFORE_A_PROMPT = re.compile(
-    r".*(context|passage|paragraph|article|story|premise|dialog(ue)?)|question|prompt"
+    r".*(context|passage|paragraph|article|story|premise|dialog(ue)?)|question|prompt|(targetscores|mc\dtargets).*"
 )
 
 Part = tuple[Shape, list[Row]]  # one file's
@@ -26,8 +26,7 @@ Part = tuple[Shape, list[Row]]  # one file's
 class Schema(NamedTuple):
     """A kind of file: the shapes that it may have, and the roles that `--column` can give."""
 
-    noun: str
-    plural: str
+    noun: str  # in the plural
     finders: Sequence[Callable[[Header], Shape | None]]
     roles: Sequence[str]
     required: Sequence[str]  # in its plainest shape
@@ -41,7 +40,7 @@ def load(
     ours = {column_key(role): role for role in schema.roles}
     if unknown := [repr(name) for name in columns or {} if column_key(name) not in ours]:
         raise ForcedProbeError(
-            f"A {schema.noun} has no field {some_of(unknown)}. Write --column=OURS=YOURS, "
+            f"Our {schema.noun} have no field {some_of(unknown)}. Write --column=OURS=YOURS, "
             f"where OURS is one of {', '.join(schema.roles)}."
         )
     chosen = {ours[column_key(name)]: str(yours) for name, yours in (columns or {}).items()}
@@ -55,11 +54,11 @@ def load(
     met = {role for header in headers.values() for role in header.chosen}
     if headers and (absent := {role: name for role, name in chosen.items() if role not in met}):
         every_name = {name: None for names in table.names_by_file.values() for name in names}
-        raise missing_columns(table.name, every_name, absent)
+        raise _missing_columns(table.name, every_name, absent)
     shapes = {file: _shape_of(table.name_of(file), header, schema) for file, header in headers.items()}
     if not table.rows:
         table.refuse_if_faulty()
-        raise ForcedProbeError(f"{table.name}: no {schema.plural}.")
+        raise ForcedProbeError(f"{table.name}: no {schema.noun}.")
     return table, [
         (shapes[file], [replace(row, columns=shapes[file].columns) for row in rows])
         for file, rows in alike_by(table.rows, lambda row: row.place.file).items()
@@ -83,7 +82,7 @@ def _shape_of(source: str, header: Header, schema: Schema) -> Shape:
         lacking = {role: role for role in schema.required if not header.find(role, role)}
         if not lacking:
             raise ForcedProbeError(f"{source}: no shape of data has {' and '.join(header.chosen)} together.")
-        raise missing_columns(source, header.names.values(), lacking, schema.advice)
+        raise _missing_columns(source, header.names.values(), lacking, schema.advice)
     if shapes[1:]:
         ways = "; or as ".join(map(_how_to_choose, shapes))
         raise ForcedProbeError(f"{source} can be read in more than one way. Choose one: as {ways}.")
@@ -118,7 +117,7 @@ def _how_to_choose(shape: Shape) -> str:
     return f"{shape.name}, with {' '.join(options)}"
 
 
-def missing_columns(
+def _missing_columns(
     source: str, names: Collection[str], missing: Mapping[str, str], advice: str = ""
 ) -> ForcedProbeError:
     return ForcedProbeError(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import ForcedProbeError
+from .cells import BadRow
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 _TEXT_PARTS = ("text", "input_text", "output_text")
@@ -15,24 +15,24 @@ def as_messages(value: Any) -> tuple[dict[str, str], ...]:
     A list of text parts is joined by line breaks. Any other part, such as an image, is refused.
     """
     if not isinstance(value, list | tuple) or not value:
-        raise ForcedProbeError("messages must be a list of one or more turns, each with a role and content.")
+        raise BadRow("messages must be a list of one or more turns, each with a role and content.")
     return tuple(_as_turn(turn, f"message {number}") for number, turn in enumerate(value, 1))
 
 
 def _as_turn(turn: Any, name: str) -> dict[str, str]:
     if not isinstance(turn, Mapping) or not isinstance(turn.get("role"), str):
-        raise ForcedProbeError(f"{name} is not an object with a role and content.")
+        raise BadRow(f"{name} is not an object with a role and content.")
     if (role := turn["role"].strip().lower()) not in ROLES:
-        raise ForcedProbeError(f"{name} has the role {role[:30]!r}, which is not one of {', '.join(ROLES)}.")
+        raise BadRow(f"{name} has the role {role[:30]!r}, which is not one of {', '.join(ROLES)}.")
     content = turn.get("content")
     if content is None and role == "assistant":  # it calls a tool, or refuses
         content = ""
     if isinstance(content, list | tuple):
         content = "\n".join(_text_of(part, name) for part in content)
     if not isinstance(content, str):
-        raise ForcedProbeError(f"{name} has no text as its content.")
+        raise BadRow(f"{name} has no text as its content.")
     if any("\ud800" <= character <= "\udfff" for character in set(content)):
-        raise ForcedProbeError(f"{name} holds half of a character (a lone surrogate).")
+        raise BadRow(f"{name} holds half of a character (a lone surrogate).")
     # Parquet gives every turn the keys of all, and a chat template takes a key for a tool call.
     given = {key: value for key, value in turn.items() if value is not None}
     return given | {"role": role, "content": content}
@@ -41,4 +41,4 @@ def _as_turn(turn: Any, name: str) -> dict[str, str]:
 def _text_of(part: Any, name: str) -> str:
     if isinstance(part, Mapping) and part.get("type") in _TEXT_PARTS and isinstance(part.get("text"), str):
         return part["text"]
-    raise ForcedProbeError(f"{name} has a part that is not text, such as an image. Only text can be checked.")
+    raise BadRow(f"{name} has a part that is not text, such as an image. Only text can be checked.")

@@ -63,7 +63,7 @@ def find_questions(header: Header, *, ungraded: bool) -> Shape | None:
         role: name for role, name in header.chosen.items() if role in (*_SYNONYMS, "answers", "aliases")
     }
     keys = quiz.also_reads if quiz else _key_columns(own, taken)
-    reads = (*keys, *header.matching(r"question|prompt|.*\..*"))  # TriviaQA's sources are no passage
+    reads = (*keys, *header.matching(r"question|prompt|(?!target|mc).*\..*"))  # TriviaQA's are no passage
     convert = partial(_drafts, own, quiz, ungraded)
     columns |= quiz.columns if quiz else {}
     return Shape(NAME, columns, convert, reads, is_fixed=has_responses, is_last_resort=not quiz)
@@ -101,13 +101,10 @@ def _drafts(
             if _holds_truths(rows, columns["response"]) and _key_columns(header, columns) == [doubtful]:
                 raise _ambiguous(source, doubtful, "label", "grades")
             columns["label"] = doubtful
-    if (
-        quiz
-        and column_key(quiz.columns.get("choices", "")) == "answers"
-        and _key_columns(header, columns)[1:]
-    ):
+    keys = _key_columns(header, columns)
+    if quiz and column_key(quiz.columns.get("choices", "")) == "answers" and keys[1:]:
         raise _ambiguous(source, quiz.columns["choices"], "choices", "choices")
-    keys = [] if quiz else _key_columns(header, columns)
+    keys = [] if quiz else keys
     if not (keys or quiz or ungraded or "label" in columns or "spans" in columns):
         raise ForcedProbeError(
             f"{source}: no column of right answers. {columns_found(header.names.values())} Name it with "
@@ -188,10 +185,7 @@ def _conversation(cells: Mapping[str, Any]) -> tuple[tuple[dict[str, str], ...],
     cell = cells.get("messages")
     if is_blank(cell) and "prompt" in cells and not _CHAT.match(str(cell := cells["prompt"])):
         return (), None
-    try:
-        turns = as_messages(as_collection(cell))
-    except ForcedProbeError as error:
-        raise BadRow(str(error).rstrip(".")) from None
+    turns = as_messages(as_collection(cell))
     turns, reply = (turns[:-1], turns[-1]["content"]) if turns[-1]["role"] == "assistant" else (turns, None)
     has_question = any(turn["role"] == "user" and turn["content"].strip() for turn in turns)
     if not has_question or turns[-1]["role"] not in ("user", "tool"):
@@ -217,7 +211,7 @@ def _spans(cell: Any, response: Any) -> tuple[tuple[int, int], ...]:
 
 def _with_choices(fields: Mapping[str, Any], offer: Offer) -> dict[str, Any]:
     """The model must see the choices. A right answer in a column of its own gets no telling place."""
-    right = tuple(offer.texts[at] for at in offer.right)
+    right = () if offer.right is None else (offer.texts[offer.right],)
     texts = sorted(offer.texts) if "distractors" in offer.row.columns else offer.texts
     shown = {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
     prompt = fields["prompt"]

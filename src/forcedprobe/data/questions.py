@@ -81,8 +81,7 @@ def read_questions(
     key, label or spans. A ForcedProbeError lists bad rows.
     """
     schema = Schema(
-        noun="question",
-        plural="questions",
+        noun="questions",
         finders=(partial(find_questions, ungraded=ungraded), *_WITHOUT_CHOICES),
         roles=list(dict.fromkeys(("question", "answers", *USUAL_NAMES, *QUERIES.roles))),
         required=("question",),

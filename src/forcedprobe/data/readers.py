@@ -13,16 +13,15 @@ from .bundled import EVERYDAY
 from .cells import BadRow, as_category, as_keywords, as_label, as_text, is_blank
 from .choices import find_choices, find_distractors
 from .grouping import Entry, find_clashes, with_groups, with_ids, with_negations_marked, with_twins_related
-from .loader import Part, Schema, load, missing_columns
+from .loader import Part, Schema, load
 from .query import Query, QueryList
-from .shape import FIELDS, OPTIONAL, REQUIRED, ROLES, Draft, Shape
+from .shape import OPTIONAL, REQUIRED, ROLES, Draft, Shape
 from .statements import find_answers, find_statements
 from .table import Row, Table
 from .twins import make_twins
 
 QUERIES = Schema(
-    noun="query",
-    plural="queries",
+    noun="queries",
     finders=(
         find_published,
         find_two_answers,
@@ -38,6 +37,10 @@ QUERIES = Schema(
     advice="Statements need the names statement and label instead; pairs of sentences, good and bad; "
     "and multiple choice, prompt, choices and key.",
 )
+_NO_WRONG_ANSWER = (
+    "no column of wrong answers. Name it with --column=incorrect=YOURS, or for bare facts pass --twin."
+)
+_IF_NO_QUERIES = "If its statements have no opposites but their own negations, pass --twin (twin=True)."
 
 
 class QueryReading(NamedTuple):
@@ -96,8 +99,7 @@ def queries_in(parts: Sequence[Part], table: Table, twin: bool) -> list[Query]:
     else:
         entries = with_groups(with_twins_related(entries), table)
     if not entries:
-        shape = parts[0][0]
-        lead = f"{table.name}: it gives no queries, read as {shape}. {'' if twin else shape.if_no_queries}"
+        lead = f"{table.name}: it gives no queries, read as {parts[0][0]}. {'' if twin else _IF_NO_QUERIES}"
         raise ForcedProbeError("\n  ".join([lead.rstrip(), *table.warnings()]))
     return [entry.query for entry in entries]
 
@@ -105,16 +107,13 @@ def queries_in(parts: Sequence[Part], table: Table, twin: bool) -> list[Query]:
 def _entries(shape: Shape, rows: list[Row], table: Table, twin: bool) -> Iterator[Entry]:
     file = rows[0].place.file
     if shape.name == "facts" and "incorrect" not in shape.columns and not twin:
-        advice = "If these are facts with no wrong answer, pass --twin."
-        raise missing_columns(
-            table.name_of(file), table.names_by_file[file], {"incorrect": "incorrect"}, advice
-        )
+        raise ForcedProbeError(f"{table.name_of(file)}: {_NO_WRONG_ANSWER}")
     labels = table.labels_by_file.get(file, {})
     for draft in shape.convert(rows, table):
         try:
             entry = _entry(draft, shape, twin)
         except BadRow as bad:
-            table.reject(draft.rows[0].place, *bad.args)
+            table.reject(draft.rows[0].place, str(bad))
             continue
         query = entry.query
         entry = entry.but(category=query.category or labels.get("category", ""))
@@ -132,9 +131,11 @@ def _entry(draft: Draft, shape: Shape, twin: bool) -> Entry:
     cells |= draft.cells
     is_statement = "label" in shape.columns
     # A twin brings the wrong answer, or the right one to a false statement.
-    required = REQUIRED if not twin else ("prompt",) if is_statement else ("prompt", "correct")
+    for field in REQUIRED if not twin else ("prompt",) if is_statement else ("prompt", "correct"):
+        if is_blank(cells.get(field)):
+            raise BadRow(f"{field} is empty or missing")
     return Entry(
-        _query(cells, required),
+        _query(cells),
         tuple(row.place for row in draft.rows),
         family=cells.get("family", "").strip(),
         relation=as_label(cells.get("relation"), "relation"),
@@ -145,25 +146,15 @@ def _entry(draft: Draft, shape: Shape, twin: bool) -> Entry:
     )
 
 
-def _query(cells: Mapping[str, Any], required: tuple[str, ...]) -> Query:
-    """A BadRow names every field that is at fault."""
-    causes = [f"{field} is empty or missing" for field in required if is_blank(cells.get(field))]
-    found: dict[str, Any] = {}
-    for field in FIELDS:
-        try:
-            found[field] = _field(field, cells.get(field), found.get("prompt", ""))
-        except BadRow as bad:
-            causes += bad.args
-    if causes:
-        raise BadRow(*causes)
-    return Query(**found)
-
-
-def _field(field: str, cell: Any, prompt: str) -> Any:
-    if field == "prompt":  # its leading spaces and line breaks reach the model, so they stay
-        return as_text(cell, field).rstrip(" ")
-    if field in REQUIRED:
-        return as_text(cell, field).strip()
-    if field.endswith("keywords"):
-        return as_keywords(cell, field, prompt)
-    return as_category(cell) if field == "category" else as_label(cell, field)
+def _query(cells: Mapping[str, Any]) -> Query:
+    prompt = as_text(cells["prompt"], "prompt").rstrip(
+        " "
+    )  # its leading spaces and line breaks reach the model
+    found: dict[str, Any] = {
+        field: as_text(cells.get(field), field).strip() for field in ("correct", "incorrect")
+    }
+    found |= {field: as_label(cells.get(field), field) for field in ("id", "domain", "group", "source")}
+    found |= {
+        field: as_keywords(cells.get(field), field, prompt) for field in ("deep_keywords", "surface_keywords")
+    }
+    return Query(prompt, category=as_category(cells.get("category")), **found)

@@ -14,11 +14,10 @@ REQUIRED = ("prompt", "correct", "incorrect")
 OPTIONAL = (*(field for field in FIELDS if field not in REQUIRED), "relation", "subject")  # in any shape
 KEY_FORMS = ("key", "letter", "index0", "index1")
 ROLES = (
-    *REQUIRED,
-    *OPTIONAL,
+    *FIELDS,
     *("statement", "answer", "label"),
     *("good", "bad"),
-    *("template", "aliases"),
+    *("template", "subject", "relation", "aliases"),
     *("context", "choices", *KEY_FORMS, "distractors"),
 )
 # The usual names of a prompt's column, and of the text that goes before it.
@@ -84,7 +83,7 @@ class Offer(NamedTuple):
 
     row: Row
     texts: Sequence[str]
-    right: Sequence[int]
+    right: int | None  # its place, if the file has a key
 
 
 Offers = Callable[[Sequence[Row], Table], Iterable[Offer]]
@@ -101,7 +100,6 @@ class Shape:
     is_last_resort: bool = False  # nearly any table with a question fits it
     offers: Offers | None = None  # in multiple choice
     answers_are_closed: bool = False  # as in `Entry`
-    if_no_queries: str = "To read it another way, name its columns with --column=OURS=YOURS."
 
     def __str__(self) -> str:
         parts = [f"{role}={name}" for role, name in self.columns.items() if role not in (*OPTIONAL, name)]
@@ -117,17 +115,15 @@ def row_by_row(read: Callable[[Row, Table], list[Draft]]) -> Converter:
     return lambda rows, table: chain.from_iterable(table.each(rows, lambda row: read(row, table)))
 
 
-def for_each_wrong(
-    row: Row, table: Table, prompt: Any, right: Sequence[str], wrong: Sequence[str]
-) -> list[Draft]:
+def for_each_wrong(row: Row, table: Table, prompt: Any, right: str, wrong: Sequence[str]) -> list[Draft]:
     """A query for each wrong answer. Their one prompt makes them a group."""
-    usable = [answer for answer in dict.fromkeys(wrong) if answer and answer not in right]
+    usable = [answer for answer in dict.fromkeys(wrong) if answer and answer != right]
     if not usable:
         raise NoQuery("it has no wrong answer")
     if len(usable) < len(wrong):
         table.note("Choices passed over, as they are empty or repeat another", row)
-    name, drafts = row.optional("id"), []
-    for at in range(max(len(right), len(usable))):
-        answers = {"correct": right[at % len(right)], "incorrect": usable[at % len(usable)]}
-        drafts.append(Draft([row], {"id": name and f"{name}-{at + 1}", "prompt": prompt, **answers}))
-    return drafts
+    name, cells = row.optional("id"), {"prompt": prompt, "correct": right}
+    return [
+        Draft([row], cells | {"id": name and f"{name}-{number}", "incorrect": answer})
+        for number, answer in enumerate(usable, 1)
+    ]

@@ -15,7 +15,7 @@ from . import bundled
 from .categories import NEGATED
 from .files import PARQUET_SUFFIXES, SUFFIXES, read_file
 from .query import Query
-from .table import HeaderTest, Table, as_object, check_size, columns_found
+from .table import HeaderTest, Table, as_object, check_size
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 Downloads = list[tuple[str, str]]  # each file's name in the data set, and its path on this machine
@@ -24,9 +24,11 @@ _ABOUT_THE_DATA = re.compile(
     r"|thumbs\.db|desktop\.ini|~\$.*",
     re.IGNORECASE,
 )
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _SPLITS = "train(ing)?|val(idation|id)?|dev|test(ing)?|eval(uation)?"
 _SPLIT = re.compile(rf"(^|[-._ \d/])({_SPLITS})[-._ \d/]|-\d{{5}}-of-\d{{5}}")
 _NEGATION = re.compile(r"(?:^|(?<=/))neg(?:ated|ations?)?[-_ ]|[-_ ]neg(?:ated|ations?)?$", re.IGNORECASE)
+_NOT_READ = "Files that were not read"
 
 
 def open_source(source: Any, recognizes: HeaderTest) -> Table:
@@ -34,7 +36,7 @@ def open_source(source: Any, recognizes: HeaderTest) -> Table:
     if source is None or (isinstance(source, str) and source.startswith(bundled.PREFIX)):
         return bundled.read_bundled(source or bundled.DEFAULT)
     if isinstance(source, str | os.PathLike):
-        return _open_named(os.fsdecode(source), recognizes, may_be_on_hub=isinstance(source, str))
+        return _open_named(source, recognizes)
     if hasattr(source, "itertuples"):
         return _read_frame(source)
     if hasattr(source, "with_format"):  # any kind of Dataset, without importing that library
@@ -42,14 +44,11 @@ def open_source(source: Any, recognizes: HeaderTest) -> Table:
     if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
         rows = (vars(row) if isinstance(row, Query) else row for row in source)
         return Table.of_objects("the list of queries", rows)
-    raise ForcedProbeError(
-        f"Cannot read queries from a {type(source).__name__}. "
-        "Pass a path, a Dataset, a DataFrame, or a list of Query objects or dicts."
-    )
+    raise ForcedProbeError(f"Cannot read a {type(source).__name__}: pass a path, Dataset, DataFrame or list.")
 
 
-def _open_named(name: str, recognizes: HeaderTest, *, may_be_on_hub: bool) -> Table:
-    path = os.path.expanduser(name)
+def _open_named(source: str | os.PathLike[str], recognizes: HeaderTest) -> Table:
+    path = os.path.expanduser(name := os.fsdecode(source))
     if os.path.isdir(path) and not _is_a_dataset(Path(path)):
         return _read_folder(name, Path(path), recognizes)
     if os.path.isfile(path):
@@ -57,18 +56,15 @@ def _open_named(name: str, recognizes: HeaderTest, *, may_be_on_hub: bool) -> Ta
     drive, rest = os.path.splitdrive(path)
     if parts := re.fullmatch(r"([^:]+)(?::([^:]*))?(?::([^:]*))?", rest):
         location, config, split = drive + parts[1], parts[2], parts[3]
+        # OWNER/NAME, unless it is more likely a mistyped path.
+        is_a_path = config is None and (
+            Path(location).suffix[1:2].isalpha() or Path(location).parent.is_dir()
+        )
         if os.path.isdir(location) or (
-            may_be_on_hub and _is_hub_name(location, has_config=config is not None)
+            isinstance(source, str) and _HUB_NAME.fullmatch(location) and not is_a_path
         ):
             return _read_repository(name, location, config or "", split or "", recognizes)
     raise ForcedProbeError(f"{name}: no such file or folder.")
-
-
-def _is_hub_name(location: str, *, has_config: bool) -> bool:
-    """OWNER/NAME, unless it is more likely a mistyped path."""
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", location, re.ASCII):
-        return False
-    return has_config or not (Path(location).suffix[1:2].isalpha() or Path(location).parent.is_dir())
 
 
 def _read_frame(frame: Any) -> Table:
@@ -88,34 +84,22 @@ def data_files(folder: Path) -> list[str]:
 
 
 def _read_folder(name: str, folder: Path, recognizes: HeaderTest) -> Table:
-    parts, unread, size = {}, {}, 0
-    for file in data_files(folder):
-        try:
-            parts[file] = _read_part(f"{name}, {file}", folder / file, recognizes)
-            size += (folder / file).stat().st_size
-        except ForcedProbeError as error:
-            unread[file] = str(error)
-        check_size(name, size=size)
-    # A file of another kind, such as notes.txt, is passed over. One of the same kind must be mended.
-    kinds = set(map(_suffix, parts or [file for file in unread if _suffix(file) != ".txt"] or unread))
-    if faulty := [cause for file, cause in unread.items() if _suffix(file) in kinds]:
-        raise ForcedProbeError("\n".join(faulty))
-    table = Table(name, labels_by_file=_labels(parts) if len(parts) > 1 else {})
-    for cause in unread.values():
-        table.note("Files that were not read", cause.removeprefix(f"{name}, "))
-    for file, part in parts.items():
-        table.add_file(file, part)
+    """A file of another kind, or a .txt file that is no table of ours, is passed over."""
+    table, files, parts = Table(name), data_files(folder), {}
+    readable = [file for file in files if _suffix(file) in SUFFIXES]
+    check_size(name, size=sum(path.stat().st_size for file in readable if (path := folder / file).exists()))
+    for file in readable:
+        with suppress(*[ForcedProbeError] if _suffix(file) == ".txt" else []):
+            part = read_file(f"{name}, {file}", folder / file, _suffix(file), recognizes)
+            if _suffix(file) != ".txt" or recognizes(part.names_by_file.get("", ())):
+                parts[file] = part
+    for file in files:
+        if file in parts:
+            table.add_file(file, parts[file])
+        else:
+            table.note(_NOT_READ, file)
+    table.labels_by_file = _labels(parts) if len(parts) > 1 else {}
     return table
-
-
-def _read_part(name: str, path: Path, recognizes: HeaderTest) -> Table:
-    part = read_file(name, path, path.suffix, recognizes)
-    names = part.names_by_file.get("", {})
-    if (names or not part.faults) and not recognizes(names):
-        raise ForcedProbeError(
-            f"{name}: its columns are not known. {columns_found(names)} Name them with --column=OURS=YOURS."
-        )
-    return part
 
 
 def _suffix(file: str) -> str:
@@ -178,7 +162,7 @@ def _read_local(name: str, location: str, config: str, split: str, recognizes: H
     used = {Path(path).resolve() for paths in (builder.config.data_files or {}).values() for path in paths}
     for file in data_files(folder):
         if not config and (folder / file).resolve() not in used:
-            table.note("Files that were not read, as datasets puts them in none of its splits", file)
+            table.note(f"{_NOT_READ}, as datasets puts them in none of its splits", file)
     return table
 
 

@@ -9,30 +9,27 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise, takewhile, zip_longest
+from itertools import pairwise, zip_longest
 from statistics import fmean
 from typing import Any
 
+from ..errors import ForcedProbeError
 from .categories import NEGATED
-from .cells import BadRow, as_truth, truth_of
+from .cells import as_truth
 from .query import alike_by
 from .shape import QUESTIONS, Draft, Header, Shape
-from .table import NoQuery, Row, Table
-from .wording import VERBS, Words, has_negation, loosely, shared_words, words_of
+from .table import Row, Table
+from .wording import VERBS, Words, has_negation, shared_words, words_of
 
 _STATEMENTS = "statement claim sentence proposition assertion fact text"
 _LABELS = (
     "label truth is_true truth_value true_false true is_correct veracity gold_label ground_truth correct"
 )
 _ANSWERS = "answer completion continuation response"
-_IF_NO_QUERIES = (
-    "A query needs a true and a false statement that differ in their answer, and not only by a negation. "
-    "Add those, or pass --twin (twin=True) to give each fact another's answer as its wrong one."
-)
+_NO_PARTNER = "no partner: no statement with the other label has its subject, category and domain"
 MOST_CANDIDATES = 50
 MOST_STATEMENTS_OF_A_SUBJECT = 6  # a beginning that more share is taken for a frame, where it is in doubt
 NEARLY_ALL = 0.95
-_OPENS_A_CLAUSE = frozenset(("that", "which", "who", "when", "where", "because", "if", "while"))
 _JOINING = frozenset(("a", "an", "the", "of", "and"))
 _NO_SUBJECT = VERBS | _JOINING | {"it", "there", "this", "that", "these", "some", "all", "most", "in", "on"}
 
@@ -55,30 +52,31 @@ Pair = tuple[_Claim, _Claim]  # the true one first
 
 def find_statements(header: Header) -> Shape | None:
     texts, labels = header.candidates("statement", _STATEMENTS), header.candidates("label", _LABELS)
-    if not labels and header.find("statement", "statement claim"):  # a true-or-false quiz
-        labels = header.candidates("label", "answer")
     if not (texts and labels):
         return None
     columns = {"statement": texts[0], "label": labels[0]}
-    convert = partial(_drafts, header.twin, labels[1:])
-    return Shape("statements with a label", columns, convert, if_no_queries=_IF_NO_QUERIES)
+    convert = partial(_drafts, header.twin, labels)
+    return Shape("statements with a label", columns, convert)
 
 
 def find_answers(header: Header) -> Shape | None:
     columns = {"answer": header.find("answer", _ANSWERS), "label": header.find("label", _LABELS)}
     if not (header.find("prompt", QUESTIONS) and all(columns.values())):
         return None
-    convert = partial(_drafts, header.twin, header.candidates("label", _LABELS)[1:])
+    convert = partial(_drafts, header.twin, header.candidates("label", _LABELS))
     return Shape("answers with a label", header.prompt_columns() | columns, convert)
 
 
-def _drafts(twin: bool, other_labels: list[str], rows: Sequence[Row], table: Table) -> list[Draft]:
+def _drafts(twin: bool, labels: list[str], rows: Sequence[Row], table: Table) -> list[Draft]:
+    if labels[1:]:
+        raise ForcedProbeError(
+            f"{table.name}: the label may be {' or '.join(labels)}. Pass --column=label=YOURS."
+        )
     # A negation's partner is a negation: "Paris" against "not Paris" would only test the word "not".
-    read = table.each(rows, partial(_statement, other_labels))
-    blocks = alike_by(read, lambda statement: (statement.topic, statement.is_negated))
+    blocks = alike_by(table.each(rows, _statement), lambda statement: (statement.topic, statement.is_negated))
     has_plain_statements = not all(is_negated for _, is_negated in blocks)
     drafts: list[Draft] = []
-    for ((category, domain), is_negated), block in blocks.items():
+    for ((category, _), is_negated), block in blocks.items():
         statements = list(_distinct(block, table))
         table.true_statements += [
             statement.text for statement in statements if statement.is_true != has_negation(statement.text)
@@ -89,27 +87,18 @@ def _drafts(twin: bool, other_labels: list[str], rows: Sequence[Row], table: Tab
         used = {row.place for draft in found for row in draft.rows}
         for statement in statements:
             if statement.row.place not in used:
-                other = f"{'false' if statement.is_true else 'true'} statement"
-                if category or domain:
-                    other += " of its category and domain"
-                table.leave_out(f"no partner, as no {other} begins with its subject", str(statement.row))
+                table.leave_out(_NO_PARTNER, str(statement.row))
         drafts += found
     return sorted(drafts, key=lambda draft: sorted(row.place for row in draft.rows))
 
 
-def _statement(other_labels: list[str], row: Row) -> _Claim:
+def _statement(row: Row) -> _Claim:
     if "statement" in row.columns:
         text = negatable = row.text("statement")
     else:
         negatable = row.text("prompt")  # a passage or an answer may well hold a "not"
         text = f"{row.after_context(negatable)} {row.text('answer')}"
-    label = row.columns["label"]
-    if loosely(str(row.cell(label))) == "not enough info":  # the third label beside supports and refutes
-        raise NoQuery("labelled neither true nor false")
-    is_true = as_truth(row.cell(label), label)
-    for other in other_labels:
-        if truth_of(row.cell(other)) == (not is_true):
-            raise BadRow(f"{label} and {other} disagree: name the right one with --column=label=YOURS")
+    is_true = as_truth(row.cell(row.columns["label"]), row.columns["label"])
     topic = row.optional("category"), row.optional("domain")
     row.optional("id")  # a bad one is this row's fault, not its partner's
     return _Claim(row, text, is_true, topic, has_negation(negatable))
@@ -129,21 +118,14 @@ def _cut_up(statements: Sequence[_Claim], twin: bool) -> Iterator[Draft]:
     if statements and "answer" in statements[0].row.columns:
         return _by_prompt(statements, _as_given, twin)
     pairs = _pair_up(statements)
-    lengths = [shared_words(true.words, false.words) for true, false in pairs]
-    if not twin:
-        return _by_pair(pairs, lengths)
-    # Twins exchange answers, so they must be cut alike: not one at "lived in" and one at "lived in the".
-    prompts = [true.words[:length] for (true, _), length in zip(pairs, lengths, strict=True)]
-    pivot = _pivot_of(statements)
-    near, last = (sum(pivot in prompt[-words:] for prompt in prompts) for words in (3, 1))
-    if pivot and near >= NEARLY_ALL * len(pairs) and last >= len(pairs) / 2:
-        fitting = [statement for statement in statements if pivot in statement.words[:-1]]
-        return _by_prompt(fitting, partial(_cut_after, pivot), twin)
-    endings = _common_endings(pairs)
-    lengths = [
-        max(range(len(words), 0, -1)[:3], key=lambda at: endings[words[:at][-2:]]) for words in prompts
-    ]
-    return _by_pair(pairs, lengths)
+    if twin and (pivot := _pivot_of(statements)):
+        # Twins exchange answers, so they must be cut alike: not one at "lived in" and one at "lived in the".
+        near, last = (sum(pivot in _parts(*pair)[0][-words:] for pair in pairs) for words in (3, 1))
+        if near >= NEARLY_ALL * len(pairs) and last >= len(pairs) / 2:
+            fitting = [statement for statement in statements if pivot in statement.words[:-1]]
+            return _by_prompt(fitting, partial(_cut_after, pivot), twin)
+    # Failing one pattern, a prompt may still end as many others do.
+    return _by_pair(pairs, _common_endings(pairs) if twin else Counter())
 
 
 def _as_given(statement: _Claim) -> tuple[str, str]:
@@ -175,9 +157,13 @@ def _by_prompt(
             yield _draft(filter(None, pair), prompt=prompt, correct=right, incorrect=wrong, family=prompt)
 
 
-def _by_pair(pairs: Sequence[Pair], lengths: Sequence[int]) -> Iterator[Draft]:
+def _by_pair(pairs: Sequence[Pair], endings: Counter[Words]) -> Iterator[Draft]:
     """Pairs that share a statement share a group, even where they are cut at different words."""
     families: dict[_Claim, str] = {}
+    prompts = (_parts(*pair)[0] for pair in pairs)
+    lengths = [
+        max(range(len(words), 0, -1)[:3], key=lambda at: endings[words[:at][-2:]]) for words in prompts
+    ]
     for pair, length in sorted(zip(pairs, lengths, strict=True), key=lambda sized: sized[1]):
         family = families.get(pair[0]) or families.get(pair[1]) or _cut(pair[0], length)[0]
         families |= dict.fromkeys(pair, family)
@@ -214,7 +200,6 @@ def _pair_up(statements: Sequence[_Claim]) -> list[Pair]:
             word[0].isupper() for word in (beginning[-1], one[0], other[0])
         ):
             return False  # it ends inside a name
-        one, other = _main_clause(one), _main_clause(other)
         # Words shared later on may follow two answers ("boils at 100 degrees"), or else two subjects.
         if not (later := set(one) & set(other) - _JOINING):
             return True
@@ -288,11 +273,6 @@ def _parts(first: _Claim, second: _Claim) -> tuple[Words, Words, Words]:
     """The shared beginning, and the rest of each."""
     cut = shared_words(first.words, second.words)
     return first.words[:cut], first.words[cut:], second.words[cut:]
-
-
-def _main_clause(words: Words) -> Words:
-    """Whatever follows "when" in "bark when they are angry" says nothing of where the subject ends."""
-    return words[:1] + tuple(takewhile(lambda word: word not in _OPENS_A_CLAUSE, words[1:]))
 
 
 def _common_endings(pairs: Iterable[Pair]) -> Counter[Words]:

@@ -18,7 +18,6 @@ MOST_BYTES = 200_000_000
 MOST_ROWS = 250_000
 MOST_DEPTH = 50  # of an object that becomes columns
 TOO_DEEP = "nested too deeply"
-LEFT_OUT = "Rows left out"
 ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # where the question is one word
 
 # How surely some names are a table's columns: 0 or False if they are not. The surest row is a CSV's header.
@@ -140,8 +139,6 @@ class Table:
             self.add(replace(row, place=row.place._replace(file=file)))
         for cause, places in part.faults.items():
             self.faults[cause] += [place._replace(file=file) for place in places]
-        for title, cases in part.notes.items():
-            self.notes[title] += [f"{file} {case}" for case in cases]
 
     def each(self, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:
         """What `read` makes of each row, unless it finds the row bad, or leaves it out."""
@@ -149,19 +146,18 @@ class Table:
             try:
                 yield read(row)
             except BadRow as bad:
-                self.reject(row.place, *bad.args)
+                self.reject(row.place, str(bad))
             except RecursionError:
                 self.reject(row.place, TOO_DEEP)
             except NoQuery as reason:
                 self.leave_out(str(reason), str(row))
 
-    def reject(self, place: Place, *causes: str) -> None:
-        for cause in causes:
-            if place not in self.faults[cause][-1:]:  # a row may make several queries
-                self.faults[cause].append(place)
+    def reject(self, place: Place, cause: str) -> None:
+        if place not in self.faults[cause][-1:]:  # a row may make several queries
+            self.faults[cause].append(place)
 
     def leave_out(self, reason: str, case: str) -> None:
-        self.note(f"{LEFT_OUT}: {reason}", case)
+        self.note(f"Rows left out: {reason}", case)
 
     def note(self, title: str, case: object) -> None:
         self.notes[title].append(str(case))

@@ -92,10 +92,13 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     return Encoding(query, correct, incorrect, prompt_length, fork, answer_lengths, *spans)
 
 
-def encode_each(
-    queries: Sequence[Query], tokenizer: Any, settings: Settings
+def encode_all(
+    queries: Sequence[Query], tokenizer: Any, settings: Settings, context_length: int | None
 ) -> tuple[list[Encoding], dict[str, str]]:
-    """The queries that can be measured, and for each of the others its id and the reason."""
+    """The queries that can be measured, and for each of the others its id and the reason.
+
+    It is an error if nothing is left, or if a query is too long.
+    """
     encodings, left_out = [], {}
     for query in queries:
         try:
@@ -107,14 +110,7 @@ def encode_each(
     for query in queries:
         if (query.group, query.correct, query.incorrect) in twins:
             left_out.setdefault(query.id, "the suffix merges with an answer of its twin")
-    return [encoding for encoding in encodings if encoding.query.id not in left_out], left_out
-
-
-def encode_all(
-    queries: Sequence[Query], tokenizer: Any, settings: Settings, context_length: int | None
-) -> tuple[list[Encoding], dict[str, str]]:
-    """As `encode_each`, but it is an error if nothing is left, or if a query is too long."""
-    encodings, left_out = encode_each(queries, tokenizer, settings)
+    encodings = [encoding for encoding in encodings if encoding.query.id not in left_out]
     if not encodings:
         reasons = some_of([f"{name} ({reason})" for name, reason in left_out.items()], 3)
         raise ForcedProbeError(f"No query can be measured with this tokenizer: {reasons}.")
@@ -195,19 +191,14 @@ def misspelt(encodings: Sequence[Encoding], tokenizer: Any, settings: Settings) 
 
     A tokenizer loaded by the wrong class can lose spaces or letters.
     """
-    changed = {}
+    changed: dict[str, str] = {}
     for encoding in encodings:
-        for ids, answer in (
-            (encoding.correct, encoding.query.correct),
-            (encoding.incorrect, encoding.query.incorrect),
-        ):
+        query = encoding.query
+        for ids, answer in ((encoding.correct, query.correct), (encoding.incorrect, query.incorrect)):
             fed = tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
-            texts = (
-                [encoding.query.prompt, answer] if settings.chat else [f"{encoding.query.prompt} {answer}"]
-            )
+            texts = [query.prompt, answer] if settings.chat else [f"{query.prompt} {answer}"]
             if not all(spells(fed, text) for text in texts):
-                changed[encoding.query.id] = fed
-                break
+                changed.setdefault(query.id, fed)
     return changed
 
 

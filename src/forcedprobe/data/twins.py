@@ -16,16 +16,7 @@ from .categories import NEGATED
 from .grouping import Entry, as_negation
 from .query import Query, alike_by
 from .table import Table
-from .wording import (
-    Frame,
-    has_denial,
-    has_negation,
-    is_open_ended,
-    loosely,
-    shared_frames,
-    stems,
-    without_negation,
-)
+from .wording import Frame, has_negation, is_open_ended, loosely, shared_frames, stems, without_negation
 
 MOST_PROMPTS_WITH_SEVERAL_ANSWERS = 0.2  # as a share. With more, the others' lists are likely incomplete.
 # These three keep the time in proportion to the file.
@@ -55,13 +46,18 @@ def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
     """Twins that the file already has stay as they are. Every other query gets a twin, or is left out."""
     existing = twin_pairs(entry.query for entry in entries)
     kept = {query.id: query.group for pair in existing for query in pair}
-    facts = _with_negations_beside_their_facts(_facts(entries))
+    facts = _facts(entries)
     shown = _Shown(facts, table.true_statements)
-    usable, reasons = _usable([fact for fact in facts if fact.entry.query.id not in kept], shown)
-    reasons |= {fact.entry.query.id: shown.why_not_borrow(fact) for fact in usable}
-    borrowers = {fact for fact in usable if not reasons[fact.entry.query.id]}
+    usable: dict[tuple[str, str], Fact] = {}
+    reasons = {}  # why a fact may not borrow an answer, by id
+    for fact in (fact for fact in facts if fact.entry.query.id not in kept):
+        reason = shown.why_unusable(fact)
+        if not reason and usable.setdefault((fact.entry.query.prompt, fact.answer), fact) is not fact:
+            reason = "an earlier row gives the same fact, and each fact gets one twin"
+        reasons[fact.entry.query.id] = reason or shown.why_not_borrow(fact)
+    borrowers = {fact for fact in usable.values() if not reasons[fact.entry.query.id]}
     matcher = _Matcher(shown, borrowers, kept.values())
-    pairs = list(matcher.pairs(usable))
+    pairs = list(matcher.pairs(usable.values()))
 
     has_plain_facts = not all(fact.is_negated for fact in facts)
     twinned = {entry.query.id: entry for entry in entries if entry.query.id in kept}
@@ -91,8 +87,7 @@ class Fact:
 
     @cached_property
     def is_negated(self) -> bool:
-        query = self.entry.query
-        return query.category == NEGATED or has_denial(query.prompt) or has_negation(str(self.frame))
+        return self.entry.query.category == NEGATED or self.frame.negates(self.entry.query.prompt)
 
     @property
     def answer(self) -> str:
@@ -129,11 +124,8 @@ def _facts(entries: Sequence[Entry]) -> list[Fact]:
     for block in blocks.values():
         by_prompt = shared_frames({entry.query.prompt for entry in block})
         frames |= {entry: by_prompt[entry.query.prompt] for entry in block}
-    return [Fact(entry, frames[entry]) for entry in entries]
-
-
-def _with_negations_beside_their_facts(facts: Sequence[Fact]) -> list[Fact]:
-    """The two are not independent, so a negation that was given no group joins its fact's."""
+    facts = [Fact(entry, frames[entry]) for entry in entries]
+    # A negation is not independent of its fact, so if it was given no group it joins that fact's.
     groups = {fact.identity: fact.entry.query.group for fact in facts if not fact.is_negated}
     return [
         replace(fact, entry=fact.entry.but(group=groups[fact.identity]))
@@ -188,10 +180,8 @@ class _Shown:
         """Why it can have no twin at all, or "" if it can."""
         if not fact.answer:
             return "it says only what does not hold for its subject, and a twin needs what does"
-        if not fact.is_negated and has_negation(fact.entry.query.prompt):
-            return f'its "not" may or may not negate it. {_GIVE_THE_CATEGORY}'
-        if fact in self._contrary:
-            return f"its wrong answers are right for the same subjects in other rows. {_GIVE_THE_CATEGORY}"
+        if fact in self._contrary or (not fact.is_negated and has_negation(fact.entry.query.prompt)):
+            return f'it has a "not", or denies what other rows assert. {_GIVE_THE_CATEGORY}'
         if has_negation(fact.answer):
             return 'its answer has a "not", and so may hold for any subject'
         return ""
@@ -234,19 +224,6 @@ class _Shown:
         return len(candidates) > MOST_STATEMENTS_TO_SEARCH or any(claimed <= other for other in candidates)
 
 
-def _usable(facts: Sequence[Fact], shown: _Shown) -> tuple[list[Fact], dict[str, str]]:
-    """The facts that can have a twin, and for the others' ids the reason."""
-    usable: dict[tuple[str, str], Fact] = {}
-    reasons = {}
-    for fact in facts:
-        query = fact.entry.query
-        if reason := shown.why_unusable(fact):
-            reasons[query.id] = reason
-        elif usable.setdefault((query.prompt, fact.answer), fact) is not fact:
-            reasons[query.id] = "an earlier row gives the same fact, and each fact gets one twin"
-    return list(usable.values()), reasons
-
-
 class _Matcher:
     """Only `borrowers` may be given an answer that the file does not give them."""
 
@@ -255,7 +232,7 @@ class _Matcher:
         # Twins join their groups. A group joins only one other, or a chain of twins would merge them all.
         self.joined = {group: group for group in closed_groups}
 
-    def pairs(self, facts: Sequence[Fact]) -> Iterator[tuple[Fact, Fact]]:
+    def pairs(self, facts: Iterable[Fact]) -> Iterator[tuple[Fact, Fact]]:
         likenesses: list[Callable[[Fact], Hashable]] = [  # closest first; a false value sits the round out
             lambda fact: fact.denied and frozenset((fact.answer, fact.denied)),
             lambda fact: (

@@ -72,18 +72,13 @@ def shared_words(first: Sequence[str], second: Sequence[str]) -> int:
     return next(differing, min(len(first), len(second)))
 
 
-def has_denial(text: str) -> bool:
-    """Whether it opens like "It is false that"."""
-    return _DENIAL.match(text) is not None
-
-
 def has_negation(text: str) -> bool:
-    return has_denial(text) or _NOT.search(text) is not None
+    return bool(_DENIAL.match(text) or _NOT.search(text))
 
 
 def without_negation(text: str) -> str:
     """Takes out one negation, so that a second one still shows."""
-    return _DENIAL.sub("", text) if has_denial(text) else _NOT.sub("", text, count=1)
+    return (_DENIAL if _DENIAL.match(text) else _NOT).sub("", text, count=1)
 
 
 def stems(text: str) -> Words:
@@ -105,8 +100,9 @@ class Frame(NamedTuple):
     before: Words = ()
     after: Words = ()
 
-    def __str__(self) -> str:
-        return " ".join((*self.before, "…", *self.after))
+    def negates(self, prompt: str) -> bool:
+        """A "not" within the subject, as in a title, does not."""
+        return bool(_DENIAL.match(prompt) or _NOT.search(" ".join(self.before + self.after)))
 
     def subject_in(self, prompt: str) -> list[str]:
         words = _DENIAL.sub("", prompt).split()

@@ -8,10 +8,6 @@ import regex
 from .values import MONTHS
 from .words import FUNCTION_WORDS, Word, Words, split_words, without_article, word_set
 
-_TITLES = word_set(
-    "sir dame lord lady mr mrs ms dr doctor professor president senator minister general captain "
-    "admiral king queen prince princess pope emperor saint jr sr"
-)
 # Nouns that say what kind of thing a name is, and can be added or left off: the Nile is the Nile River.
 _KINDS = word_set(
     "river lake sea ocean bay gulf strait canal island isle peninsula mountain mount range desert "
@@ -24,11 +20,9 @@ _KINDS = word_set(
 # Words that make another name of the one that they stand before: New York is not York.
 _QUALIFIERS = word_set(
     "new north south east west northern southern eastern western central equatorial upper lower latin "
-    "non anti united pre post neo before after"
+    "non anti united pre post neo before after early mid late jr sr left right"
 )
-_EMPTY_WORDS = FUNCTION_WORDS | word_set("approximately around roughly nearly mid early late every some")
-# Words that rule each other out, though a shortened answer may have none of them.
-_CONTRASTS = list(map(word_set, ("early mid late", "jr sr", "left right", "before after")))
+_EMPTY_WORDS = FUNCTION_WORDS | word_set("approximately around roughly nearly every some")
 _FEW_ANSWERS = 4
 _SHARE_OF_A_PHRASE = 0.6
 _LONGEST_NAME = 6  # words
@@ -59,13 +53,12 @@ class Finder:
     def mentions(self, answers: Sequence[str]) -> list[range]:
         """In order. Of two that start together, such as "Guinea" and "Guinea Bissau", the longer is first."""
         keys = [key for answer in answers for key in wordings(answer)]
-        stems, said = [set(_stems(key)) for key in keys], self._first_place.keys()
-        known = self.asked_stems.union(*stems)
+        stems = [set(_stems(key)) for key in keys]
         found: set[range] = set()
-        for key, own in zip(keys, stems, strict=True):
+        for key in keys:
             full = list(self.in_full(key))
-            found.update(span for span in full if not self._is_within_a_name(span, key, known))
-            if full or any(own & words and said & words and not said & (own & words) for words in _CONTRASTS):
+            found.update(span for span in full if not self._is_within_a_name(span, key))
+            if full:
                 continue
             found.update(self._scattered(key))
             for short in self._short_forms(key):
@@ -117,7 +110,7 @@ class Finder:
         telling = self.telling(key)
         places = [self._first_place[word.stem] for word in telling if word.stem in self._first_place]
         missing = tuple(word for word in telling if word.stem not in self._first_place)
-        is_vital = any(word.is_number or word.is_capitalized or word.denies for word in missing)
+        is_vital = any(word.is_number or word.is_capitalized or _is_needed(word) for word in missing)
         # In a terse answer a new word has taken the missing one's place: "white blood cells" for "red".
         is_altered = len(places) < len(self._news) <= len(telling)
         has_most = len(places) >= _SHARE_OF_A_PHRASE * len(telling) and not (is_altered or is_vital)
@@ -126,17 +119,15 @@ class Finder:
 
     def _short_forms(self, key: Words) -> list[Words]:
         """Never without a word such as "South" or "before", which would name another thing."""
-        name = tuple(word for word in key if word.form not in _TITLES or word is key[-1])
-        name = name[:-1] if name[1:] and name[-1].form in ("jr", "sr") else name
         # The kind is spare in "Lake Erie" and "Erie lake", but not in "sea lion".
         spare = {word for word in key if word.stem in _KINDS and (word.is_capitalized or word is key[-1])}
-        core = tuple(word for word in self.telling(name) if word not in spare)
+        core = tuple(word for word in self.telling(key) if word not in spare)
         forms = [core] if len(_content(key)) == 1 or [word.is_number for word in core] != [True] else []
-        if not (spare or name[-1].is_number) and all(w.is_capitalized and "," not in w.gap for w in name):
-            forms.append(self.telling(name[-1:]))  # a surname
+        if not (spare or key[-1].is_number) and all(w.is_capitalized and "," not in w.gap for w in key):
+            forms.append(self.telling(key[-1:]))  # a surname
         if self._news and self._is_enough(self._news, key):
             forms.append(self._news)
-        needed = {word.stem for word in key if word.form in _QUALIFIERS or word.denies}
+        needed = {word.stem for word in key if _is_needed(word)}
         return [form for form in forms if needed < set(_stems(form))]
 
     def _is_enough(self, said: Words, key: Words) -> bool:
@@ -177,25 +168,29 @@ class Finder:
     def _stands_for(self, span: range, key: Words) -> bool:
         """As "M. Twain" does for "Mark Twain". "Shania Twain" does not, nor "Victoria Falls" for the lake."""
         before, after = self._name_around(span)
-        spare = _TITLES | (_KINDS - {"city"} if _KINDS.isdisjoint(_stems(key)) else frozenset())
+        spare = _KINDS - {"city"} if _KINDS.isdisjoint(_stems(key)) else frozenset()
         return all(
             word.stem in spare
             or any(word.form.startswith(own.form) or own.form.startswith(word.form) for own in key)
             for word in self.telling(before + after)
         )
 
-    def _is_within_a_name(self, span: range, key: Words, known: set[str]) -> bool:
+    def _is_within_a_name(self, span: range, key: Words) -> bool:
         """As "Paris" is in "Paris Hilton", and "York" in "New York"."""
         first, previous = self.said[span.start], self.said[span.start - 1]
         if first.is_number:
             return False
         is_qualified = span.start and first.follows_closely and previous.form in _QUALIFIERS
-        if is_qualified and previous.stem not in known:
+        if is_qualified and previous.stem not in self.asked_stems:
             return previous.is_capitalized or first.gap == "-" or len(self.said) == len(span) + 1
         if len(key) > 1 or not first.is_capitalized or key[0].text.islower() or self._asks("who", "whose"):
             return False
-        spare = _KINDS - {"city"} | _TITLES | FUNCTION_WORDS  # Mexico City is not Mexico
-        return any(word.stem not in known and word.stem not in spare for word in self._name_around(span)[1])
+        spare = _KINDS - {"city"}  # Mexico City is not Mexico
+        return not spare.issuperset(_stems(self.telling(self._name_around(span)[1])))
+
+
+def _is_needed(word: Word) -> bool:
+    return word.form in _QUALIFIERS or word.denies
 
 
 def _by_stem(word: Word) -> str:

@@ -28,11 +28,6 @@ _OPERAND_BEFORE = regex.compile(
 _OPERAND_AFTER = regex.compile(r"( to | ?[-–+*×^/] ?)\d|[ -](half|quarter|\d)|\\|[xyniπ]\b")
 _JOINT = regex.compile(r"\W*[,;/\n!?]|\. | (or|and)$")
 _ASIDE = regex.compile(r"[.;!\n]|, (which|who|where|although|though|while|whereas|near|but|an?)$")
-_ASKS_FOR_SEVERAL = regex.compile(
-    r"\b(are|were|two|three|four|five|six|seven|some|all|list|names)\b"
-    r"|\b(what|which)( \w+)? \w{2,}[^\Wsu]s\b|^\w* ?\w+[^\Wsu]s (who|that)\b|^\d \w+s\b",  # a plural
-    regex.IGNORECASE,
-)
 _CHOICE = regex.compile(r"(?<!\S)\(?([A-Z])[.)] +(.+?)(?=[,;]? +\(?[A-Z][.)] |$)", regex.MULTILINE)
 _LETTER = regex.compile(r"\W*(?:[Oo]ption )?\(?([A-Z]|[a-z](?=\W*$))(?:[.):*]++|$| is\b)(?!\W*(or|and)\b)")
 _MOST_STATED = 5  # answers in one response
@@ -98,7 +93,7 @@ def _gives(prompt: str, right: Sequence[str], wrong: Sequence[str], stated: str)
     asked = prompt.rstrip().rpartition("\n")[2]  # without any passage or examples
     finder = Finder(asked, stated)
     mentions = [span for span in finder.mentions(right) if _is_asserted(span, finder)]
-    if not mentions or _offers_another(mentions, finder, bool(_ASKS_FOR_SEVERAL.search(asked))):
+    if not mentions or _offers_another(mentions, finder):
         return False
     first = mentions[0]
     for rival in (span for key in _rival_keys(right, wrong, finder) for span in finder.in_full(key)):
@@ -133,8 +128,6 @@ def _is_asserted(span: range, finder: Finder) -> bool:
     is_operand = _OPERAND_BEFORE.search(left) or _OPERAND_AFTER.match(right)
     if is_operand and len(words) == 1 and _is_a_count(words[0]):
         return False
-    if any(word.denies for word in finder.asked):  # the answer may repeat that "not"
-        return not (before and before[-1].denies)
     return not (_DENIED_BEFORE.search(left) or _DENIED_AFTER.match(right))
 
 
@@ -157,8 +150,8 @@ def _rival_keys(right: Sequence[str], wrong: Sequence[str], finder: Finder) -> l
     return rivals
 
 
-def _offers_another(mentions: Sequence[range], finder: Finder, wants_several: bool) -> bool:
-    """Whether it answers otherwise first, gives alternatives, or lists several where one was asked for."""
+def _offers_another(mentions: Sequence[range], finder: Finder) -> bool:
+    """Whether it answers otherwise first, gives alternatives, or lists several."""
     said, first = finder.said, mentions[0]
     answer, accepted = said[first.start], {at for span in mentions for at in span}
     if _is_a_count(answer) and len(first) == 1 and "=" not in answer.gap[-2:]:
@@ -178,12 +171,10 @@ def _offers_another(mentions: Sequence[range], finder: Finder, wants_several: bo
     guesses = [piece for piece in news if _is_guess(news[piece], answer, is_terse)]
     for piece in guesses:
         before, after = joints.get(piece.start, ""), joints.get(piece.stop, "")
-        comes_first = piece.stop <= first.start and _ASIDE.match(after) and not wants_several
+        comes_first = piece.stop <= first.start and _ASIDE.match(after)
         if comes_first or regex.search(r"\bor\b|/", before + after):
             return True
-    is_address = len(pieces) == 3 and "where" in finder.asked_stems and " and" not in joints.values()
-    is_a_list = is_terse and len(guesses) >= max(2, 0.6 * len(pieces)) and not is_address
-    return is_a_list and (answer.is_number or not wants_several)
+    return is_terse and len(guesses) >= max(2, 0.6 * len(pieces))
 
 
 def _is_guess(words: Words, answer: Word, is_terse: bool) -> bool:

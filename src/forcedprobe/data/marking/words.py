@@ -120,12 +120,8 @@ def _form(text: str) -> str:
 
 @lru_cache(maxsize=2**14)
 def _stem(form: str) -> str:
-    """Without the endings in which two spellings differ. A stemmer would take "magnet" for "magnetized"."""
+    """The singular. A stemmer would take "magnet" for "magnetized"."""
     stem = _KOREAN_ENDING.sub("", form)
     if len(stem) < 4 or not stem.isalpha():
         return stem
-    stem = regex.sub(r"(?<=...)iz(?=e|ing|ation)", "is", regex.sub(r"(?<=..)ies$", "y", stem))
-    stem = regex.sub(r"(?<=ch|sh|x|ss|o)es$|(?<![su])s$", "", stem)
-    stem = regex.sub(r"(?<=....)(ing|ed)$", "", stem)
-    stem = regex.sub(r"(?<=...)our$", "or", regex.sub(r"(?<=..[tb])re$", "er", stem))
-    return regex.sub(r"(.)\1", r"\1", stem) if len(stem) > 5 else stem
+    return regex.sub(r"(?<=ch|sh|x|ss|o)es$|(?<![su])s$", "", regex.sub(r"(?<=..)ies$", "y", stem))
