@@ -46,6 +46,10 @@ def test_python_pytest_and_the_report_command_agree(judged, suite, no_page, verd
         "high",
         "n",
         "failed_controls",
+        "figure",
+        "layer",
+        "control",
+        "reason",
     ]
     ours = {
         (row.claim, row.category): (row.holds, row.observed, row.failed_controls)
