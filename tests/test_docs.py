@@ -1,19 +1,27 @@
-"""The manual's links lead somewhere, and the tutorial does what it says."""
+"""The manual is short, its links lead somewhere, and its examples run."""
 
+import argparse
+import json
 import re
+import shlex
 import shutil
+from importlib import import_module
 from io import StringIO
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
 import forcedprobe
+from forcedprobe.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]
-TUTORIAL = ROOT / "docs" / "tutorial.md"
+DOCS = ROOT / "docs"
+TUTORIAL = DOCS / "tutorial.md"
+MANUAL = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 PAGES = sorted(
     page
     for pattern in ("*.md", "docs/**/*.md", "queries/**/*.md", "reports/*.md", "tests/**/*.md")
@@ -65,9 +73,161 @@ def test_a_missing_file_image_or_heading_is_found(tmp_path):
     assert list(broken_links(page)) == ["gone.md", "gone.png", "page.md#gone", "#lost"]
 
 
-def test_the_tutorial_uses_only_public_names():
-    code = "".join(blocks(TUTORIAL, "python"))
+def test_the_manual_has_at_most_21000_words():
+    assert sum(len(page.read_text("utf-8").split()) for page in MANUAL) <= 21_000
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: forcedprobe\.(\w+)$", (DOCS / "reference/python.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(forcedprobe.__all__)
+
+
+def test_the_citation_and_the_changelog_are_of_this_version():
+    assert f"\nversion: {forcedprobe.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    newest = re.search(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[1]
+    assert forcedprobe.__version__.startswith(f"{newest}.")
+
+
+def test_the_examples_use_only_public_names():
+    code = "".join(block for page in MANUAL for block in blocks(page, "python"))
     assert set() < set(re.findall(r"forcedprobe\.(\w+)", code)) <= set(forcedprobe.__all__)
+
+
+def shown_commands():
+    scripts = (block for page in MANUAL for kind in ("sh", "bash", "console") for block in blocks(page, kind))
+    lines = re.findall(r"^(?:\$ )?forcedprobe ([^>\n]+)", "".join(scripts).replace("\\\n", ""), re.M)
+    return [line for line in lines if not line.startswith("test ")]  # whose arguments are pytest's
+
+
+@pytest.mark.parametrize("line", shown_commands())
+def test_a_command_takes_the_arguments_that_are_shown(line):
+    name, *arguments = shlex.split(line, comments=True)
+    assert name in COMMANDS
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    import_module(f"forcedprobe.cli.{name.replace('-', '_')}").add_arguments(parser)
+    assert parser.parse_known_args(arguments)[1] == []
+
+
+def test_every_page_with_python_has_a_test_that_runs_it():
+    source = Path(__file__).read_text("utf-8")
+    tested = {DOCS / page for page in re.findall(r'example\(\s*"([\w/]+\.md)"', source)}
+    tested |= {TUTORIAL, DOCS / "extending.md"}  # the second in tests/suite/test_one_engine.py
+    assert {page for page in MANUAL if blocks(page, "python")} == tested
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """Runs a page's Python in an empty folder, with cheaper stand-ins for some of its text.
+
+    The folder's few.jsonl has 12 everyday facts of each relation, with their negations.
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("forcedprobe.detection.unfinished.cache_folder", lambda: tmp_path / "cache")
+    few = [
+        query for query in forcedprobe.load_queries("bundled:everyday") if re.search("-0[0-5]$", query.group)
+    ]
+    Path("few.jsonl").write_text("".join(json.dumps(query.as_row()) + "\n" for query in few))
+
+    def run(page, stand_ins, **given):
+        code = "\n".join(blocks(DOCS / page, "python"))
+        for shown, cheaper in stand_ins.items():
+            assert shown in code
+            code = code.replace(shown, cheaper)
+        names = {"forcedprobe": forcedprobe} | given
+        exec(code, names)
+        return names
+
+    return run
+
+
+TINY = {'"smollm2-135m"': '"tiny-llama", "few.jsonl"'}
+FEW = {"bundled:everyday": "few.jsonl"}
+
+
+def test_the_example_of_the_suite(example, capsys):
+    example("reference/suite.md", {'"gpt2"': '"tiny-llama", "few.jsonl"'})
+    assert "rotation" in capsys.readouterr().out
+
+
+def test_the_example_of_a_comparison(example):
+    names = example(
+        "regression.md", {'"./base", "./tuned"': '"tiny-llama", "tiny-llama", queries="few.jsonl"'}
+    )
+    assert not names["comparison"].changed
+
+
+def test_the_example_of_plots(example):
+    medical = [query for query in forcedprobe.load_queries("bundled:default") if query.domain == "medical"]
+    forcedprobe.measure("tiny-llama", medical).save("runs/distilgpt2")
+    example("report.md", {})
+    assert Path("kappa.pdf").stat().st_size
+
+
+def test_the_example_of_a_scorecard(example):
+    card = example("scorecard.md", TINY)["card"]
+    assert card.table["score"].tolist() == ["knows", "notices", "truth", "uses"]
+
+
+def test_the_example_of_locating_parts(example):
+    found = example("parts.md", TINY | {'target="truth"': 'target="truth", pairs=6'})["found"]
+    assert len(forcedprobe.Attribution.load("parts").parts) == len(found.parts) > 0
+
+
+def test_the_example_of_steering(example):
+    names = example("interventions.md", FEW | {"smollm2-135m": "tiny-llama", "15": "3"})
+    moved = names["steered"].states[3] - names["run"].states[3]
+    assert moved @ names["direction"] == pytest.approx(np.tile([0, 3], (len(moved), 1)), abs=1e-3)
+
+
+def test_the_example_of_training(example):
+    import transformers
+    from families import family_model, word_tokenizer
+
+    ids = word_tokenizer()("The capital of France is Rome").input_ids
+    trainer = transformers.Trainer(
+        family_model("llama", num_hidden_layers=2),
+        transformers.TrainingArguments("out", use_cpu=True, report_to=[], max_steps=1, save_strategy="no"),
+        train_dataset=[{"input_ids": ids, "labels": ids}],
+        processing_class=word_tokenizer(),
+    )
+    callback = example("training.md", {}, trainer=trainer)["callback"]
+    assert set(callback.history["step"]) == {0, 1}
+    assert Path("report/index.html").exists()
+
+
+def test_the_example_of_serving(example, tmp_path):
+    import openai
+    from chat_case import RIGHT_REPLY, familiar_question
+    from servers import Mock, serving, tiny_arguments
+
+    with (
+        Mock(lambda exchange: exchange.say(RIGHT_REPLY)) as upstream,
+        serving(*tiny_arguments(tmp_path / "out"), f"--upstream={upstream.url}") as server,
+    ):
+        address = {"http://127.0.0.1:8080": str(server.base_url)}
+        messages = [{"role": "user", "content": familiar_question()}]
+        names = example("serving.md", address, openai=openai, model="tiny", messages=messages)
+    assert len(names["reply"].choices[0].forcedprobe["sentences"]) == 2
+
+
+@pytest.mark.real
+def test_the_example_of_a_probe(example):
+    probe = example("probes.md", {'"smollm2-360m"': '"smollm2-135m", "few.jsonl"'})["probe"]
+    assert probe.beats_chance
+
+
+@pytest.mark.real
+def test_the_example_of_a_detector(example):
+    detector = example("detection.md", FEW)["detector"]
+    chances = detector.check(["The capital of Norway is"] * 2, ["Oslo", "Bergen"])["p_right"]
+    assert chances[0] > chances[1]
+
+
+@pytest.mark.real
+def test_the_example_of_replies(example):
+    watch = example("replies.md", FEW)["watch"]
+    assert len(watch.answers) == 1
+    assert watch.sentences["p_right"].between(0, 1).any()
 
 
 @pytest.mark.real
