@@ -146,7 +146,7 @@ class Scorecard:
         return summary.in_short(self.scores, width)
 
     def __str__(self) -> str:
-        return "\n".join(summary.in_full(self))
+        return "\n".join(summary.in_full(self.run, self.scores, self.mistakes, self.notes))
 
     __repr__ = __str__
 

@@ -2,16 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from ..storage.run import Run
 from ..text.terminal import printable
 from ..text.wording import counted
 from .score import Score, interval_words
-
-if TYPE_CHECKING:
-    from .card import Scorecard
 
 WIDTH = 80
 MISTAKES_SHOWN = 3
@@ -41,19 +38,19 @@ def in_short(scores: Sequence[Score], width: int) -> list[str]:
     return [part for line in lines for part in _wrapped(line, 10, width)]
 
 
-def in_full(card: "Scorecard") -> Iterator[str]:
-    yield from _wrapped(f"Scorecard of {card.run.label}", 2)
-    for score in card.scores:
+def in_full(run: Run, scores: Sequence[Score], mistakes: pd.DataFrame, notes: Sequence[str]) -> Iterator[str]:
+    yield from _wrapped(f"Scorecard of {run.label}", 2)
+    for score in scores:
         yield ""
         yield from _score_in_full(score)
         if score.name == "knows" and not score.reason:
-            yield from _mistakes(card.mistakes)
-    for note in card.notes:
+            yield from _mistakes(mistakes)
+    for note in notes:
         yield ""
         yield from _wrapped(f"Note: {note}", 0)
-    has_copy = any(control.name == "untrained" for score in card.scores for control in score.controls)
+    has_copy = any(control.name == "untrained" for score in scores for control in score.controls)
     yield ""
-    yield from _wrapped(KEY if has_copy or card.run.record.settings.untrained else f"{KEY} {_NO_COPY}", 0)
+    yield from _wrapped(KEY if has_copy or run.record.settings.untrained else f"{KEY} {_NO_COPY}", 0)
 
 
 def _score_in_full(score: Score) -> Iterator[str]:
