@@ -126,7 +126,7 @@ def tiny_arguments(folder):
 @contextmanager
 def serving(*arguments):
     """The command, with its server in a thread and on a free port. Gives a client of it."""
-    with patch("uvicorn.run") as run:
+    with patch("uvicorn.run") as run, patch.dict("os.environ"):
         assert main(["serve", *arguments]) == 0
     options = run.call_args.kwargs | {"host": "127.0.0.1", "port": 0, "log_config": None}
     server = uvicorn.Server(uvicorn.Config(*run.call_args.args, **options))

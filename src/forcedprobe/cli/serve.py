@@ -56,6 +56,8 @@ def main(arguments: argparse.Namespace) -> int:
             raise ForcedProbeError(f"Cannot serve: {cause}.")
     if upstream and not upstream.model and len(upstream.models()) > 1:  # the promise is about one of them
         upstream.choose_model(fitted.model.source)
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "64")  # or a kernel for each length of text takes hundreds of MB
     worker = Worker(detector.Detector.load(arguments.detector, **loading(arguments)))
     print(f"{worker.detector.promise}.", flush=True)
     app = Server(worker, upstream, key, arguments).app
