@@ -188,6 +188,7 @@ def test_the_example_of_training(example):
         family_model("llama", num_hidden_layers=2),
         transformers.TrainingArguments("out", use_cpu=True, report_to=[], max_steps=1, save_strategy="no"),
         train_dataset=[{"input_ids": ids, "labels": ids}],
+        data_collator=transformers.default_data_collator,
         processing_class=word_tokenizer(),
     )
     callback = example("training.md", {}, trainer=trainer)["callback"]
