@@ -3,7 +3,8 @@
 import argparse
 
 from ..settings import column_names
-from .serve import add_detector_options, add_server_options, loading
+from .ask import add_detector_options, load_detector
+from .detect import add_server_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..detection.auditing import Detector, audit
+    from ..detection.auditing import audit
 
-    detector = Detector.load(arguments.detector, **loading(arguments))
+    detector = load_detector(arguments)
     options = {"judge": arguments.judge, "judge_model": arguments.judge_model}
     print(result := audit(detector, arguments.file, columns=column_names(arguments), **options))
     return {True: 0, False: 1, None: 2}[result.holds]

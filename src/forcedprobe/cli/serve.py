@@ -3,25 +3,12 @@
 import argparse
 import gc
 import os
-from typing import Any
 
 from ..errors import ForcedProbeError
+from .ask import add_detector_options, load_detector
 from .detect import add_server_options
 
 _KEY = "FORCEDPROBE_API_KEY"
-_LOADING = {"model": str, "max_error": float, "device": str, "max_memory": str, "batch_tokens": int}
-
-
-def add_detector_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("detector", metavar="DIR", help="a folder that `detect --out` wrote")
-    for name, kind in _LOADING.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="as for `ask`")
-    parser.add_argument("--trust-remote-code", action="store_true", help="as for `ask`")
-    parser.set_defaults(device="auto")
-
-
-def loading(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in (*_LOADING, "trust_remote_code")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
         upstream.choose_model(fitted.model.source)
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "64")  # or a kernel for each length of text takes hundreds of MB
-    worker = Worker(detector.Detector.load(arguments.detector, **loading(arguments)))
+    worker = Worker(load_detector(arguments))
     print(f"{worker.detector.promise}.", flush=True)
     app = Server(worker, upstream, key, arguments).app
     gc.freeze()  # which makes full collections quick. Other commands skip them, but a server would grow.

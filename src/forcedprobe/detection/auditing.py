@@ -12,7 +12,7 @@ from ..text.wording import percent
 from .detector import Detector
 from .grading import Mark, graded
 from .remote import Endpoint
-from .scoring.threshold import HeldOut
+from .scoring.threshold import error_bound
 
 
 @dataclass(frozen=True)
@@ -95,5 +95,5 @@ def _wrong(rows: pd.DataFrame) -> tuple[float, float, float]:
     """The share, and its bounds. A group counts as it does in the fit."""
     if not len(right := rows["right"].to_numpy(float)):
         return np.nan, 0.0, 1.0
-    bound = HeldOut(np.ones(len(right)), right, pd.factorize(rows["group"])[0])._error_bound
-    return float(1 - right.mean()), 1 - bound(1 - right, 0), bound(right, 0)
+    groups = pd.factorize(rows["group"])[0]
+    return float(1 - right.mean()), 1 - error_bound(1 - right, groups), error_bound(right, groups)

@@ -20,6 +20,7 @@ from ...text.wording import percent
 CONFIDENCE = 0.9
 _RISK_OF_A_SEARCH = (1 - CONFIDENCE) / 2
 _STEP = 1.05  # each threshold keeps this many times the answers of the last
+_ROUNDING = 1e-5  # by which a chance may differ from one batch to another
 _SECOND_START = 14  # steps after the first, which keeps twice the answers
 
 
@@ -55,6 +56,7 @@ class HeldOut:
         passes = [self._error_bound(self.right, lowest) <= max_error for lowest in candidates] + [False]
         firsts = [first for first in (start, min(start + _SECOND_START, len(candidates))) if passes[first]]
         lowest = candidates[passes.index(False, max(firsts)) - 1 if firsts else start]
+        lowest = max(lowest - _ROUNDING, _floor(max_error))
         kept = self.chances >= lowest
         return Threshold(float(lowest) if firsts else None, int(kept.sum()), int((kept & ~self.right).sum()))
 
@@ -84,8 +86,8 @@ class HeldOut:
         )
 
     def _candidates(self, max_error: float) -> np.ndarray:
-        """From the highest down. Room in the budget of errors is no reason to trust a likely wrong answer."""
-        ranked = np.sort(self.chances[self.chances >= min(0.5, 1 - max_error)])[::-1]
+        """From the highest down."""
+        ranked = np.sort(self.chances[self.chances >= _floor(max_error)])[::-1]
         if not len(ranked):
             return ranked
         # With fewer than this, even answers that are all right prove too little.
@@ -95,15 +97,24 @@ class HeldOut:
         return np.unique(ranked[counts - 1])[::-1]
 
     def _error_bound(self, right: np.ndarray, lowest: float) -> float:
-        """Clopper and Pearson's upper bound, as if a group's answers were all right or all wrong together."""
         kept = self.chances >= lowest
-        sizes = np.bincount(self.groups[kept])
-        count, error = sizes.sum() ** 2 / (sizes**2).sum(), 1 - right[kept].mean()
-        return (
-            1.0
-            if error == 1
-            else float(betaincinv(error * count + 1, (1 - error) * count, 1 - _RISK_OF_A_SEARCH))
-        )
+        return error_bound(right[kept], self.groups[kept])
+
+
+def error_bound(right: np.ndarray, groups: np.ndarray) -> float:
+    """Clopper and Pearson's upper bound at 95%, as if a group's answers were right or wrong together."""
+    sizes, error = np.bincount(groups), 1 - right.mean()
+    count = sizes.sum() ** 2 / (sizes**2).sum()
+    return (
+        1.0
+        if error == 1
+        else float(betaincinv(error * count + 1, (1 - error) * count, 1 - _RISK_OF_A_SEARCH))
+    )
+
+
+def _floor(max_error: float) -> float:
+    """Room in the budget of errors is no reason to trust an answer that is likelier wrong than right."""
+    return min(0.5, 1 - max_error)
 
 
 def require_share(max_error: float) -> None:
