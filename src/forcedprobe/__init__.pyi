@@ -1,4 +1,4 @@
-# The public interface. `__init__.py` reads this list, and so do type checkers.
+# The public interface, one name a line. `__init__.py` reads this list, and so do type checkers.
 from .attribution.results import Attribution as Attribution
 from .attribution.search import locate as locate
 from .claims.definitions import claim as claim

@@ -13,6 +13,17 @@ from forcedprobe import load_queries
 from forcedprobe.cli import main
 
 ROOT = Path(__file__).parents[2]
+LACKING = [
+    *("datasets", "pydantic", "pydantic_core", "lazy_loader", "sentencex"),
+    *("anyascii", "babel", "dateparser", "latex2sympy2_extended", "text_to_num"),  # for grading
+    *(
+        "fastapi",
+        "openai",
+        "prometheus_client",
+        "uvicorn",
+    ),  # the server's, less httpx2: the Hub's client needs it
+    "schedulefree",  # for our own tests, as is pytest-benchmark, which `-p no:benchmark` keeps out
+]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
@@ -66,22 +77,50 @@ def test_with_no_gpu_the_check_says_so(monkeypatch, capsys):
     assert "no GPU to check" in capsys.readouterr().err
 
 
+def on_a_bare_machine(program, *arguments, having=()):
+    """With no network, and without the libraries that a GPU machine may lack."""
+    lacking = dict.fromkeys(name for name in LACKING if name not in having)
+    command = [sys.executable, "-c", f"import sys; sys.modules.update({lacking})\n{program}", *arguments]
+    offline = {"HF_HUB_OFFLINE": "1", "PYTHONPATH": "tests/support", "PYTEST_ADDOPTS": "-p no:benchmark"}
+    return subprocess.run(command, cwd=ROOT, env=os.environ | offline, capture_output=True, text=True)
+
+
 @pytest.mark.slow
-def test_offline_the_suite_meets_the_cpus_baseline_without_datasets_or_pydantic(tmp_path):
+@pytest.mark.parametrize("having", [(), ("sentencex",)], ids=["bare", "with sentencex"])
+def test_offline_the_check_needs_only_sentencex_and_only_for_the_detector(having):
+    program = """
+from simulated_gpu import simulated_gpus
+import forcedprobe.model.runner
+from forcedprobe.cli import gpu_comparison, main
+
+gpu_comparison.TINY, load = ["tiny-qwen2"], gpu_comparison.load_queries
+gpu_comparison.load_queries = lambda source=None: load(source)[: None if source else 4]
+forcedprobe.model.runner.checkpoint = lambda block, *given, **_: block(*given)
+with simulated_gpus(10**9):
+    sys.exit(main(["gpu-check", "--layers=0"]))
+"""
+    done = on_a_bare_machine(program, having=having)
+    rows = [line for line in done.stdout.splitlines() if line.startswith("tiny-qwen2")]
+    failed = {row[18:42].strip(): row.partition("FAILED ")[2] for row in rows if "FAILED" in row}
+    unchecked = {
+        f"forcedprobe, {way}": "not checked: it needs sentencex" for way in ("ask", "check", "watch")
+    }
+    expected = (0, 10, {}) if having else (1, 10, unchecked)
+    assert (done.returncode, len(rows), failed) == expected, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_offline_the_suite_meets_the_cpus_baseline_on_a_bare_machine(tmp_path):
     folder = saved(family_model("mistral", num_hidden_layers=6), tmp_path / "mistral")
-    program = (
-        "import sys; sys.modules.update(datasets=None, pydantic=None)\n"
-        "import pytest, forcedprobe.cli.gpu_comparison; sys.exit(pytest.main(sys.argv[1:]))"
-    )
-    command = [sys.executable, "-c", program, "benchmark", "-m", "gpu", f"--model={folder}"]
+    program = "import pytest; sys.exit(pytest.main(sys.argv[1:]))"
+    command = ["benchmark", "-m", "gpu", f"--model={folder}"]
     command += [f"--baselines={tmp_path}", "--queries=queries/medical.jsonl"]
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": "tests/support", "PYTEST_ADDOPTS": ""}
     for name, options in (
         ("cpu", ["--device=cpu", "--record-baseline"]),
         ("gpu", ["-p", "simulated_gpu", "--require-baseline"]),
     ):
         options += [f"--report-dir={tmp_path / name}"]
-        done = subprocess.run(command + options, cwd=ROOT, env=offline, capture_output=True, text=True)
+        done = on_a_bare_machine(program, *command, *options)
         assert done.returncode == 0, done.stdout + done.stderr
     (record,) = (tmp_path / "gpu").rglob("run.json")
     assert json.loads(record.read_bytes())["hardware"]["gpu"] == "simulated"

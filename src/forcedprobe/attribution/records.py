@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..scorecard.score import interval_words
-from ..storage.record import Record
+from ..storage.formats import Record
 
 _TABLES = ("parts", "patches", "mlps")
 

@@ -22,6 +22,7 @@ from ..model.model import Model
 from ..model.placement import choose_device
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, widest
+from ..storage.formats import typed
 from ..storage.naming import label_of
 from ..text.terminal import progress
 from .patching import Part, Patcher, Plan, parts_of
@@ -140,7 +141,7 @@ def locate_with(
         "hardware": hardware,
         "seconds": round(time.perf_counter() - started, 1),
     }
-    return Attribution(SearchRecord.model_validate(record), tuple(signals))
+    return Attribution(typed(SearchRecord, record, "The search"), tuple(signals))
 
 
 def rank(model: Model, editor: Editor, pairs: Pairs, search: Search) -> tuple[Readout, dict[str, Ranked]]:

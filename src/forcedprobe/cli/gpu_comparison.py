@@ -15,6 +15,7 @@ import torch
 import transformers
 
 from .. import Query, ScorecardCallback, load_queries, locate, measure, score
+from ..data.questions import Question, QuestionReading
 from ..data.tokens import Encoding, encode_all
 from ..errors import ForcedProbeError, first_line
 from ..model.aliases import TINY
@@ -95,9 +96,10 @@ def _features(name: str, device: str) -> Iterator[Trial]:
     facts = [query for query in load_queries("bundled:everyday") if query.group.endswith(("-00", "-01"))]
     questions, tokenizer = [query.prompt for query in facts], tiny_tokenizer(name)
     # Labels that the states predict, but not perfectly, so that p_right depends on them.
+    # They are not read as a file is, since finding its groups needs the grading libraries.
     rows = [
-        {"question": question, "response": ("red", "blue door")[n % 2], "label": int((n % 2) != (n % 5 == 0))}
-        for n, question in enumerate(questions)
+        Question(text, text, (), group=text, response=("red", "blue door")[n % 2], label=n % 2 != (n % 5 < 1))
+        for n, text in enumerate(dict.fromkeys(questions))
     ]
 
     def scored(device: str) -> pd.DataFrame:
@@ -130,10 +132,12 @@ def _features(name: str, device: str) -> Iterator[Trial]:
         return callback.card.queries[_SCORED]
 
     def detected(way: str, device: str) -> pd.DataFrame:
-        from .. import Detector, detect_errors  # here, so that a library that they lack fails only their rows
+        from ..detection.detector import Detector  # here, so that only these rows need sentencex
+        from ..detection.job import Plan, detect_with
 
         if not (file := folder / "detector.safetensors").exists():
-            detect_errors(name, rows, device="cpu").detector.save(file)
+            plan = Plan.of(QuestionReading(rows), 0.2, 1, upstream=None, judge=None, replies=False)
+            detect_with(name, plan, Settings(device="cpu")).detector.save(file)
         detector = Detector.load(file, device=device)
         if way == "ask":
             return detector.ask(questions[:8])[["p_right"]]
@@ -165,6 +169,8 @@ def _trial(name: str, device: str, on_cpu: _Work, way: str, work: _Work) -> Tria
         torch.cuda.reset_peak_memory_stats(gpu)
     try:
         expected, table = _quietly(on_cpu), _quietly(work)
+    except ModuleNotFoundError as error:
+        return Trial(name, way, problem=f"not checked: it needs {error.name}")
     except Exception as error:  # so that one run shows every fault
         return Trial(name, way, problem="does not fit" if is_out_of_memory(error) else first_line(error))
     if table.isna().all(axis=None):

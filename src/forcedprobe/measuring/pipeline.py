@@ -25,7 +25,7 @@ from ..scorecard.card import Scorecard
 from ..scorecard.scoring import STATES_A_QUERY, Scorer
 from ..scorecard.statements import chosen_queries
 from ..settings import Settings
-from ..storage.record import FORMAT_VERSION, RunRecord
+from ..storage.record import FORMAT_VERSION
 from ..storage.run import Run
 from . import probes
 from .measurements import Measured, Measurer, measurement_table, query_table
@@ -155,13 +155,13 @@ class _Measuring:
         probe_tables = probes.probe_tables(states, [] if defer_probes else self.probed)
         self._end_stage("probes")
         rows = query_table(self.encodings, self.checkpoint.tokenizer)
-        return Run(RunRecord(**record), measurement_table(rows, measured), rows, *probe_tables, list(states))
+        return Run(record, measurement_table(rows, measured), rows, *probe_tables, list(states))
 
     def _end_stage(self, stage: str) -> None:
         start, self._clock = self._clock, time.perf_counter()
         self.timings[stage] = round(self.timings.get(stage, 0) + self._clock - start, 3)
 
-    def _record(self) -> dict[str, Any]:
+    def _record(self) -> Any:  # as JSON, which `Run` checks and makes a RunRecord
         checkpoint, settings, model, given = self.checkpoint, self.settings, self.model, self.given
         identity = asdict(checkpoint.identity) | {"quantization": model.quantization} | checkpoint.facts
         size = {"parameters": self.parameters, "layers": model.layers, "width": model.width}

@@ -60,7 +60,7 @@ def _models(views: Sequence[RunView]) -> Table:
         "table1-models",
         "Table 1. The models. d is the width of the hidden state.",
         ["Model", "Parameters", "Layers", "d", "Queries"],
-        [row(view.label, dict(view.run.record.model), len(view.sample)) for view in views],
+        [row(view.label, vars(view.run.record.model), len(view.sample)) for view in views],
         [row(model["name"], model, _PUBLISHED["queries"]) for model in MODELS],
     )
 

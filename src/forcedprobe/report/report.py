@@ -132,7 +132,7 @@ def _recipe(views: Sequence[RunView], verdicts: bytes) -> str:
     libraries = " ".join(map(version, ("matplotlib", "numpy", "scipy")))
     digest = hashlib.sha256(b"".join([verdicts, libraries.encode(), *map(Path.read_bytes, sources)]))
     for run in (view.run for view in with_copies(views)):
-        digest.update(run.record.model_dump_json().encode())
+        digest.update(repr(run.info).encode())
         for table in (run.table, run.probe_scores, run.transfer_scores):
             digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
     return digest.hexdigest()

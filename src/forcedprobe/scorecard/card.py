@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..data.categories import HABIT, NEGATED, NEUTRAL
 from ..errors import ForcedProbeError
+from ..storage.formats import typed
 from ..storage.probe import Probe
 from ..storage.run import Run
 from ..text.notebook import notebook_html
@@ -163,7 +164,7 @@ class Scorecard:
 
 def _saved_scores(run: Run) -> list[Score]:
     saved = run.record.scorecard.scores if run.record.scorecard else []
-    return [_unless_given_away(Score.from_json(score)) for score in saved]
+    return [_unless_given_away(typed(Score, score, "A score in run.json")) for score in saved]
 
 
 def _unless_given_away(score: Score) -> Score:

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator, TypeAdapter
+from typing import Any
 
 from ..stats.undecided import FEWEST_GROUPS, Undecided
-from ..storage.formats import plain
+from ..storage.formats import NullIsNan, plain
 from .wording import CONTROLS, PARTS, QUESTIONS
 
 CHANCE = {"knows": 0.5, "notices": 0.5, "truth": 0.5, "uses": 0.0}
@@ -16,7 +14,6 @@ FEWEST_RELATIONS = 3  # one to train on, one to choose the layer, and one to tes
 DEFINITION = 2  # of the scores that speak of unseen relations, whose intervals allow for a weak one
 _FIGURES = ("observed", "low", "high")
 _ALWAYS_SAVED = ("name", "chance", "n", "reason", *_FIGURES)
-Figure = Annotated[float, BeforeValidator(lambda saved: math.nan if saved is None else saved)]
 
 
 @dataclass(frozen=True)
@@ -32,16 +29,16 @@ class Score:
 
     name: str
     chance: float
-    observed: Figure = math.nan
-    low: Figure = math.nan
-    high: Figure = math.nan
+    observed: NullIsNan = math.nan
+    low: NullIsNan = math.nan
+    high: NullIsNan = math.nan
     n: int = 0
     reason: str | None = None
     parts: tuple["Score", ...] = ()  # the figures that it is made from
     controls: tuple["Score", ...] = ()
     relations: tuple["Score", ...] = ()  # each relation's own figure
     layers: tuple[int, ...] = ()  # a relation's layer, or its band of blocks, chosen without it
-    curves: Mapping[str, tuple[Figure, ...]] = field(default_factory=dict)  # by layer, or for `uses` by third
+    curves: Mapping[str, tuple[NullIsNan, ...]] = field(default_factory=dict)  # by layer; by third in `uses`
     these_relations: tuple[float, float] | None = None  # the interval for these relations alone
     definition: int = 1  # raised when the same model could get another verdict or interval
     # What the figure was worked out from: columns, with a row for each query's `id`.
@@ -102,13 +99,6 @@ class Score:
             return {name: value for name, value in fields if name in _ALWAYS_SAVED or value or value == 0}
 
         return dict(plain(asdict(self, dict_factory=unless_empty)))
-
-    @staticmethod
-    def from_json(saved: Mapping[str, Any]) -> "Score":
-        return _SCORES.validate_python(saved)
-
-
-_SCORES = TypeAdapter(Score)
 
 
 def interval_words(observed: float, low: float, high: float) -> str:

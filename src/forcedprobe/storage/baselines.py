@@ -1,13 +1,12 @@
 """A baseline: one model's recorded verdicts, facts and mean curves, in a JSON file with a line for each."""
 
 import json
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import Field, FiniteFloat, StrictBool, TypeAdapter
+from typing import Any, NamedTuple
 
 from ..text.paths import shareable
 from . import atomic
@@ -17,7 +16,7 @@ from .record import RunRecord
 
 FORMAT_VERSION = 1
 CellKey = tuple[str, str | None, str | None]  # the claim, its category and, for a control, its name
-Curves = dict[str, dict[str, list[FiniteFloat | None]]]  # by category and measurement, for layers 0 to L
+Curves = dict[str, dict[str, list[float | None]]]  # by category and measurement, for layers 0 to L
 # For files that do not list the claims of their release.
 _CLAIMS_OF_0_1 = (
     *("isometry", "rotation", "mid_depth_divergence", "neu_attenuation", "dc_matches_ctrl", "commitment"),
@@ -45,7 +44,7 @@ class Key(NamedTuple):
 
 
 class Condition(NamedTuple):
-    holds: StrictBool | None
+    holds: bool | None
     observed: float
     low: float | None = None
     high: float | None = None
@@ -58,15 +57,15 @@ class Recorded:
     claim: str
     category: str | None
     control: str | None
-    holds: StrictBool | None
-    borderline: StrictBool
+    holds: bool | None
+    borderline: bool
     definition: int = 1  # verdicts under different definitions of a claim are not compared
     figure: str | None = None
     observed: float | None = None
     layer: int | None = None
     interval: tuple[float, float] | None = None
     conditions: dict[str, Condition] = field(default_factory=dict)  # by figure
-    why: Annotated[str, Field(exclude=True)] = ""  # in words, for a verdict that was just judged
+    why: str = ""  # in words, for a verdict that was just judged. It is not saved.
 
     @property
     def cell(self) -> CellKey:
@@ -79,11 +78,11 @@ class Preferences:
 
     ids: list[str]
     groups: list[int]
-    right: Annotated[str, Field(pattern="^[01]*$")]
+    right: str
 
     def __post_init__(self) -> None:
-        if not len(self.ids) == len(self.groups) == len(self.right):
-            raise ValueError("its lists differ in length")
+        if not len(self.ids) == len(self.groups) == len(self.right) or self.right.strip("01"):
+            raise ValueError("its facts or negations lack an id, a group and a 0 or 1 for each query")
 
 
 @dataclass(frozen=True)
@@ -102,8 +101,9 @@ class Baseline:
     negations: Preferences | None
 
     def __post_init__(self) -> None:
-        if len({len(curve) for curves in self.curves.values() for curve in curves.values()}) != 1:
-            raise ValueError("its curves differ in length")
+        curves = [curve for by_name in self.curves.values() for curve in by_name.values()]
+        if len(set(map(len, curves))) != 1 or not all(math.isfinite(y or 0) for one in curves for y in one):
+            raise ValueError("its curves differ in length, or are not finite")
         has_method = DEFAULT_METHOD.keys() <= self.method.keys()
         if not (has_method and "parameters" in self.context and "tau" in self.curves.get("all", ())):
             raise ValueError("it lacks some of its method, context or curves")
@@ -121,7 +121,12 @@ class Baseline:
         return {row.cell: row for row in (*self.scores, *self.verdicts)}
 
     def save(self, file: Path) -> None:
-        content = TypeAdapter(Baseline).dump_python(self, exclude_defaults=True)
+        defaults: dict[str, Any] = {one.name: one.default for one in fields(Recorded)} | {"conditions": {}}
+
+        def without_defaults(items: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {key: item for key, item in items if key != "why" and item != defaults.get(key, MISSING)}
+
+        content = asdict(self, dict_factory=without_defaults)
         atomic.write_text(file, _laid_out({"format_version": FORMAT_VERSION} | content) + "\n")
 
 

@@ -1,25 +1,13 @@
 """The facts of a run, as run.json holds them. docs/reference/formats.md describes each."""
 
-from typing import Any, Self
-
-from pydantic import BaseModel, ConfigDict
+from dataclasses import field
+from typing import Any
 
 from ..model.identity import ModelIdentity
+from .formats import Record
 from .naming import DEFAULT_METHOD, label_of
 
 FORMAT_VERSION = 1
-
-
-class Record(BaseModel):
-    """Keys that a later release has added are kept, and those that an earlier one lacked stay absent."""
-
-    model_config = ConfigDict(frozen=True, strict=True, extra="allow", defer_build=True)
-
-    def as_json(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
-
-    def changed(self, **fields: Any) -> Self:
-        return self.model_copy(update=fields)
 
 
 class ModelRecord(Record):
@@ -75,7 +63,7 @@ class Hardware(Record):
 
 class SavedScores(Record):
     scores: list[dict[str, Any]]  # each as `Score.as_json` gives it
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)
 
 
 class RunRecord(Record):
@@ -86,16 +74,16 @@ class RunRecord(Record):
     queries: QueriesRecord
     left_out: list[LeftOutQuery]
     probed: list[str]  # the ids of the queries that have states
-    self_check: dict[str, Any] = {}
+    self_check: dict[str, Any] = field(default_factory=dict)
     drift_from_float32: dict[str, Any] | None = None
     streamed: bool = False
     versions: dict[str, str]
     hardware: Hardware
-    timings: dict[str, float] = {}
+    timings: dict[str, float] = field(default_factory=dict)
     scorecard: SavedScores | None = None
     probes_deferred: bool = False
     chat_date: str | None = None
-    query_warnings: list[str] = []  # on rows of the query file that were left out or merged
+    query_warnings: list[str] = field(default_factory=list)  # on rows that were left out or merged
     warnings: list[str]
     notes: list[str]
 

@@ -16,7 +16,7 @@ from ..errors import ForcedProbeError, first_line
 from ..text.notebook import notebook_html
 from . import atomic
 from .folders import INFO_FILE, STATES_FILE, TABLE_FILES, read_record, read_steadily, require_replaceable
-from .formats import reading
+from .formats import reading, typed
 from .probe import Probe
 from .record import RunRecord
 from .states import LazyStates, open_states, save_states
@@ -55,7 +55,7 @@ class Run:
 
     def __post_init__(self) -> None:
         # It may be given as another run's `info`.
-        object.__setattr__(self, "record", RunRecord.model_validate(self.record))
+        object.__setattr__(self, "record", typed(RunRecord, self.record, "The run's record"))
         if self.record.probes_deferred and self.probe_scores.empty:
             for part in _PROBE_TABLES:  # so that `__getattr__` is asked for them
                 object.__delattr__(self, part)

@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import regex
-from anyascii import anyascii
 
 from .values import MONTHS, NUMBER, plain_number, with_plain_values
 
@@ -79,6 +78,8 @@ Words = tuple[Word, ...]
 
 @lru_cache(maxsize=256)
 def split_words(text: str) -> Words:
+    from anyascii import anyascii  # here, so that measuring runs on a machine without it
+
     # NFKC alone would make 22 of 2², and 21/2 of 2½.
     text = regex.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", regex.sub(r"(?<=\d)(?=[²³⁴-⁹])", "^", text))
     text = _ACCENTED.sub(lambda match: anyascii(match[0]), unicodedata.normalize("NFKC", text))
