@@ -284,12 +284,3 @@ def geometry_table(fits: Fits) -> Rows:
     yield ["Way of detecting", "AUROC"]
     for way, area in within.filter(regex="detector|probe|displacement|token prob").items():
         yield [str(way).replace("token probability", "log-probability").capitalize(), f"{area:.3f}"]
-
-
-TABLES = {
-    "answers": answers_table,
-    "paragraphs": paragraphs_table,
-    "ragtruth": ragtruth_table,
-    "peers": peers_table,
-    "geometry": geometry_table,
-}
