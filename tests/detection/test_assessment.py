@@ -135,7 +135,7 @@ def test_each_guard_on_questions_costs_a_fiftieth_and_stops_a_planted_stranger()
 def test_errors_do_not_add_up_in_replies_that_are_trusted_whole():
     world = World(base=3.5, by_probability=2, by_states=2, sentences=6)
     scorer, (new, _) = (
-        Certified(world.answers(1500, seed=0)[0], 0.2, True).scorer,
+        Certified(world.answers(1500, seed=0)[0], 0.2, True, 0, np.ones(1500, bool)).scorer,
         world.answers(1500, seed=1),
     )
     verdicts = [

@@ -38,6 +38,7 @@ def detector():
         ["Dr. Smith was born on Jan. 5 in St. Louis.", "He was 1.8 metres tall!"],
         ["東京です。", "😀 Это Москва.", "यह दिल्ली है।", "ما هذا؟", "No"],
         ["Sure! The colors are:\n\n1. Red\n", "2. Blue\n", "- Green"],
+        ["42.", "The moon is cheese…", "It is."],
         ['He said "stop."', "Then he left."],
     ],
 )
@@ -51,6 +52,7 @@ def test_a_thought_is_no_part_of_the_answer():
     assert sentences_of("Lyon? No.</think>Paris.", lead="<think>\n") == [(17, 23)]
     assert sentences_of("Lyon? No. It is", lead="<think>\n") == sentences_of("<think>Paris. Or") == []
     assert sentences_of("It is Lyon.\n</think>Paris.") == [(0, 11), (12, 26)]
+    assert sentences_of("<think>x</think>Lyon.\n</think>Paris.") == [(16, 21), (22, 36)]
 
 
 PIECES = ["Dr", "the", "Paris", "J", "3", ".", ". ", "? ", "\n", " ", '"', ":", "(", ")", "東", "。", "1. "]
@@ -115,10 +117,26 @@ def test_a_key_covers_only_the_sentence_that_answers():
     found = result.detector.check([question] * 2, [replies[1], "The drug is aspirin."], by="sentence")
     assert list(found["trusted"]) == [True, False, True]
     assert found["reason"][1].startswith("unchecked")
-    assert list(result.detector.check([question] * 2, [replies[1], "The drug is aspirin."])["trusted"]) == [
-        False,
-        True,
-    ]
+    assert not result.detector.check([question] * 2, [replies[1], "The drug is aspirin."])["trusted"].any()
+    assert "% of first sentences, of which" in str(result)
+
+
+@pytest.mark.parametrize("short_ones_are_right", [True, False])
+def test_replies_of_one_sentence_are_trusted_whole_only_on_their_own_record(short_ones_are_right):
+    def row(number, question):
+        is_short, is_wrong = number % 8 == 0, number % 4 == 1
+        key = "aspirin" if short_ones_are_right or number % 16 else "other"
+        first = "The door is blue." if is_wrong else "The drug is aspirin."
+        return {
+            "question": f"{question} {number}",
+            "answers": key,
+            "response": first + " It is red." * (not is_short),
+            "group": number,
+        }
+
+    result = detect_replies([row(*each) for each in enumerate(questions() * 4)], replies=True)
+    assert result.sentences["trusted"].sum() > 100
+    assert result.answers["trusted"].any() == short_ones_are_right
 
 
 def test_a_stream_gives_the_verdicts_of_check_as_the_sentences_end(detector):
@@ -156,6 +174,21 @@ def test_conversations_and_passages_reach_the_model(detector):
     assert (as_turn, glued) == pytest.approx((plain, with_passage), abs=1e-5)
     assert min(abs(later - plain), abs(with_passage - plain)) > 1e-4
     assert detector.check(turns(question), RIGHT_REPLY)["prompt"].tolist() == [question]
+
+
+def test_the_question_is_found_before_a_long_passage():
+    from forcedprobe.detection.encoding import Encoder
+    from forcedprobe.detection.prompting import Asked, Template
+
+    encoder = Encoder(word_tokenizer(), Template.of("Q: {question}\nText: {context}\nA:"), None, 10**6)
+    assert encoder.asking(Asked("Why red", "door " * 200)).question == "Why red"
+
+
+def test_a_missing_answer_is_refused_and_not_made_up(detector):
+    with pytest.raises(ForcedProbeError, match="Answer 1 must be a text, not None"):
+        detector.check(familiar_question(), None)
+    turns = np.array([{"role": "user", "content": familiar_question()}])
+    assert detector.check([turns], RIGHT_REPLY, np.nan)["trusted"].all()
 
 
 def test_nothing_is_cut_off_in_silence(detector):

@@ -124,6 +124,13 @@ def test_a_compiled_model_a_loop_of_ones_own_and_another_model_are_refused(detec
     compiled.forward = torch.compile(compiled.forward, backend="eager")
     with pytest.raises(ForcedProbeError, match="compiled"), detector.watch(compiled):
         compiled.generate(**inputs_for(["What"]), max_new_tokens=2)
+    training = copy.deepcopy(model).train()
+    training.model.layers[0].self_attn.attention_dropout = 0.1
+    with pytest.raises(ForcedProbeError, match="training mode"), detector.watch(training):
+        training.generate(**inputs_for(["What"]), max_new_tokens=2)
+    with pytest.raises(ForcedProbeError, match="has changed"), detector.watch(training.eval()):  # noqa: PT012
+        training.lm_head.weight.data *= 2
+        training.generate(**inputs_for(["What"]), max_new_tokens=2)
     with pytest.raises(ForcedProbeError, match="another model"):
         detector.watch(family_model("mistral"))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from forcedprobe.detection.scoring.features import FIGURES, WORD_FIGURES, Features
+from forcedprobe.detection.scoring.features import FIGURES, Features
 from forcedprobe.detection.scoring.fitting import Graded
 
 
@@ -42,7 +42,7 @@ class World:
             states=(states[copies] + 0.01 * random.normal(size=(count, self.width))).astype(np.float32),
             word_counts=np.ones(count, int),
             word_spans=spans,
-            word_figures=np.zeros((count, len(WORD_FIGURES))),
+            word_figures=np.zeros((count, 4)),
             word_states=np.zeros((count, 0)),
             question_state=random.normal(size=(groups, 4))[group],
             question_surprise=random.random(groups)[group],

@@ -17,7 +17,7 @@ from .results import Detection
 from .scoring.certifying import Certified
 from .scoring.features import Answer
 from .scoring.fitting import Graded, calibration, shortage
-from .scoring.scorer import Scorer
+from .scoring.scorer import Scorer, noun_for
 from .verdicts import Verdict, sentence_table
 
 _LIMITS = (0.05, 0.1, 0.2, 0.3, 0.4)
@@ -36,7 +36,7 @@ def conclude(
     every_sentence = record.template.replies and all(map(grades_every_sentence, with_grades))
     if not every_sentence:  # or a sentence could be trusted on the grades of another kind of reply
         grades = [own[:1] for own in grades]
-    record = replace(record, unit="sentence" if every_sentence else "answer")
+    record = replace(record, unit=noun_for(record.template.replies, every_sentence))
     if 0 < (ungraded := len(questions) - len(with_grades)) < len(questions):
         warning = f"{ungraded:,} answers have no key, label or spans, and had no part in the fit."
         record = replace(record, warnings=[*record.warnings, warning])
@@ -44,7 +44,7 @@ def conclude(
     scores, domains = pd.DataFrame(columns=SCORE_COLUMNS), pd.DataFrame(columns=DOMAIN_COLUMNS)
 
     scorers: list[Scorer | None] = [None] * len(answers)
-    scorer = None
+    scorer, blanks = None, len(with_grades) - len(set(numbers))
     if not with_grades:
         headline = (
             "No detector yet. Fill in the column `label` of answers.csv, with 1 for right and 0 for wrong, "
@@ -52,10 +52,14 @@ def conclude(
         )
         record = replace(record, headline=headline)
     elif reason := shortage(graded.right, graded.groups, record.unit):
+        reason += f" {blanks:,} more answers were blank." * bool(blanks)
         record = replace(record, headline=f"No detector. {reason}", shortage=reason)
     else:
+        is_complete = np.array(
+            [len(answers[at].features.spans) == len(grades[at]) for at in np.unique(numbers)]
+        )
         certified = Certified(
-            graded, record.max_error, every_sentence, blanks=len(with_grades) - len(set(numbers))
+            graded, record.max_error, every_sentence, blanks, is_complete if record.template.replies else None
         )
         scorer, folds = certified.scorer, dict(zip(numbers, certified.fit.folds, strict=True))
         scorers = [

@@ -3,7 +3,7 @@
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -122,7 +122,11 @@ class Detector:
         trusted, reason, and doubt_start and doubt_end for its weakest words.
         """
         return _table(by)(
-            self.verdicts(questions, [answers] if isinstance(answers, str) else answers, context)
+            self.verdicts(
+                questions,
+                [answers] if answers is None or isinstance(answers, str | float) else answers,
+                context,
+            )
         )
 
     def verdicts(
@@ -169,14 +173,18 @@ class Detector:
         from .recording.signature import Glance
         from .watching import Watch
 
-        network, answerer = unwrapped(model), self._ready()
-        with self._lock:
-            if network is not answerer.network and (
-                network not in self._watched or self._watched[network].shows_a_change(network)
-            ):
-                self._require_same(network, answerer, may_be_rounded=True)
-                self._watched[network] = Glance(network)
-        return Watch(network, answerer, self.fitted.scorer, on_sentence)
+        network = unwrapped(model)
+
+        def ready() -> "Answerer":
+            with self._lock:
+                answerer, glance = self._ready(), self._watched.get(network)
+                if network is not answerer.network and (not glance or glance.shows_a_change(network)):
+                    self._require_same(network, answerer, may_be_rounded=True)
+                    self._watched[network] = Glance(network)
+            return answerer
+
+        ready()
+        return Watch(network, ready, self.fitted.scorer, on_sentence)
 
     def close(self) -> None:
         """Free the model, once any call in progress has ended. The next question loads it again."""
@@ -243,7 +251,7 @@ def _as_asked(questions: Any, context: Contexts) -> list[Asked]:
     questions = [questions] if isinstance(questions, str) else list(questions)
     if questions and all(isinstance(turn, Mapping) for turn in questions):
         questions = [questions]  # one conversation
-    if context is None or isinstance(context, str):
+    if context is None or isinstance(context, str | float):
         context = [context] * len(questions)
     passages = _one_each(
         ["" if pd.isna(each) is True else each for each in context], "context", len(questions)
@@ -252,8 +260,8 @@ def _as_asked(questions: Any, context: Contexts) -> list[Asked]:
     for number, (question, passage) in enumerate(zip(questions, passages, strict=True), 1):
         if isinstance(question, str):
             asked.append(Asked(question, passage))
-        elif isinstance(question, list | tuple):
-            turns = as_messages(question)
+        elif isinstance(question, Collection):
+            turns = as_messages(list(question))
             text = next((turn["content"] for turn in reversed(turns) if turn["role"] == "user"), "")
             asked.append(Asked(text, passage, turns))
         else:

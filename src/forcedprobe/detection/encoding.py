@@ -22,7 +22,7 @@ WORD = regex.compile(
     regex.V1,
 )
 _QUESTION_TOKENS = 128  # the end of the user's turn that is searched for strange words
-_STAND_IN = "QZXQUESTION"
+_STAND_IN, _OTHER_STAND_IN = "QZXQUESTION", "QZXCONTEXT"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Encoder:
                 "Checking replies needs a chat model: one whose tokenizer has a chat template and a "
                 "tokenizer.json. This model can give short answers."
             )
-        context = "x" if CONTEXT_SLOT in template.text else ""
+        context = _OTHER_STAND_IN if CONTEXT_SLOT in template.text else ""
         before, _, self.closing = self.lead(Asked(_STAND_IN, context)).partition(_STAND_IN)
         history = [{"role": role, "content": "y"} for role in ("user", "assistant")] * template.chat
         later = Asked(_STAND_IN, context and "y", [*history, {"role": "user", "content": _STAND_IN}])
@@ -98,6 +98,9 @@ class Encoder:
         end = len(lead.rstrip(" ").removesuffix(self.closing.rstrip(" ")))
         found = lead.rfind(self._opening, 0, end) if self._opening else -1
         start = found + len(self._opening) if found >= 0 else 0
+        before_passage, is_before, _ = self.closing.partition(_OTHER_STAND_IN)
+        if is_before and before_passage:  # the prompt has {context} after {question}
+            end = max(lead.find(before_passage, start), start)
         places = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))
         places = places[places > 0][-_QUESTION_TOKENS:]
         question = range(places[0], places[-1] + 1) if len(places) else range(len(ids), len(ids))

@@ -62,7 +62,7 @@ class Detection:
         return self.record.as_json()
 
     def in_words(self) -> list[str]:
-        return summary.in_words(self.record, self.sentences, self.scores, self.domains)
+        return summary.in_words(self.record, self.answers, self.sentences, self.scores, self.domains)
 
     def __repr__(self) -> str:
         lines = [*self.in_words(), *summary.domain_lines(self.domains, self.record.unit)]
@@ -134,7 +134,8 @@ class Detection:
 
     def holding(self, unfinished: Unfinished) -> "Detection":
         """The answers stay in the cache until this result is saved or dropped."""
-        self._kept.append((unfinished, weakref.finalize(self, unfinished.discard)))
+        self._kept.append((unfinished, discarding := weakref.finalize(self, unfinished.discard)))
+        discarding.atexit = False  # the program may be ending on an error
         return self
 
     @classmethod

@@ -33,6 +33,8 @@ class Stream:
         self.verdict: Verdict | None = None
 
     def add(self, piece: str) -> list[SentenceVerdict]:
+        if self.verdict:
+            raise ForcedProbeError("This reply is finished. Open another stream.")
         self.text += piece
         is_split = self._encoder.template.replies
         return self._scored(self._splitter.new_sentences(self.text, is_whole=False)) if is_split else []

@@ -18,7 +18,11 @@ _FEWEST_TRUSTED = 10  # the share wrong among fewer is mostly noise
 
 
 def in_words(
-    record: Record, sentences: pd.DataFrame, scores: pd.DataFrame, domains: pd.DataFrame
+    record: Record,
+    answers: pd.DataFrame,
+    sentences: pd.DataFrame,
+    scores: pd.DataFrame,
+    domains: pd.DataFrame,
 ) -> list[str]:
     """The answer first."""
     graded, unit, said = sentences[sentences["mark"] != ""], record.unit, [record.headline]
@@ -35,8 +39,9 @@ def in_words(
                 f"The worst domain is {worst['domain']}: {share} of its {worst['trusted']:,} trusted {unit}s "
                 "were wrong."
             )
-        if record.template.replies and unit == "answer":
-            said.append("Only each reply's first sentence was graded, so no later one is ever trusted.")
+        if record.template.replies:
+            later = " Later sentences were not graded, so they are never trusted." * (unit != "sentence")
+            said.append(f"Of whole replies, {percent(answers['trusted'].mean())} are trusted.{later}")
     if others := [limit for limit in record.limits if limit.max_error != record.max_error]:
         shares = [
             f"{percent(each.detector) if each.detector else 'none'} at {each.max_error:.0%}"

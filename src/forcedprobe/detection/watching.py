@@ -10,6 +10,7 @@ from tokenizers.decoders import DecodeStream
 
 from ..errors import ForcedProbeError
 from .answering import Answerer
+from .encoding import Encoder
 from .recording.following import Following, Row, cannot_follow
 from .scoring.scorer import Scorer
 from .streams import Stream
@@ -29,16 +30,11 @@ class Watch:
     def __init__(
         self,
         network: Any,
-        answerer: Answerer,
+        ready: Callable[[], Answerer],
         scorer: Scorer,
         on_sentence: Callable[[SentenceVerdict], Any] | None,
     ) -> None:
-        self._network, self._answerer, self._scorer, self._on_sentence = (
-            network,
-            answerer,
-            scorer,
-            on_sentence,
-        )
+        self._network, self._ready, self._scorer, self._on_sentence = network, ready, scorer, on_sentence
         self._streams: list[Stream] = []
         self._calls, self._idle = 0, threading.Condition()
 
@@ -55,7 +51,7 @@ class Watch:
 
     def __enter__(self) -> "Watch":
         self._thread, self._older_threads = threading.current_thread(), set(threading.enumerate())
-        self._has_run = False
+        self._has_run, self._adopts = False, True  # one that generates in its own thread adopts no other
         self._hook = self._network.register_forward_pre_hook(self._note_a_pass)
         with _lock:
             if self._network not in _watched:
@@ -81,14 +77,16 @@ class Watch:
         self._has_run |= threading.current_thread() is self._thread and not self._calls
 
     def _follow(self, generate: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        encoder = self._answerer.encoder
+        answerer = self._ready()  # an adapter may have been switched since the block began
+        encoder = answerer.encoder
+        self._adopts &= threading.current_thread() is not self._thread
         writing: dict[int, tuple[Stream, DecodeStream]] = {}
 
         def on_token(rows: Sequence[Row]) -> None:
             for place, row in enumerate(rows):
                 if len(row.tokens) == 1 and place not in writing:
                     writing[place] = (
-                        self._open(row),
+                        self._open(row, encoder),
                         DecodeStream(skip_special_tokens=encoder.is_plain(row.tokens)),
                     )
                 stream, decoder = writing[place]
@@ -103,7 +101,7 @@ class Watch:
             is_marker = row.is_over and row.tokens[-1] in encoder.special_ids
             self._announce(stream.finish(encoder.text_of(row.tokens[: len(row.tokens) - is_marker])))
 
-        following = Following(self._network, self._answerer.recorder, on_token)
+        following = Following(self._network, answerer.recorder, on_token)
         with self._idle:
             self._calls += 1
         try:
@@ -121,8 +119,7 @@ class Watch:
                 self._calls -= 1
                 self._idle.notify_all()
 
-    def _open(self, row: Row) -> Stream:
-        encoder = self._answerer.encoder
+    def _open(self, row: Row, encoder: Encoder) -> Stream:
         with self._idle:
             asked = encoder.of_prompt(row.prompt)
             self._streams.append(
@@ -143,7 +140,7 @@ def _followed(network: Any, generate: Callable[..., Any]) -> Callable[..., Any]:
             watches = _watched.get(network, ([], None))[0]
             own = [watch for watch in watches if watch._thread is thread]
             if not own and kwargs.get("streamer"):
-                own = [watch for watch in watches if thread not in watch._older_threads]
+                own = [watch for watch in watches if watch._adopts and thread not in watch._older_threads]
         if len(own) > 1:
             if streamer := kwargs.get("streamer"):
                 streamer.end()

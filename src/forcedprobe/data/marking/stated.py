@@ -35,6 +35,17 @@ def answer_start(response: str) -> int:
     return len(response) - len(response[end:].lstrip()) if end else 0
 
 
+def first_thought_end(reply: str, lead: str = "") -> int:
+    """As `answer_start`, but only a thought that opens the reply counts, or one that the prompt's end opens.
+
+    So no text goes unchecked before a stray tag, and a stream finds the same place as the whole reply.
+    """
+    if not (_STARTS.match(reply.lstrip()) or answer_start(f"{lead}.") > len(lead)):
+        return 0
+    end = _ENDS.search(reply)
+    return len(reply) - len(reply[end.end() :].lstrip()) if end else len(reply)
+
+
 def stated_answers(response: str) -> list[str]:
     """What it boxes, or else announces as in "The answer is", or else all that it asserts."""
     text = response[answer_start(response) :].replace("’", "'")

@@ -98,6 +98,10 @@ class Following(StoppingCriteria):
                 raise cannot_follow(f"it sets {name}, and {cause}")
         if self._network._compiled_call_impl or hasattr(self._network.forward, "_torchdynamo_orig_callable"):
             raise cannot_follow("the model is compiled, which can drop hooks")
+        training = [vars(part) for part in self._network.modules() if part.training]
+        rates = (own.get("p") or own.get("attention_dropout") for own in training)
+        if any(isinstance(rate, float) and rate for rate in rates):
+            raise cannot_follow("the model is in training mode, with dropout: call model.eval()")
         if (endings := option("eos_token_id")) is not None:
             self._endings = set(torch.as_tensor(endings).flatten().tolist())
 

@@ -15,11 +15,17 @@ from .threshold import HeldOut
 class Certified:
     """`scorer` is for new answers. `by_fold` has those that never saw each fold, with the same thresholds.
 
-    `blanks` counts the answers that have no sentence, and so no part in the fit.
+    `blanks` counts the answers that have no sentence, and so no part in the fit. Of replies, `is_complete`
+    says for each whether all its sentences are among the graded ones.
     """
 
     def __init__(
-        self, graded: Graded, max_error: float, every_sentence: bool = False, blanks: int = 0
+        self,
+        graded: Graded,
+        max_error: float,
+        every_sentence: bool = False,
+        blanks: int = 0,
+        is_complete: np.ndarray | None = None,
     ) -> None:
         features, self._graded, self._blanks = graded.features, graded, blanks
         self.fit, is_first = Fit(graded), features.figure("log position") == 0
@@ -29,7 +35,7 @@ class Certified:
         strange = np.choose(self.fit.folds[:, None], [strangeness(features, cloud) for cloud in clouds])
         limits = limits_of(strange, graded.right, is_first)
         self._is_familiar, chances = (strange <= limits).all(axis=1), expit(self.fit.log_odds)
-        whole, replies = self._of_replies(chances, np.flatnonzero(is_first))
+        whole, replies = self._of_replies(chances, np.flatnonzero(is_first), is_complete)
         cloud, coverage = (
             Cloud.of(features.question_state[is_first]),
             Coverage(limits, np.array([every_sentence]), whole),
@@ -45,13 +51,16 @@ class Certified:
         columns = chances * self._is_familiar, self._graded.right, self._graded.groups
         return HeldOut(*(np.pad(column, (0, self._blanks)) for column in columns))
 
-    def _of_replies(self, chances: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, HeldOut | None]:
+    def _of_replies(
+        self, chances: np.ndarray, firsts: np.ndarray, is_complete: np.ndarray | None
+    ) -> tuple[np.ndarray, HeldOut | None]:
         graded, by_reply = self._graded, np.split(chances, firsts[1:])
-        is_long = np.array([len(own) > 1 for own in by_reply])
-        joint, groups = np.array(list(map(joint_log_odds, by_reply)))[is_long], graded.groups[firsts][is_long]
+        is_long, joint = np.diff([*firsts, len(chances)]) > 1, np.array(list(map(joint_log_odds, by_reply)))
         right, familiar = (
-            np.logical_and.reduceat(each, firsts)[is_long] for each in (graded.right, self._is_familiar)
+            np.logical_and.reduceat(each, firsts) for each in (graded.right, self._is_familiar)
         )
-        whole = np.array([1.0, 0]) if shortage(right, groups) else calibration(joint, right)
-        held_out = HeldOut(expit(whole[0] * joint + whole[1]) * familiar, right, groups)
-        return whole, held_out if is_long.any() else None
+        groups, whole = graded.groups[firsts], np.array([1.0, 0])
+        if not shortage(right[is_long], groups[is_long]):
+            whole = calibration(joint[is_long], right[is_long])
+        own = expit(np.where(is_long, whole[0] * joint + whole[1], joint))
+        return whole, None if is_complete is None else HeldOut(own * familiar * is_complete, right, groups)

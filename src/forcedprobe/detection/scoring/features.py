@@ -33,7 +33,6 @@ FIGURES = {
     "summed surprise of new names and numbers": -1,
     "log position": 0,
 }
-WORD_FIGURES = ("highest entropy", "log surprise", "is new", "is a new name or number")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Features:
     states: np.ndarray  # (n, 7d): before it, at its end, its mean, and two pairs of weighted means
     word_counts: np.ndarray  # (n,), at least 1
     word_spans: np.ndarray  # (m, 2)
-    word_figures: np.ndarray  # (m, WORD_FIGURES)
+    word_figures: np.ndarray  # (m, 4): highest entropy, log surprise, is new, is a new name or number
     word_states: np.ndarray  # (m, 2d): before the word, and the mean over its tokens
     # A row for each reply.
     question_state: np.ndarray  # (1, d), at the prompt's end

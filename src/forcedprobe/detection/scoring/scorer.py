@@ -36,7 +36,8 @@ class Scorer:
     held_out: HeldOut
     cloud: Cloud | None = None
     coverage: Coverage | None = None
-    # Errors add up over a reply, so replies of several sentences have a certificate of their own.
+    # Errors add up over a reply, and short replies may be worse than long ones. So they have their own
+    # certificate.
     held_out_replies: HeldOut | None = None
 
     @cached_property
@@ -50,7 +51,7 @@ class Scorer:
     @property
     def noun(self) -> str:
         """What the promise is about."""
-        return "sentence" if self.coverage and self.coverage.every_sentence[0] else "answer"
+        return noun_for(bool(self.held_out_replies), bool(self.coverage and self.coverage.every_sentence[0]))
 
     def verdict(self, features: Features, prompt: str, answer: str, number: int) -> Verdict:
         return self.whole(prompt, answer, number, self.sentences(features, answer, number))
@@ -90,8 +91,8 @@ class Scorer:
             chance = float(
                 expit(self.coverage.whole @ (joint_log_odds([each.p_right for each in checked]), 1))
             )
-            if not reason and (shortfall := _shortfall(chance, self.reply_threshold)):
-                reason = f"for the reply as a whole, {shortfall}"
+        if self.held_out_replies and not reason and (shortfall := _shortfall(chance, self.reply_threshold)):
+            reason = f"for the reply as a whole, {shortfall}"
         return Verdict(
             prompt, answer, chance, all(each.familiar for each in checked), not reason, reason, sentences
         )
@@ -111,6 +112,10 @@ class Scorer:
             else:
                 found.append((not beyond.any(), REASONS[beyond.argmax()] if beyond.any() else ""))
         return found
+
+
+def noun_for(replies: bool, every_sentence: bool) -> str:
+    return "sentence" if every_sentence else "first sentence" if replies else "answer"
 
 
 def joint_log_odds(chances: Sequence[float] | np.ndarray) -> float:
