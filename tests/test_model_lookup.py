@@ -33,11 +33,7 @@ def hub(monkeypatch, tmp_path):
 
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
 
-        def exists(source, name, revision):
-            return name in repositories[source]
-
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(huggingface_hub, "file_exists", exists)
         monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
 
     return serve
@@ -124,13 +120,13 @@ def test_an_adapter_without_a_usable_base_says_so(tmp_path, monkeypatch, base, m
             "mistral7b",
             r"is gated: accept its terms at https://huggingface.co/mistralai/Mistral-7B-v0.3.*login",
         ),
-        ("org/misspelt", r"Found no folder or Hub model org/misspelt\. Check the spelling.*hf auth login"),
+        ("org/misspelt", r"Could not fetch org/misspelt .*Check the spelling.*hf auth login"),
         ("mistral-7b", r"Did you mean mistral7b\?"),
         ("zzz", "The aliases are llama2-13b, mistral7b"),
         ("", "The aliases are"),
         ("z" * 300, "The aliases are"),
         ("gpt2@v9", "openai-community/gpt2 has no revision 'v9'"),
-        ("org/gguf", r"org/gguf has no config\.json"),
+        ("org/gguf", r"Could not fetch org/gguf .*not GGUF"),
         ("org/unreachable", r"Could not fetch org/unreachable \(Connection failed\)\. Check.*the network"),
         ("paper", "stands for several models"),
         ("./missing", "no model folder ./missing"),
@@ -153,17 +149,15 @@ def test_a_gated_missing_or_misspelt_model_gets_one_line_that_says_what_to_do(hu
 
 
 def test_a_folder_that_is_no_model_says_so(tmp_path):
-    with pytest.raises(ForcedProbeError, match=r"has no config\.json"):
+    with pytest.raises(ForcedProbeError, match=r"not a folder with a config\.json"):
         find_model(str(tmp_path))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("model.gguf", "holds GGUF"), ("", "holds GGUF"), ("model.bin", "is a file")]
-)
-def test_a_file_or_gguf_weights_are_named_as_the_cause(tmp_path, name, message):
+@pytest.mark.parametrize("name", ["model.gguf", "", "model.bin"])
+def test_a_file_or_gguf_weights_are_named_as_the_cause(tmp_path, name):
     (tmp_path / "model.gguf").write_bytes(b"GGUF1234")
     (tmp_path / "model.bin").write_bytes(b"PK")
-    with pytest.raises(ForcedProbeError, match=message):
+    with pytest.raises(ForcedProbeError, match=r"not a folder with.*not GGUF"):
         find_model(str(tmp_path / name))
 
 

@@ -73,11 +73,6 @@ MODEL_HELP = "an alias, Hub id, id@revision or folder"
 AddOption = Callable[..., object]  # argparse's add_argument, or pytest's addoption
 
 
-def add_query_options(add: AddOption) -> None:
-    add("--queries", metavar="FILE", help="a file, a Hub dataset or bundled:NAME (default: the bundled 300)")
-    add_column_option(add)
-
-
 def add_column_option(add: AddOption) -> None:
     add(
         "--column",
@@ -98,7 +93,8 @@ def add_text_options(add: AddOption) -> None:
 
 
 def add_measuring_options(add: AddOption) -> None:
-    add_query_options(add)
+    add("--queries", metavar="FILE", help="a file, a Hub dataset or bundled:NAME (default: the bundled 300)")
+    add_column_option(add)
     add_text_options(add)
     add("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     add("--dtype", choices=DTYPES, help="the arithmetic (default: float32)")

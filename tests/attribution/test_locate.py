@@ -232,6 +232,7 @@ def test_ranking_all_parts_costs_less_than_four_plain_passes():
     from forcedprobe.attribution.signals import split_pairs
     from forcedprobe.model.checkpoint import open_checkpoint
     from forcedprobe.model.edits import Editor
+    from forcedprobe.model.model import load_model
     from forcedprobe.settings import Settings
 
     network, tokens = planted_model(), []
@@ -244,7 +245,7 @@ def test_ranking_all_parts_costs_less_than_four_plain_passes():
     network.model.layers[1].mlp.register_forward_pre_hook(count)
     checkpoint = open_checkpoint(network, Settings(device="cpu"), wired_tokenizer())
     pairs, _, _ = split_pairs(wired_queries(), checkpoint, "truth", 60)
-    with checkpoint.load() as model:
+    with load_model(checkpoint) as model:
         rank(model, Editor(None, model), pairs, Search())
     plain = sum(len(statement.ids) for statement in pairs.statements)
     assert plain < sum(tokens) < 4 * plain

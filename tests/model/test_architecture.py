@@ -92,7 +92,7 @@ def test_any_other_wrapper_is_refused_and_told_what_to_pass(llama):
 
     wrapper = torch.nn.ModuleDict({"policy": llama})
     wrapper.config = llama.config
-    with pytest.raises(ForcedProbeError, match=r"ModuleDict wraps a transformers model.*its `\.policy`"):
+    with pytest.raises(ForcedProbeError, match=r"not a ModuleDict\. If that wraps one, pass the model"):
         measured(wrapper)
     with pytest.raises(ForcedProbeError, match="not a Linear"):
         measured(torch.nn.Linear(2, 2))

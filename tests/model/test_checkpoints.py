@@ -24,24 +24,15 @@ def edit_config(folder, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
-@pytest.mark.parametrize(
-    ("model_type", "kind"),
-    [
-        ("bert", "an encoder"),
-        ("roberta", "an encoder"),
-        ("t5", "an encoder-decoder"),
-        ("bart", "an encoder-decoder"),
-        ("vit", "not a causal language model"),
-    ],
-)
-def test_only_decoders_are_measured(tmp_path, model_type, kind):
+@pytest.mark.parametrize("model_type", ["bert", "roberta", "t5", "bart", "vit"])
+def test_only_decoders_are_measured(tmp_path, model_type):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
-    with pytest.raises(ForcedProbeError, match=rf"is {kind} \({model_type}\).*decoder-only"):
+    with pytest.raises(ForcedProbeError, match=rf"\({model_type}\) is not a decoder-only"):
         forcedprobe.measure(tmp_path, QUERIES)
 
 
 def test_a_checkpoint_without_its_head_is_refused(llama, tmp_path):
-    with pytest.raises(ForcedProbeError, match=r"lacks lm_head\.weight, which would be filled with random"):
+    with pytest.raises(ForcedProbeError, match=r"lacks lm_head\.weight .* random numbers"):
         measured(saved(llama.model, tmp_path))
 
 
@@ -75,7 +66,7 @@ def test_a_damaged_folder_gets_one_line(folder, damage):
 
 def test_weights_of_the_wrong_shape_are_named(folder):
     edit_config(folder, intermediate_size=7)
-    with pytest.raises(ForcedProbeError, match=r"does not fit the shape of model\.layers\.0\.mlp"):
+    with pytest.raises(ForcedProbeError, match=r"lacks model\.layers\.0\.mlp.* in the shape"):
         measured(folder)
 
 

@@ -97,11 +97,12 @@ def test_the_states_that_a_job_keeps_count_against_the_hosts_memory(machine, ske
 
 def test_states_that_cannot_fit_are_refused_before_the_weights_are_read(machine, llama_folder):
     from forcedprobe.model.checkpoint import open_checkpoint
+    from forcedprobe.model.model import load_model
 
     machine(host=GB)
     checkpoint = open_checkpoint(llama_folder, Settings())
     checkpoint.reserve_states(10**10)
-    with pytest.raises(ForcedProbeError, match=r"need 5\.12e\+03 GB"), checkpoint.load():
+    with pytest.raises(ForcedProbeError, match=r"need 5\.12e\+03 GB"), load_model(checkpoint):
         pass
 
 

@@ -161,7 +161,7 @@ def test_the_fingerprint_follows_globals_tensors_and_objects(monkeypatch):
         (steer, {"layers": []}, "counted from 1"),
         (steer, {"layers": [1.5]}, "counted from 1"),
         (steer, {"layers": [4]}, "blocks are 1 to 3"),
-        (steer, {"at": "end"}, "not at 'end'"),
+        (steer, {"at": "end"}, "not 'end'"),
         (steer, {"at": "deep"}, "has none"),
         (lambda state, *_: state[0], {}, r"returned shape \(32,\). It must return shape \(1, 32\)"),
         (lambda *_: None, {}, "returned NoneType"),

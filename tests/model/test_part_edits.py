@@ -78,13 +78,13 @@ def test_each_part_gives_the_edit_another_name():
 @pytest.mark.parametrize(
     ("family", "place", "message"),
     [
-        ("llama", {"part": "norm"}, "'state', 'mlp' or 'head'"),
+        ("llama", {"part": "norm"}, "one of state, mlp, head"),
         ("llama", {"part": "head"}, "needs head="),
         ("llama", {"part": "head", "head": -1}, "counted from 0"),
-        ("llama", {"part": "mlp", "head": 1}, "needs part='head'"),
+        ("llama", {"part": "mlp", "head": 1}, "No other part takes one"),
         ("llama", {"part": "head", "head": 4}, "heads of layer 1 are 0 to 3"),
-        ("lfm2", {"part": "head", "head": 0}, "Layer 1 has no heads.*ShortConv"),
-        ("mamba", {"part": "mlp"}, "Layer 1 has no MLP.*MambaMixer"),
+        ("lfm2", {"part": "head", "head": 0}, "Layer 1 has no head .*ShortConv"),
+        ("mamba", {"part": "mlp"}, "Layer 1 has no mlp .*MambaMixer"),
     ],
 )
 def test_a_part_that_is_not_there_is_refused_with_the_cause(family, place, message):

@@ -11,6 +11,13 @@ SEQUENCES = [
 DIRECTIONS = np.random.default_rng(0).standard_normal((len(SEQUENCES), WIDTH)).astype(np.float32)
 
 
+def whole_passes(model, site, edits=((),) * 4):
+    from forcedprobe.model.sites import Request, joined
+
+    pairs = zip(SEQUENCES, edits, strict=True)
+    return joined(model.read([Request(str(ids), ids, [site], patches) for ids, patches in pairs]))[0]
+
+
 @pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if family.method == "packed"])
 def test_a_resumed_pass_equals_a_whole_one(name):
     from forcedprobe.model.prefix_cache import PrefixCache
@@ -20,12 +27,12 @@ def test_a_resumed_pass_equals_a_whole_one(name):
     with opened(family_model(name)) as model:
         cache = PrefixCache(model, [Request(str(ids), ids) for ids in SEQUENCES], starts, resume_at=[1, 2])
         clean = cache.read(everyone, [Site([-3, -1])])[0]
-        np.testing.assert_allclose(clean, model.read(SEQUENCES, [Site([-3, -1])])[0], atol=2e-4)
+        np.testing.assert_allclose(clean, whole_passes(model, Site([-3, -1])), atol=2e-4)
         for part, band in (("state", [1]), ("state", [2, 3]), ("head", [2]), ("mlp", [3])):
             edits = [[Patch(lambda values, _: -values, [at, at + 1, at + 2], band, part)] for at in starts]
             sites = [Site(layers=[LAYERS])]
             changed = cache.read(everyone, sites, edits)[0]
-            np.testing.assert_allclose(changed, model.read(SEQUENCES, sites, edits)[0], atol=2e-4)
+            np.testing.assert_allclose(changed, whole_passes(model, *sites, edits), atol=2e-4)
             assert np.abs(changed[:, 0] - clean[1::2, -1]).max() > 0.01
     assert cache.slow_because is None
 
@@ -49,7 +56,7 @@ def gradients_and_differences(model, part):
             return values + values.new_tensor(dose * step)
 
         edits = [[Patch(push, [len(ids) - 2, len(ids) - 1], [layer], part)] for ids in SEQUENCES]
-        return (model.read(SEQUENCES, [Site(layers=[LAYERS])], edits)[0][:, 0] * DIRECTIONS).sum(axis=1)
+        return (whole_passes(model, Site(layers=[LAYERS]), edits)[:, 0] * DIRECTIONS).sum(axis=1)
 
     expected = (target(1e-3) - target(-1e-3)) / 2e-3
     assert np.abs(expected).max() > 0.1

@@ -23,13 +23,10 @@ def own_tokens():
     return word_tokenizer().convert_ids_to_tokens(range(len(word_tokenizer())))
 
 
-@pytest.mark.parametrize(
-    ("tokens", "rows", "cause"),
-    [(3000, 2048, "ids beyond the model's 2,048"), (10_000, 15_000, "far fewer than the model's 15,000")],
-)
-def test_a_vocabulary_of_another_size_is_refused_though_the_ids_fit(tokens, rows, cause):
+@pytest.mark.parametrize(("tokens", "rows"), [(3000, 2048), (10_000, 15_000)])
+def test_a_vocabulary_of_another_size_is_refused_though_the_ids_fit(tokens, rows):
     tokenizer = tokenizer_of([*own_tokens(), *(f"<{index}>" for index in range(len(own_tokens()), tokens))])
-    with pytest.raises(ForcedProbeError, match=f"has {tokens:,} tokens, (with )?{cause}"):
+    with pytest.raises(ForcedProbeError, match=f"has {tokens:,} tokens for {rows:,} embeddings"):
         forcedprobe.measure(family_model("llama", vocab_size=rows), QUERIES, tokenizer=tokenizer)
 
 

@@ -80,8 +80,6 @@ def test_passages_keep_their_text_and_nest_words_in_sentences(tmp_path):
         ("doubtful", "باريس في ألمانيا."),
     ]
     assert [word.text for word in shown[1]] == ["ألمانيا"]
-    with pytest.raises(ValueError, match="3 characters"):
-        highlighted("abc", [Highlight(0, 4, "trusted")])
 
     replies = Passages("replies", "Replies.", [Passage(HOSTILE[0], text, highlights, HOSTILE[0])] * 300)
     page = write_page(tmp_path, title="T", answer="A", sections=[Section("S", [replies])]).read_text("utf-8")

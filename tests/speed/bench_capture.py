@@ -12,7 +12,7 @@ from forcedprobe.measuring.measurements import Measurer
 from forcedprobe.model.arithmetic import fast_products
 from forcedprobe.model.checkpoint import open_checkpoint
 from forcedprobe.model.edits import Editor
-from forcedprobe.model.model import Model
+from forcedprobe.model.model import Model, load_model
 from forcedprobe.settings import Settings
 
 SETTINGS = Settings(device="cpu")
@@ -22,7 +22,7 @@ WARM_UP_QUERIES = 2
 
 @pytest.fixture(scope="module")
 def loaded(speed_model):
-    with open_checkpoint(speed_model, SETTINGS).load() as model:
+    with load_model(open_checkpoint(speed_model, SETTINGS)) as model:
         yield model
 
 

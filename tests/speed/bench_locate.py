@@ -17,6 +17,7 @@ from forcedprobe.attribution.search import Search, rank
 from forcedprobe.attribution.signals import TRUTH, TruthDirection, split_pairs
 from forcedprobe.model.checkpoint import open_checkpoint
 from forcedprobe.model.edits import Editor
+from forcedprobe.model.model import load_model
 from forcedprobe.settings import Settings
 
 BATCH_TOKENS = 1024
@@ -129,7 +130,7 @@ def test_a_plain_pass(race, case, wide_model):
 
 
 def test_our_ranking(race, case):
-    with case.checkpoint.load() as model:
+    with load_model(case.checkpoint) as model:
         race(lambda: rank(model, Editor(None, model), case.ranking, Search()), name="our ranking")
 
 

@@ -87,7 +87,7 @@ def installed(monkeypatch, tmp_path):
     """A copy of our package's folder. After a change to it, `ensure` acts as a new process would."""
     shutil.copytree(provenance._PACKAGE, tmp_path / "package", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(provenance, "_PACKAGE", tmp_path / "package")
-    monkeypatch.setattr(provenance, "_versions", provenance._versions.__wrapped__)
+    monkeypatch.setattr(provenance, "versions", provenance.versions.__wrapped__)
     return tmp_path / "package"
 
 

@@ -11,7 +11,7 @@ from forcedprobe.detection.concluding import conclude
 from forcedprobe.detection.prompting import Template
 from forcedprobe.detection.record import Record
 from forcedprobe.detection.scoring.features import Answer
-from forcedprobe.model.identity import ModelIdentity
+from forcedprobe.model.lookup import ModelIdentity
 
 
 @cache

@@ -181,9 +181,10 @@ def measured(model, queries=QUERIES, **options):
 def opened(model, **options):
     """A context in which it is the product's Model."""
     from forcedprobe.model.checkpoint import open_checkpoint
+    from forcedprobe.model.model import load_model
     from forcedprobe.settings import Settings
 
-    return open_checkpoint(model, Settings(**{"device": "cpu"} | options), word_tokenizer()).load()
+    return load_model(open_checkpoint(model, Settings(**{"device": "cpu"} | options), word_tokenizer()))
 
 
 def on_each_pass(model, action):

@@ -158,14 +158,14 @@ def test_unfit_nodes_are_left_out_and_the_gpu_node_is_chosen(sweep, add_node, tm
     add_node("gpu", {"OMP_NUM_THREADS": "2"}, num_cpus=1, num_gpus=1)
     with sweep(tmp_path / "out", MODELS[0]) as driver:
         output = finish(driver)
-    assert "Node edited needs forcedprobe" in output
+    assert "Node edited did not answer with forcedprobe" in output
     assert f"it has {__version__}, with other measuring code" in output
     assert "No module named forcedprobe" in output
     (name,) = finished_runs(tmp_path / "out")
     assert load(tmp_path / "out" / "runs" / name).info["hardware"]["threads"] == 2
 
     # It is the nodes' libraries that decide reuse, not the caller's.
-    prelude = "from forcedprobe.model import provenance; provenance._versions()['torch'] = 'another'"
+    prelude = "from forcedprobe.model import provenance; provenance.versions()['torch'] = 'another'"
     with sweep(tmp_path / "out", MODELS[0], prelude=prelude) as driver:
         assert "0 measured, 1 reused" in finish(driver)
 

@@ -77,9 +77,8 @@ def test_each_model_is_measured_once_in_its_own_process_and_judged_together(swee
     [
         (Mock(side_effect=ForcedProbeError("Not finite.\x1b[2J")), r"Not finite.\x1b[2J"),
         (Mock(side_effect=KeyError("layers")), "KeyError: 'layers'"),
-        (lambda: os.kill(os.getpid(), signal.SIGKILL), "Its process was killed"),
-        (lambda: os.kill(os.getpid(), signal.SIGTERM), "Its process ended with signal 15"),
-        (lambda: sys.exit(0), "Its process ended with exit status 0"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "Its process died (status -9). If memory"),
+        (lambda: sys.exit(0), "Its process died (status 0)"),
     ],
 )
 def test_a_failure_is_reported_and_only_it_is_tried_again(sweep, faults, judge, fault, reason):

@@ -31,6 +31,6 @@ def test_a_slow_run_is_waited_for_until_its_last_node_has_gone(monkeypatch, tmp_
     for name, mock in {"nodes": nodes, "wait": lambda tasks, timeout: ([], tasks), "cancel": Mock()}.items():
         monkeypatch.setattr(ray, name, mock)
     job = plan("tiny-llama", [], Settings(), tmp_path)
-    (outcome,) = _collect({"task": job}, {job: set()}, {"CPU": 1})
+    (outcome,) = _collect({"task": (job, set())}, {"CPU": 1})
     assert "no longer has a node" in outcome.reason
     assert nodes.call_count == len(alive)

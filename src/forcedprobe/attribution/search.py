@@ -18,7 +18,7 @@ from ..errors import ForcedProbeError
 from ..model import provenance
 from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
-from ..model.model import Model
+from ..model.model import Model, load_model
 from ..model.placement import choose_device
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, widest
@@ -105,13 +105,13 @@ def locate_with(
     # Each statement's state and its parts' outputs and slopes, and the keys and values of each prompt.
     checkpoint.reserve_states(10 * len(ranking.statements) + sum(encoding.length for encoding in encodings))
 
-    with checkpoint.load() as model:
+    with load_model(checkpoint) as model:
         signals, layer, slow_because = _signals(model, edit, ranking, held_out, search, is_control=False)
         hardware = provenance.hardware(model.device)
     if search.controls and not settings.untrained:
         copy = open_checkpoint(source, replace(settings, untrained=True), tokenizer)
         copy.reserved_bytes = checkpoint.reserved_bytes
-        with copy.load() as untrained:
+        with load_model(copy) as untrained:
             controls, _, _ = _signals(untrained, edit, ranking, held_out, replace(search, layer=layer), True)
         signals = [
             replace(signal, untrained=control) for signal, control in zip(signals, controls, strict=True)

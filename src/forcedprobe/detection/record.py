@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from ..model.identity import ModelIdentity
+from ..model.lookup import ModelIdentity
 from .prompting import Template
 
 FORMAT_VERSION = 3

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import ForcedProbeError
-from ..model.identity import ModelIdentity
+from ..model.lookup import ModelIdentity
 from ..storage.formats import checksum, reading, require_version
 from .prompting import Template
 from .scoring.familiarity import Cloud

@@ -18,7 +18,7 @@ from ..errors import some_of
 from ..model import provenance
 from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
-from ..model.model import Model
+from ..model.model import Model, load_model
 from ..model.placement import choose_device
 from ..model.sites import Job
 from ..scorecard.card import Scorecard
@@ -124,7 +124,7 @@ class _Measuring:
 
     def read(self, edit: Edit | None, *, with_uses: bool) -> None:
         checkpoint, encodings, settings = self.checkpoint, self.encodings, self.settings
-        with checkpoint.load() as model:
+        with load_model(checkpoint) as model:
             self.model, self.parameters = model, checkpoint.count_parameters()
             self._end_stage("loading")
             editor = Editor(edit, model)

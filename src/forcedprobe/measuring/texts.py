@@ -10,9 +10,9 @@ import numpy as np
 from ..data.tokens import Ids, tokenize
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint, open_checkpoint
-from ..model.identity import ModelIdentity
-from ..model.lookup import IN_MEMORY, recorded_model, same_model
-from ..model.sites import Site
+from ..model.lookup import IN_MEMORY, ModelIdentity, recorded_model, same_model
+from ..model.model import load_model
+from ..model.sites import Request, Site, joined
 from ..settings import Settings
 from ..storage.probe import Probe
 
@@ -97,11 +97,11 @@ def _ended(text: str, ending: str) -> str:
 
 
 def _read(checkpoint: Checkpoint, texts: Sequence[Any], site: Site) -> np.ndarray:
-    sequences = [_tokens(index, text, checkpoint) for index, text in enumerate(texts)]
+    requests = [Request(f"#{at}", _tokens(at, text, checkpoint), [site]) for at, text in enumerate(texts)]
     if site.layers is None:
         checkpoint.reserve_states(2 * len(texts))  # once by batch, and once in order
-    with checkpoint.load() as loaded:
-        (states,) = loaded.read(sequences, [site])
+    with load_model(checkpoint) as loaded:
+        (states,) = joined(loaded.read(requests))
     for warning in checkpoint.warnings:
         warnings.warn(warning, stacklevel=3)
     return states

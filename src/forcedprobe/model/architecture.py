@@ -138,7 +138,8 @@ def find_parts(blocks: Sequence[nn.Module], run_a_pass: Callable[[], object]) ->
             return next(reversed(layers_of(named[0])), None) if adds_residual else named[0]
         # OPT's two layers lie loose in the block.
         loose = [child for child in children if not attention_modules(child)]
-        return loose[-1] if not named and len(loose) == 2 and all(map(_is_linear, loose)) else None
+        is_two_linear = len(loose) == 2 and all(hasattr(child, "in_features") for child in loose)
+        return loose[-1] if is_two_linear and not named else None
 
     def parts_of(block: nn.Module) -> BlockParts:
         (projection, heads), mlp = heads_of(block), mlp_of(block)
@@ -154,7 +155,3 @@ def find_parts(blocks: Sequence[nn.Module], run_a_pass: Callable[[], object]) ->
 
 def _holds_a_matrix(module: nn.Module) -> bool:
     return any(tensor.ndim >= 2 for tensor in (*module.parameters(), *module.buffers()))
-
-
-def _is_linear(module: nn.Module) -> bool:
-    return hasattr(module, "in_features")

@@ -2,27 +2,28 @@
 
 import copy
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 import transformers
 
-from ..errors import ForcedProbeError
+from ..data.tokens import Encoding, misspelt, spells
+from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
-from . import loading
+from ..text.paths import without_paths
+from ..text.terminal import printable
 from .adapters import vocabulary_with_adapter
 from .aliases import TINY
 from .architecture import working_device
 from .in_memory import identify, require_whole, unwrapped
 from .isolation import LOCK
-from .lookup import Location, find_file, find_model
-from .model import Model
-from .opened import OpenedModel
-from .placement import naming_lack_of_memory
-from .pretrained import auto_class, build_skeleton, explained, quiet
+from .lookup import Location, ModelIdentity, find_file, find_model
+from .pretrained import auto_class, build_skeleton, explained
 from .random_weights import tiny_config, tiny_tokenizer
-from .selfcheck import require_measurable
 
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model", "tekken.json")
 # If mistral-common is installed, transformers gives tekken.json to a tokenizer that has no offsets.
@@ -32,20 +33,88 @@ _MOST_ROWS_FOR_A_TOKEN = 1.2  # embeddings are padded to a round number, by a fe
 _LEAST_REAL_VOCABULARY = 10_000  # a smaller one, such as one of bytes, may leave most rows unused
 
 
-class Checkpoint(OpenedModel):
-    """A model that is open, and can be loaded."""
+@dataclass
+class Checkpoint:
+    """A model before its weights are read: enough to tokenize, and to tell whose a saved result is."""
 
-    @contextmanager
-    def load(self) -> Iterator[Model]:
-        """Place the weights. On the way out they are freed, or left as found if they are the caller's.
+    location: Location
+    config: Any
+    tokenizer: Any
+    settings: Settings
+    model: Any = None  # set when the caller has loaded it already
+    reserved_bytes: int = 0  # of the host's memory, which the weights must leave free
+    # What loading and checking find out, for the run's record.
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
 
-        Until then, any other thread that opens, loads or measures a model waits.
-        """
-        with LOCK, naming_lack_of_memory(), loading.loaded(self) as network:
-            with quiet():
-                require_measurable(network, self.location.name, len(self.tokenizer))
-            with closing(Model(network, self)) as model:
-                yield model
+    def reserve_states(self, tokens: int) -> None:
+        """Before loading, leave room on the host for the states of so many tokens at every layer."""
+        text = self.config.get_text_config()
+        floats = tokens * (text.num_hidden_layers + 1) * text.hidden_size
+        self.reserved_bytes += floats * torch.float32.itemsize
+
+    def warn(self, warning: str) -> None:
+        """For the run's record, and at once on standard error, since the work ahead may take hours."""
+        if (warning := without_paths(warning)) not in self.warnings:
+            self.warnings.append(warning)
+            print(f"forcedprobe: warning: {printable(warning)}", file=sys.stderr)
+
+    def check_tokens(self, encodings: Sequence[Encoding]) -> None:
+        size = self.config.get_text_config().vocab_size
+        unknown = [
+            encoding.query.id for encoding in encodings if max(*encoding.correct, *encoding.incorrect) >= size
+        ]
+        if unknown:
+            raise ForcedProbeError(
+                f"The tokenizer gives ids beyond the model's {size} embeddings, in {some_of(unknown)}. "
+                "Is it this model's tokenizer?"
+            )
+        if changed := misspelt(encodings, self.tokenizer, self.settings):
+            name, fed = next(iter(changed.items()))
+            raise ForcedProbeError(
+                f"The tokens do not spell the text of {len(changed)} of {len(encodings)} queries: for {name} "
+                f"the model would be fed {fed[:200]!r}. Use the model's own tokenizer, loaded by its own "
+                f"class, or leave out the queries that it cannot spell: {some_of(list(changed))}."
+            )
+
+    def check_text(self, text: str, ids: Sequence[int]) -> None:
+        if not spells(fed := self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False), text):
+            raise ForcedProbeError(
+                f"The tokens do not spell {text[:200]!r}: the model would be fed {fed[:200]!r}. "
+                "Use the model's own tokenizer, loaded by its own class."
+            )
+
+    def count_parameters(self) -> int:
+        """Tied weights count once, and quantized ones as the originals."""
+        # A caller's model may be of a class that cannot be built again from its config.
+        as_built = self.model is not None and not self.quantization
+        model = self.model if as_built else build_skeleton(self.config, self.settings)
+        return sum(weight.numel() for weight in model.parameters())
+
+    @property
+    def identity(self) -> ModelIdentity:
+        location = self.location
+        return ModelIdentity(location.name, location.source, location.revision, self.quantization)
+
+    @property
+    def context_length(self) -> int | None:
+        text = self.config.get_text_config()
+        length = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
+        return length if length and length > 0 else None
+
+    def fits(self, ids: Sequence[int]) -> bool:
+        """Whether the model's context holds the sequence."""
+        return len(ids) <= (self.context_length or len(ids))
+
+    @property
+    def quantization(self) -> str | None:
+        """The name of the method, such as "bitsandbytes"."""
+        config = getattr(self.config, "quantization_config", None)
+        if not config:
+            return None
+        method = (config if isinstance(config, dict) else config.to_dict()).get("quant_method", "unknown")
+        return str(getattr(method, "value", method))
 
 
 def open_checkpoint(model: Any, settings: Settings, tokenizer: Any = None) -> Checkpoint:
@@ -79,15 +148,13 @@ def _open_named(location: Location, settings: Settings, tokenizer: Any) -> Check
             size = vocabulary_with_adapter(build_skeleton(config, settings), location)
         config.get_text_config().vocab_size = size
 
-    own = None
     if tokenizer is None:
         tokenizer = _load_tokenizer(location, settings)
     else:
-        with suppress(ForcedProbeError):  # the caller may bring one because the model's does not load
+        try:
             own = _load_tokenizer(location, settings)
-    if tokenizer is None:
-        raise ForcedProbeError(f"{name} has no tokenizer. Add it with tokenizer.save_pretrained.")
-    if own is not None:
+        except ForcedProbeError:  # which may be why the caller brought one
+            own = tokenizer
         _require_same_ids(tokenizer, own, name)
 
     checkpoint = Checkpoint(location, config, tokenizer, settings)
@@ -127,21 +194,12 @@ def _open_loaded(model: Any, settings: Settings, tokenizer: Any) -> Checkpoint:
 
 def _require_decoder(config: Any, name: str) -> None:
     is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
-    if getattr(config, "is_encoder_decoder", False):
-        kind = "an encoder-decoder"
-    elif is_masked and not getattr(config, "is_decoder", False):
-        kind = "an encoder"
-    elif auto_class(config) is None:
-        kind = "not a causal language model"
-    else:
-        return
-    raise ForcedProbeError(
-        f"{name} is {kind} ({config.model_type}). Only decoder-only causal models can be measured."
-    )
+    is_encoder = is_masked and not getattr(config, "is_decoder", False)
+    if is_encoder or getattr(config, "is_encoder_decoder", False) or auto_class(config) is None:
+        raise ForcedProbeError(f"{name} ({config.model_type}) is not a decoder-only causal language model.")
 
 
 def _load_tokenizer(location: Location, settings: Settings) -> Any:
-    """The model's own, or None if it has none."""
     with explained(location):
         # An adapter brings a tokenizer only when it has changed it.
         if location.base and not find_file(location, "tokenizer_config.json"):
@@ -151,12 +209,13 @@ def _load_tokenizer(location: Location, settings: Settings) -> Any:
             options |= _TEKKEN_TOKENS  # which its conversion would leave out
         try:
             found = transformers.AutoTokenizer.from_pretrained(location.pretrained, **options)
+            # With no file to read, some classes give a tokenizer of special tokens alone.
+            if len(found) > len(found.added_tokens_decoder) + 1:
+                return found
         except Exception as error:
             if "trust_remote_code" in str(error) or find_file(location, *_VOCABULARIES):
                 raise
-            return None
-    # With no file to read, some classes give a tokenizer of special tokens alone.
-    return found if len(found) > len(found.added_tokens_decoder) + 1 else None
+    raise ForcedProbeError(f"{location.name} has no tokenizer. Add it with tokenizer.save_pretrained.")
 
 
 def original_tokenizer(config: Any) -> Any:
@@ -172,13 +231,11 @@ def original_tokenizer(config: Any) -> Any:
 def _require_fitting(tokenizer: Any, config: Any, name: str) -> None:
     """Added tokens are not counted: they do no harm unless a text has one."""
     tokens, rows = tokenizer.vocab_size, config.get_text_config().vocab_size
-    if tokens > rows:
-        misfit = f"with ids beyond the model's {rows:,} embeddings"
-    elif tokens >= _LEAST_REAL_VOCABULARY and rows > _MOST_ROWS_FOR_A_TOKEN * len(tokenizer):
-        misfit = f"far fewer than the model's {rows:,} embeddings"
-    else:
-        return
-    raise ForcedProbeError(f"The tokenizer has {tokens:,} tokens, {misfit}. Use the tokenizer of {name}.")
+    has_far_fewer = tokens >= _LEAST_REAL_VOCABULARY and rows > _MOST_ROWS_FOR_A_TOKEN * len(tokenizer)
+    if tokens > rows or has_far_fewer:
+        raise ForcedProbeError(
+            f"The tokenizer has {tokens:,} tokens for {rows:,} embeddings. Use the tokenizer of {name}."
+        )
 
 
 def _require_same_ids(tokenizer: Any, own: Any, name: str) -> None:

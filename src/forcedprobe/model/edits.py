@@ -54,14 +54,12 @@ class Edit:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise ForcedProbeError("An Edit takes a function of (state, query, answer, layer) first.")
-        if self.at not in _PLACES:
-            raise ForcedProbeError(f"An Edit acts at 'answer', 'prompt' or 'deep', not at {self.at!r}.")
-        if self.part not in _PARTS:
-            raise ForcedProbeError(f"An Edit's part is 'state', 'mlp' or 'head', not {self.part!r}.")
-        if self.part == "head" and not (isinstance(self.head, Integral) and int(self.head) >= 0):
-            raise ForcedProbeError(f"part='head' needs head=, one number counted from 0, not {self.head!r}.")
-        if self.part != "head" and self.head is not None:
-            raise ForcedProbeError(f"head={self.head!r} needs part='head', and the part is {self.part!r}.")
+        for name, given, known in (("at", self.at, _PLACES), ("part", self.part, _PARTS)):
+            if given not in known:
+                raise ForcedProbeError(f"An Edit's `{name}` is one of {', '.join(known)}, not {given!r}.")
+        is_number = isinstance(self.head, Integral) and int(self.head) >= 0
+        if not (is_number if self.part == "head" else self.head is None):
+            raise ForcedProbeError("part='head' needs head=, counted from 0. No other part takes one.")
         layers = list(self.layers) if isinstance(self.layers, Iterable) else [self.layers]
         if not layers or not all(isinstance(layer, Integral) and int(layer) >= 1 for layer in layers):
             raise ForcedProbeError(

@@ -39,14 +39,10 @@ def unwrapped(model: Any) -> Any:
         return unwrapped(model.get_base_model())
     if isinstance(model, nn.Module) and hasattr(model, "config") and hasattr(model, "get_decoder"):
         return model
-    parts = dict(model.named_modules()) if isinstance(model, nn.Module) else getattr(model, "__dict__", {})
-    kind = type(model).__name__
-    if inner := [name for name, part in parts.items() if name and hasattr(part, "get_decoder")]:
-        raise ForcedProbeError(
-            f"This {kind} wraps a transformers model, and may change what it computes. "
-            f"Pass the model itself, which is its `.{inner[0]}`."
-        )
-    raise ForcedProbeError(f"A model is a name, a folder or a loaded transformers model, not a {kind}.")
+    raise ForcedProbeError(
+        f"A model is a name, a folder or a loaded transformers model, not a {type(model).__name__}. "
+        "If that wraps one, pass the model itself, since a wrapper may change what it computes."
+    )
 
 
 def require_whole(model: nn.Module) -> None:

@@ -16,9 +16,9 @@ from ..settings import size_in_bytes
 from . import placement
 from .adapters import with_adapter
 from .aliases import TINY
+from .checkpoint import Checkpoint
 from .isolation import LOCK
 from .lookup import Location
-from .opened import OpenedModel
 from .placement import choose_device, device_map_of, free_memory, place, scratch_folder
 from .pretrained import auto_class, build_skeleton, building, explained, stored_tensors, weight_files
 from .random_weights import tiny_model, write_untrained
@@ -30,15 +30,14 @@ _OTHER_HEAD = re.compile(r"\w*(head|heads|score|classifier|pooler)|qa_outputs|mt
 
 
 @contextmanager
-def loaded(checkpoint: OpenedModel) -> Iterator[Any]:
+def loaded(checkpoint: Checkpoint) -> Iterator[Any]:
     """The model, which is freed on the way out, unless it is the caller's. It is not run or locked."""
     placement.require_room(checkpoint.reserved_bytes)
     with ExitStack() as cleanup:
         model = checkpoint.model
         if model is None or checkpoint.settings.untrained:
-            if (
-                choose_device(checkpoint.settings.device) != "cpu"
-            ):  # it takes longer than a small model's pass
+            # Freeing takes longer than a small model's pass on a CPU.
+            if choose_device(checkpoint.settings.device) != "cpu":
                 cleanup.callback(free_memory)
             with LOCK, explained(checkpoint.location):
                 model = _load(checkpoint, cleanup)
@@ -47,7 +46,7 @@ def loaded(checkpoint: OpenedModel) -> Iterator[Any]:
         yield model
 
 
-def _load(checkpoint: OpenedModel, cleanup: ExitStack) -> Any:
+def _load(checkpoint: Checkpoint, cleanup: ExitStack) -> Any:
     location, settings = checkpoint.location.base or checkpoint.location, checkpoint.settings
     if settings.untrained:
         folder = cleanup.enter_context(scratch_folder())
@@ -61,7 +60,7 @@ def _load(checkpoint: OpenedModel, cleanup: ExitStack) -> Any:
     return model
 
 
-def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack) -> Any:
+def _from_files(location: Location, checkpoint: Checkpoint, cleanup: ExitStack) -> Any:
     settings = checkpoint.settings
     skeleton, files = build_skeleton(checkpoint.config, settings), weight_files(location)
     quantized = checkpoint.quantization and not settings.untrained
@@ -87,7 +86,13 @@ def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack)
         )
     # A traceback or a reference cycle may keep the model alive, but not its weights.
     cleanup.callback(_drop_weights, model)
-    _require_every_weight(location.name, report)
+    # transformers 4 gives the names alone.
+    misshapen = [key if isinstance(key, str) else key[0] for key in report["mismatched_keys"]]
+    if missing := sorted([*report["missing_keys"], *misshapen]):
+        raise ForcedProbeError(
+            f"{location.name} lacks {some_of(missing, 3)} in the shape that its config.json gives, so random "
+            "numbers would be used. Name a checkpoint of the whole causal model, with its head."
+        )
     unused = [key for key in report["unexpected_keys"] if not _is_constant(key, stored.get(key))]
     dropped = [key for key in unused if _may_shape_states(key, model, checkpoint.config.model_type)]
     if dropped := sorted([*dropped, *_lost_to_tying(model, files, stored)]):
@@ -100,7 +105,7 @@ def _from_files(location: Location, checkpoint: OpenedModel, cleanup: ExitStack)
     return model
 
 
-def _place_quantized(skeleton: Any, size: int, checkpoint: OpenedModel) -> dict[str, str]:
+def _place_quantized(skeleton: Any, size: int, checkpoint: Checkpoint) -> dict[str, str]:
     """Its layers cannot be streamed, so `max_memory` is held against its stored `size` alone."""
     limit, unlimited = checkpoint.settings.max_memory, replace(checkpoint.settings, max_memory=None)
     bytes_each = size / skeleton.num_parameters()
@@ -112,18 +117,6 @@ def _place_quantized(skeleton: Any, size: int, checkpoint: OpenedModel) -> dict[
             "Make room on the GPU, or raise --max-memory."
         )
     return device_map
-
-
-def _require_every_weight(name: str, report: dict[str, Any]) -> None:
-    """`report` is the loading info of `from_pretrained`."""
-    if missing := sorted(report["missing_keys"]):
-        raise ForcedProbeError(
-            f"{name} lacks {some_of(missing, 3)}, which would be filled with random numbers. "
-            "Name a checkpoint of the whole causal model, with its head."
-        )
-    # transformers 4 gives the names alone.
-    if misshapen := sorted(key if isinstance(key, str) else key[0] for key in report["mismatched_keys"]):
-        raise ForcedProbeError(f"In {name}, config.json does not fit the shape of {some_of(misshapen, 3)}.")
 
 
 def _may_shape_states(key: str, model: Any, saved_type: str) -> bool:

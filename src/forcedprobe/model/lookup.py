@@ -17,7 +17,6 @@ from ..errors import ForcedProbeError, first_line
 from ..text.paths import cache_folder, local_path, remember, shareable
 from ..version import __version__
 from .aliases import ALIASES, TINY, canonical, known_aliases
-from .identity import ModelIdentity
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 WEIGHTS = (
@@ -26,11 +25,21 @@ WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+FORMAT_NEEDED = "A model must be as save_pretrained writes it, not GGUF or ONNX."
 IN_MEMORY = "in-memory"  # starts a loaded model's revision. Older runs have nothing after it.
 _LARGE_BYTES = 2**24
 _SETTLED_SECONDS = 2  # a file system's clock may not tell two writes within this time apart
 _SAMPLES, _SAMPLE_BYTES = 32, 4096
-_GGUF = "holds GGUF weights, which cannot be measured. Name the folder or Hub id that they were made from."
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    """Which model a result is about."""
+
+    name: str  # as the user knows it, with no private path
+    source: str | None  # its Hub id or folder
+    revision: str | None
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,8 +73,9 @@ def find_model(name: str) -> Location:
     base_name = "@".join(filter(None, [adapter.get("base_model_name_or_path"), adapter.get("revision")]))
     is_own_base = bool(base_name) and canonical(base_name) == location.name
     # A merged model is often saved over its adapter, which must not be applied a second time.
-    if _has_file(location, CONFIG) and _has_file(location, *WEIGHTS):
-        return replace(location, base=location) if is_own_base else location
+    with suppress(ForcedProbeError):  # if the Hub is out of reach, the cache decides
+        if find_file(location, CONFIG) and find_file(location, *WEIGHTS):
+            return replace(location, base=location) if is_own_base else location
     if not base_name or is_own_base:
         raise ForcedProbeError(
             f"The {ADAPTER_CONFIG} of {location.name} must name another model, its base, in "
@@ -114,7 +124,7 @@ def find_file(location: Location, *names: str) -> str | None:
             return hf_hub_download(location.source, name, revision=location.commit)
         except errors.LocalEntryNotFoundError as outage:
             if at_hand is None:
-                raise ForcedProbeError(explain_hub_error(outage, location.source, "")) from outage
+                raise ForcedProbeError(explain_hub_error(outage, location.source)) from outage
             break
         except errors.EntryNotFoundError:
             continue
@@ -131,31 +141,13 @@ def _adapter_config(location: Location) -> dict[str, Any] | None:
         return {}
 
 
-def _has_file(location: Location, *names: str) -> bool:
-    """Without downloading it. If the Hub is out of reach, the cache decides."""
-    if location.folder:
-        return find_file(location, *names) is not None
-    from huggingface_hub import file_exists, try_to_load_from_cache
-
-    cached = {name: try_to_load_from_cache(location.source, name, revision=location.commit) for name in names}
-    if any(isinstance(path, str) for path in cached.values()):
-        return True
-    with suppress(Exception):
-        unknown = [name for name, path in cached.items() if path is None]
-        return any(file_exists(location.source, name, revision=location.commit) for name in unknown)
-    return False
-
-
 def _find_files(name: str) -> Location:
     if name in TINY:
         return Location(name, name, None, f"forcedprobe-{__version__}")
     alias, _, revision = name.partition("@")
     path = local_path(name)
-    if name not in ALIASES and os.path.isdir(path):
+    if name not in ALIASES and os.path.exists(path):
         return _in_folder(name, Path(path).absolute())
-    if alias not in ALIASES and os.path.isfile(path):
-        remedy = f"is a file. Name the folder that holds the model, with its {CONFIG}."
-        raise ForcedProbeError(f"{path} {_GGUF if path.endswith('.gguf') else remedy}")
     source = ALIASES.get(alias, alias)
     if isinstance(source, list):
         raise ForcedProbeError(f"{alias} stands for several models. Name one of {', '.join(source)}.")
@@ -167,8 +159,7 @@ def _find_files(name: str) -> Location:
 
 def _in_folder(name: str, folder: Path) -> Location:
     if not any((folder / config).is_file() for config in (CONFIG, ADAPTER_CONFIG)):
-        remedy = f"has no {CONFIG}. Name a folder that save_pretrained wrote."
-        raise ForcedProbeError(f"{name} {_GGUF if any(folder.glob('*.gguf')) else remedy}")
+        raise ForcedProbeError(f"{name} is not a folder with a {CONFIG}. {FORMAT_NEEDED}")
     source = shareable(folder.resolve(), from_here=False)
     remember(name)
     remember(source)
@@ -176,45 +167,33 @@ def _in_folder(name: str, folder: Path) -> Location:
 
 
 def _hub_commit(source: str, revision: str) -> str:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import errors, hf_hub_download
 
     try:
         try:
             config = hf_hub_download(source, CONFIG, revision=revision or None)
-        except errors.EntryNotFoundError as error:
-            cached = try_to_load_from_cache(source, ADAPTER_CONFIG, revision=revision or None)
-            is_out_of_reach = isinstance(error, errors.LocalEntryNotFoundError)
-            if is_out_of_reach and not isinstance(cached, str):
-                raise
+        except errors.EntryNotFoundError:
             config = hf_hub_download(source, ADAPTER_CONFIG, revision=revision or None)
     except Exception as error:
         raise ForcedProbeError(explain_hub_error(error, source, revision)) from error
     return Path(config).parent.name
 
 
-def explain_hub_error(error: BaseException, source: str, revision: str) -> str:
+def explain_hub_error(error: BaseException, source: str, revision: str = "") -> str:
     from huggingface_hub import errors
 
     access = f"accept its terms at https://huggingface.co/{source}, then run `hf auth login`"
     if isinstance(error, errors.GatedRepoError):
         return f"{source} is gated: {access}."
-    if isinstance(error, errors.RevisionNotFoundError):
-        return f"{source} has no revision {revision!r}. See its branches on the Hub."
-    close = difflib.get_close_matches(source, known_aliases(), n=1)
-    if "/" not in source:
+    if "/" not in source and not revision:
+        close = difflib.get_close_matches(source, known_aliases(), n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The aliases are {', '.join(known_aliases())}."
         return f"Found no alias, folder or Hub model named {source!r}. {hint}"
-    if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
-        return f"{source} has no {CONFIG}. Name a model in transformers' format, not GGUF or ONNX."
-    if isinstance(error, errors.RepositoryNotFoundError):
-        return (
-            f"Found no folder or Hub model {source}. "
-            "Check the spelling; if it is private, run `hf auth login`."
-        )
-    cause = error.__cause__ or error
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"{source} has no revision {revision!r}. See its branches on the Hub."
     return (
-        f"Could not fetch {source} ({first_line(cause).rstrip('.')}). Check the spelling and the network, "
-        f"or name a local folder. If the model is gated, {access}."
+        f"Could not fetch {source} ({first_line(error.__cause__ or error).rstrip('.')}). Check the spelling "
+        f"and the network. If the model is gated or private, {access}. {FORMAT_NEEDED}"
     )
 
 

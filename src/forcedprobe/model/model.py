@@ -1,6 +1,7 @@
 """The one object that runs a model."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -8,7 +9,6 @@ from typing import Any
 
 import torch
 
-from ..data.tokens import Ids
 from ..errors import ForcedProbeError, first_line
 from ..text.terminal import progress
 from . import selfcheck
@@ -24,17 +24,20 @@ from .batching import (
     padded_tokens,
     paths_of,
 )
+from .checkpoint import Checkpoint
+from .isolation import LOCK
 from .lens import Lens
-from .opened import OpenedModel
+from .loading import loaded
 from .passes import read_layouts
+from .placement import naming_lack_of_memory
 from .prefix_tree import Tree
+from .pretrained import quiet
 from .runner import Runner
-from .sites import Job, Patch, Request, Site, Values, joined
+from .sites import Job, Request, Values
 
 _METHODS = ("packed", "padded", "separate")  # the fastest first
 # A CPU wants activations that fit in its cache, and a GPU or a streamed model wants few passes.
 _CPU_TOKENS, _OTHER_TOKENS = 1536, 8192
-_SEPARATE_ROWS = 8  # small batches, so that progress shows and an overflow stops the run early
 
 
 @dataclass
@@ -47,9 +50,9 @@ class _KeepAll:
 
 
 class Model:
-    """A loaded model. Get one from `Checkpoint.load`. Torch's global switches last for one call."""
+    """A loaded model. Get one from `load_model`. Torch's global switches last for one call."""
 
-    def __init__(self, network: Any, checkpoint: OpenedModel, dtype: str | None = None) -> None:
+    def __init__(self, network: Any, checkpoint: Checkpoint, dtype: str | None = None) -> None:
         self.network, self.checkpoint, self.tokenizer = network, checkpoint, checkpoint.tokenizer
         self.settings = settings = checkpoint.settings
         self.quantization = None if settings.untrained else checkpoint.quantization
@@ -74,19 +77,10 @@ class Model:
         self._float32_check = selfcheck.SelfCheck()
         self._witness: selfcheck.Witness | None = None
 
-    def read(
-        self, sequences: Sequence[Ids], sites: Sequence[Site], edits: Sequence[Sequence[Patch]] = ()
-    ) -> Values:
-        """For each site, float32 values (tokens, layers, width). `edits` has each sequence's patches."""
-        requests = [
-            Request(
-                f"#{at}", tuple(ids), [site.in_sequence(at) for site in sites], edits[at] if edits else ()
-            )
-            for at, ids in enumerate(sequences)
-        ]
-        job = _KeepAll(requests)
-        self.run(job)
-        return joined([job.values[number] for number in range(len(sequences))])
+    def read(self, requests: Sequence[Request]) -> list[Values]:
+        """Every request's values, all held at once."""
+        self.run(job := _KeepAll(requests))
+        return [job.values[number] for number in range(len(requests))]
 
     def run(self, *jobs: Job, label: str | None = None) -> None:
         """Serve all the jobs in the same passes, by the fastest method that passes the self-check."""
@@ -97,7 +91,7 @@ class Model:
         bundles = bundles_of(tree)
         if self.is_narrow and not self._float32_check.method:
             sample = paths_of(selfcheck.sample_of(bundles))
-            self.in_float32().run(_KeepAll([requests[number] for number in sample]))
+            self.in_float32().read([requests[number] for number in sample])
         spans = list(pairwise([0, *accumulate(len(job.requests) for job in jobs)]))
         with (
             self.runner.exact(),
@@ -123,9 +117,6 @@ class Model:
         wide.check.rejected, self._float32_check = self.check.rejected, wide.check
         return wide
 
-    def close(self) -> None:
-        self.runner.precision.release()
-
     def methods(self, longest: int) -> list[str]:
         """Those still open for sequences of up to `longest` tokens, the fastest first."""
         if self.settings.paper_literal:
@@ -138,7 +129,9 @@ class Model:
     ) -> Iterator[tuple[Sequence[Bundle], dict[int, Values]]]:
         """A method is tried on the first batch, which holds the longest sequences."""
         for method in self.methods(max(bundle.length for bundle in bundles)):
-            batches = self._batches(tree, bundles, method)
+            cost = distinct_prefixes if method == "packed" else padded_tokens
+            read = partial(self._read, tree, method)
+            batches = self.budget.batches(bundles, partial(into_batches, cost=cost), cost, read)
             try:
                 batch, found = next(batches)
             except selfcheck.REFUSALS as error:
@@ -152,17 +145,6 @@ class Model:
                     yield batch, found
                     batch, found = next(batches, ([], {}))
                 return
-
-    def _batches(
-        self, tree: Tree, bundles: Sequence[Bundle], method: str
-    ) -> Iterator[tuple[Sequence[Bundle], dict[int, Values]]]:
-        cost = distinct_prefixes if method == "packed" else padded_tokens
-        few_rows = _SEPARATE_ROWS * max(bundle.length for bundle in bundles)
-
-        def plan(waiting: Sequence[Bundle], tokens: int) -> list[list[Bundle]]:
-            return into_batches(waiting, min(tokens, few_rows) if method == "separate" else tokens, cost)
-
-        return self.budget.batches(bundles, plan, cost, partial(self._read, tree, method))
 
     def _read(self, tree: Tree, method: str, batch: Sequence[Bundle]) -> dict[int, Values]:
         if method == "separate":  # the reference, so it keeps torch's own kernels
@@ -198,3 +180,19 @@ class Model:
             if method == "packed":  # one query's NaN spreads along its row, so name it from rows of their own
                 selfcheck.require_sound(self.runner, self._read(tree, "padded", batch), tree.requests)
             raise
+
+
+@contextmanager
+def load_model(checkpoint: Checkpoint) -> Iterator[Model]:
+    """Place the weights. On the way out they are freed, or left as found if they are the caller's.
+
+    Until then, any other thread that opens, loads or measures a model waits.
+    """
+    with LOCK, naming_lack_of_memory(), loaded(checkpoint) as network:
+        with quiet():
+            selfcheck.require_measurable(network, checkpoint.location.name, len(checkpoint.tokenizer))
+        model = Model(network, checkpoint)
+        try:
+            yield model
+        finally:  # the model outlives its weights, for the run's record
+            model.runner.precision.scratch.clear()

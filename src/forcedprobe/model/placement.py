@@ -103,8 +103,17 @@ def place(
     limit = size_in_bytes(settings.max_memory) if settings.max_memory else math.inf
     if device.startswith("cuda"):
         allowed = {gpu: min(free, limit) for gpu, free in _free_on_gpus(device, reserved).items()}
-        if room := {gpu: amount for gpu, amount in allowed.items() if amount >= size.least}:
-            return _on_gpus(skeleton, size, room, reserved, warn)
+        # The roomiest first: one card is faster than two, and some machines copy wrongly from card to card.
+        by_room = sorted(allowed, key=lambda gpu: -allowed[gpu])
+        if room := {gpu: allowed[gpu] for gpu in by_room if allowed[gpu] >= size.least}:
+            host = psutil.virtual_memory().available - WORKING_BYTES - reserved
+            homes = size.homes(room, 0 if _is_integrated(torch.device(by_room[0]).index) else host)
+            if left := sum(home not in room for home in homes.values()):
+                warn(
+                    f"{left} of {len(homes)} blocks do not fit in the {sum(room.values()) / 1e9:.3g} GB of "
+                    "GPU memory at hand, and are offloaded: each pass copies them over, which is slower."
+                )
+            return _device_map(skeleton, "", homes, by_room[0])
         has = "--max-memory allows" if limit < size.least else "the most that is free is"
         shortage = (
             f"The model needs {size.least / 1e9:.3g} GB on a GPU even with its blocks offloaded, and {has} "
@@ -154,22 +163,6 @@ def _free_on_gpus(device: str, reserved: int) -> dict[str, int]:
 def _is_integrated(gpu: int) -> bool:
     """Such a GPU's memory is the host's."""
     return bool(getattr(torch.cuda.get_device_properties(gpu), "is_integrated", False))
-
-
-def _on_gpus(
-    skeleton: Any, size: Footprint, room: dict[str, float], reserved: int, warn: Callable[[str], None]
-) -> dict[str, str]:
-    # The roomiest first: one card is faster than two, and some machines copy wrongly from card to card.
-    room = dict(sorted(room.items(), key=lambda item: -item[1]))
-    first = next(iter(room))
-    host = psutil.virtual_memory().available - WORKING_BYTES - reserved
-    homes = size.homes(room, 0 if _is_integrated(torch.device(first).index) else host)
-    if left := sum(home not in room for home in homes.values()):
-        warn(
-            f"{left} of {len(homes)} blocks do not fit in the {sum(room.values()) / 1e9:.3g} GB of GPU "
-            "memory at hand, and are offloaded: they are copied to the GPU for each pass, which is slower."
-        )
-    return _device_map(skeleton, "", homes, first)
 
 
 def _device_map(module: Any, name: str, homes: dict[Any, str], first: str) -> dict[str, str]:

@@ -24,17 +24,13 @@ class Precision:
             model, [*self.blocks, self.head, self.embedding, *towers(model, self.blocks)]
         )
         # Reusing one block's worth of memory spares the page faults of a fresh allocation.
-        self._scratch: dict[tuple[int, torch.Size, torch.device], Tensor] = {}
+        self.scratch: dict[tuple[int, torch.Size, torch.device], Tensor] = {}
         kept = list(getattr(model, "_keep_in_fp32_modules_strict", None) or [])
         if dtype == torch.float16:
             kept += getattr(model, "_keep_in_fp32_modules", None) or []
         self._kept_wide = {
             module for name, module in model.named_modules() if set(name.split(".")) & set(kept)
         }
-
-    def release(self) -> None:
-        """Give back the memory in which blocks are cast."""
-        self._scratch.clear()
 
     @contextmanager
     def around_blocks(self, ids: Tensor) -> Iterator[None]:
@@ -68,9 +64,9 @@ class Precision:
                 # accelerate fills an offloaded weight in the dtype of its placeholder.
                 if reuse_memory and not tensor.is_meta:
                     place = (slot, tensor.shape, tensor.device)
-                    if place not in self._scratch or self._scratch[place].dtype != dtype:
-                        self._scratch[place] = torch.empty_like(tensor, dtype=dtype)
-                    cast = self._scratch[place].copy_(tensor)
+                    if place not in self.scratch or self.scratch[place].dtype != dtype:
+                        self.scratch[place] = torch.empty_like(tensor, dtype=dtype)
+                    cast = self.scratch[place].copy_(tensor)
                 else:
                     cast = tensor.to(dtype)
                 value = nn.Parameter(cast, requires_grad=False) if isinstance(tensor, nn.Parameter) else cast

@@ -54,8 +54,7 @@ class PrefixCache:
         bundles = [Bundle(str(number), {number: path}) for number, path in enumerate(self._tree.paths)]
         sample = paths_of(selfcheck.sample_of(bundles))
         if not model.check.method:  # a first reading finds out whether the model can be packed
-            checked = [requests[number] for number in sample]
-            model.read([one.ids for one in checked], [Site()], [one.patches for one in checked])
+            model.read([replace(requests[number], sites=[Site()]) for number in sample])
         is_packed = model.methods(max(map(len, sample.values())))[0] == "packed"
         self.slow_because = None if is_packed else "this run is not packed"
         if is_packed:
@@ -68,12 +67,13 @@ class PrefixCache:
     def read(
         self, members: Sequence[int], sites: Sequence[Site], edits: Sequence[Sequence[Patch]] = ()
     ) -> Values:
-        """As `Model.read`, for the sequences numbered `members`. `edits` act after their own patches."""
+        """Each site's values in the sequences numbered `members`. `edits` act after their own patches."""
         asked = self._asked(members, sites)
         patches = dict(zip(members, edits, strict=True)) if edits else {}
         start = self._start(members, sites, [patch for own in edits for patch in own])
         # The states at which a pass resumes have had the sequences' own patches already.
-        still_due = {patch: _after(start, patch) for request in asked.values() for patch in request.patches}
+        given = {patch for request in asked.values() for patch in request.patches}
+        still_due = {patch: replace(patch, layers=[n for n in patch.layers if n > start]) for patch in given}
         for number, request in asked.items():
             own = [still_due[patch] for patch in request.patches]
             asked[number] = replace(request, patches=[*own, *patches.get(number, ())])
@@ -238,10 +238,6 @@ def _before_any_cut_patch(request: Request, start: int) -> int:
     """A patch's function must see all its tokens at once."""
     cut = [min(patch.tokens) for patch in request.patches if min(patch.tokens) < start <= max(patch.tokens)]
     return _before_any_cut_patch(request, min(cut)) if cut else start
-
-
-def _after(layer: int, patch: Patch) -> Patch:
-    return replace(patch, layers=[later for later in patch.layers if later > layer])
 
 
 def _shortened(request: Request, length: int) -> Request:

@@ -21,7 +21,7 @@ from ..errors import ForcedProbeError, first_line
 from ..settings import Settings
 from ..text.terminal import bar_options
 from .isolation import LOCK, OwnRandomness, in_this_thread, own_default_dtype
-from .lookup import WEIGHTS, Location, explain_hub_error, find_file
+from .lookup import FORMAT_NEEDED, WEIGHTS, Location, explain_hub_error, find_file
 from .placement import is_out_of_memory
 
 _REGISTER_PARAMETER = nn.Module.register_parameter
@@ -37,10 +37,7 @@ def weight_files(location: Location) -> list[str]:
     if absent := [name for name, path in found.items() if path is None]:
         is_offline = location.commit and constants.HF_HUB_OFFLINE
         where = " in the cache, and HF_HUB_OFFLINE is set" if is_offline else ""
-        raise ForcedProbeError(
-            f"Could not load {location.name}: it has no {absent[0]}{where}. "
-            "Weights must be as save_pretrained writes them, not GGUF or ONNX."
-        )
+        raise ForcedProbeError(f"Could not load {location.name}: no {absent[0]}{where}. {FORMAT_NEEDED}")
     return [path for path in found.values() if path]
 
 
@@ -60,7 +57,7 @@ def explained(location: Location) -> Iterator[None]:
     except Exception as error:
         gated = [cause for cause in (error, error.__cause__) if isinstance(cause, errors.GatedRepoError)]
         if gated:
-            message = explain_hub_error(gated[0], location.source, "")
+            message = explain_hub_error(gated[0], location.source)
         elif "trust_remote_code" in str(error) and "custom code" in str(error):
             message = f"{location.name} comes with its own code. Read it, then pass --trust-remote-code."
         elif is_out_of_memory(error):

@@ -18,11 +18,6 @@ _MEASURING_CODE = ("measuring/*.py", "scorecard/*.py", "model/*.py", "stats/*.py
 _PACKAGE = Path(__file__).parents[1]
 
 
-def versions() -> dict[str, str]:
-    """Of Python and each installed library that can change a figure. `code` hashes our measuring code."""
-    return dict(_versions())
-
-
 def hardware(device: Any) -> dict[str, Any]:
     import torch
 
@@ -37,7 +32,8 @@ def hardware(device: Any) -> dict[str, Any]:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
+    """Of Python and each installed library that can change a figure. `code` hashes our measuring code."""
     found = {"forcedprobe": __version__, "code": _code_hash(), "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):

@@ -185,13 +185,8 @@ class Runner:
         found = self.parts[layer - 1]
         module = found.projection if part == "head" else found.mlp
         if module is None:
-            wanted = "one attention module with an output projection" if part == "head" else "one MLP"
-            block = self.blocks[layer - 1]
-            held = ", ".join(type(child).__name__ for child in block.children())
-            raise ForcedProbeError(
-                f"Layer {layer} has no {'heads' if part == 'head' else 'MLP'} to reach: its "
-                f"{type(block).__name__} does not hold {wanted}, but {held}."
-            )
+            held = ", ".join(type(child).__name__ for child in self.blocks[layer - 1].children())
+            raise ForcedProbeError(f"Layer {layer} has no {part} that can be told apart. It holds {held}.")
         return module
 
     @contextmanager

@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Any
 
-from ..model.identity import ModelIdentity
+from ..model.lookup import ModelIdentity
 from .formats import Record
 from .naming import DEFAULT_METHOD, label_of
 

@@ -24,7 +24,7 @@ from ..settings import Settings
 from ..storage.run import Run
 from ..text.terminal import printable
 from ..version import __version__
-from .jobs import Resources, Task, fits, request
+from .jobs import MEMORY_HINT, Resources, Task, fits, request
 
 _RETRIES = 2
 PATIENCE_SECONDS = 600  # for a node to answer, which may have to hash a large model first
@@ -76,7 +76,7 @@ def _measure_all(
     # A worker ends after one model, which frees its memory and its GPU.
     options = {"max_calls": 1, "max_retries": _RETRIES, "num_cpus": wanted["CPU"], "num_gpus": wanted["GPU"]}
     remote, shared = ray.remote(**options)(_measure), ray.put(queries)
-    pending, barred = {}, {}
+    pending = {}
     for task in tasks:
         unfit = {node.id: why for node in nodes if (why := node.fault or node.objection_to(task.location))}
         # The nodes' libraries made the saved run, and need not be this machine's.
@@ -88,33 +88,28 @@ def _measure_all(
         else:  # by exclusion, so that nodes which join later are used too
             selector = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else None
             placed = remote.options(name=task.folder.name, label_selector=selector)
-            pending[placed.remote(task.location.address, shared, task.settings)], barred[task] = (
-                task,
-                set(unfit),
-            )
+            pending[placed.remote(task.location.address, shared, task.settings)] = task, set(unfit)
     print(
         f"Sent {len(pending)} runs to Ray, with {wanted['GPU']} GPU and {wanted['CPU']} CPU each.",
         file=sys.stderr,
     )
-    yield from _collect(pending, barred, wanted)
+    yield from _collect(pending, wanted)
 
 
-def _collect(
-    pending: dict[Any, Task], barred: dict[Task, set[str]], wanted: dict[str, float]
-) -> Iterator[Task]:
-    """A run may take hours. But Ray would wait for ever with one whose last node has gone."""
-    stranded: set[Task] = set()
+def _collect(pending: dict[Any, tuple[Task, set[str]]], wanted: dict[str, float]) -> Iterator[Task]:
+    """Each task has its unfit nodes. It may take hours, but Ray would wait for ever if no other is left."""
+    stranded: set[Any] = set()
     while pending:
         finished, _ = ray.wait(list(pending), timeout=PATIENCE_SECONDS / 2)
         if finished:
-            yield _save(pending.pop(finished[0]), finished[0])
+            yield _save(pending.pop(finished[0])[0], finished[0])
             continue
         alive = {node["NodeID"] for node in _living_nodes() if fits(node["Resources"], wanted)}
         # Twice in a row, so that a node has the time to be replaced.
-        earlier, stranded = stranded, {task for task in pending.values() if not alive - barred[task]}
-        for sent in [sent for sent, task in pending.items() if task in earlier & stranded]:
+        earlier, stranded = stranded, {sent for sent, (_, unfit) in pending.items() if not alive - unfit}
+        for sent in earlier & stranded:
             ray.cancel(sent, force=True)
-            yield pending.pop(sent).failed("The cluster no longer has a node that can measure it.")
+            yield pending.pop(sent)[0].failed("The cluster no longer has a node that can measure it.")
         if pending:
             print(f"Still waiting for {len(pending)} runs, with {len(alive)} nodes alive.", file=sys.stderr)
 
@@ -129,21 +124,18 @@ def _save(task: Task, finished: Any) -> Task:
     try:
         run = ray.get(finished, timeout=PATIENCE_SECONDS)
         # The node may have joined after the survey, or the model may have changed since.
-        found = _origin(run.info["model"]["revision"], run.info["versions"])
-        if found != (expected := _origin(task.location.revision, provenance.versions())):
-            return task.failed(f"Its node measured {found}, but this machine expects {expected}.")
+        ours, theirs = provenance.versions(), run.info["versions"]
+        expected = task.location.revision, ours["forcedprobe"], ours["code"]
+        if (found := (run.info["model"]["revision"], theirs["forcedprobe"], theirs.get("code"))) != expected:
+            return task.failed(f"Its node had the revision, version and code {found}, not {expected}.")
         run.save(task.folder)
     except ray.exceptions.RayTaskError as error:
         return task.failed(error.cause)
     except ray.exceptions.WorkerCrashedError:
-        return task.failed(f"Its worker died {1 + _RETRIES} times. If memory ran out, try --max-memory.")
+        return task.failed(f"Its worker died {1 + _RETRIES} times. {MEMORY_HINT}")
     except Exception as error:
         return task.failed(error)
     return task.done(reused=False)
-
-
-def _origin(revision: str, versions: dict[str, str]) -> str:
-    return f"revision {revision} with forcedprobe {versions['forcedprobe']} (code {versions.get('code')})"
 
 
 def survey(models: Sequence[Location]) -> list[Node]:
@@ -176,15 +168,11 @@ def survey(models: Sequence[Location]) -> list[Node]:
     for node, answer in asked:
         try:
             nodes.append(replace(node, **ray.get(answer, timeout=max(deadline - time.monotonic(), 1))))
-        except ray.exceptions.GetTimeoutError:
-            nodes.append(
-                replace(node, fault=f"Node {node.name} did not answer in {PATIENCE_SECONDS} seconds.")
-            )
         except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
             continue  # Ray lists a dead node for a while
         except ray.exceptions.RayError as error:
             problem = first_line(getattr(error, "cause", None) or error)
-            fault = f"Node {node.name} needs forcedprobe {__version__} installed where Ray runs ({problem})."
+            fault = f"Node {node.name} did not answer with forcedprobe {__version__} ({problem})."
             nodes.append(replace(node, fault=fault))
     faults = [node.fault for node in nodes if node.fault]
     if faults and len(faults) == len(nodes):

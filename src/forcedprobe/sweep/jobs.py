@@ -24,6 +24,7 @@ _CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "lin
 # Imported once for all the workers. None of them starts CUDA, which would not survive the fork.
 _PRELOADED = ["pandas", "scipy.stats", "torch", "torch._dynamo", "torch.distributed.tensor"]
 _SECONDS_TO_CLEAR_UP = 10
+MEMORY_HINT = "If memory ran out, try --max-memory."
 Resources = Mapping[str, float]  # in Ray's names: CPU and GPU
 
 
@@ -80,7 +81,7 @@ def measure_here(tasks: Sequence[Task], queries: Sequence[Query]) -> Iterator[Ta
                 outcome = receiver.recv()
             except EOFError:
                 child.join()
-                outcome = task.failed(_cause_of_death(child.exitcode or 0))
+                outcome = task.failed(f"Its process died (status {child.exitcode}). {MEMORY_HINT}")
             finally:
                 child.join(_SECONDS_TO_CLEAR_UP)
                 child.kill()
@@ -109,13 +110,6 @@ def _stop_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         interrupt_main()
-
-
-def _cause_of_death(status: int) -> str:
-    if status == -9:
-        return "Its process was killed, which usually means that memory ran out. Try --max-memory."
-    cause = f"exit status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
-    return f"Its process ended with {cause}."
 
 
 def request(nodes: Sequence[Resources], device: str, gpus: int | None, cpus: int | None) -> dict[str, float]:

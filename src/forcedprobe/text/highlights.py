@@ -40,9 +40,6 @@ class Passage:
 
 def highlighted(text: str, highlights: Sequence[Highlight]) -> str:
     """A block of HTML in which all text stays text, with its line breaks and its own direction."""
-    for highlight in highlights:
-        if highlight.kind not in _STYLES or not 0 <= highlight.start <= highlight.end <= len(text):
-            raise ValueError(f"{highlight} is no highlight of a text of {len(text)} characters.")
     words = [highlight for highlight in highlights if highlight.kind == "weakest"]
     sentences = [highlight for highlight in highlights if highlight.kind != "weakest"]
     cuts = sorted({0, len(text), *(cut for each in highlights for cut in (each.start, each.end))})
