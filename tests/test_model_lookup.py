@@ -8,7 +8,7 @@ from hub_errors import hub_error
 
 from forcedprobe import ForcedProbeError
 from forcedprobe.model.aliases import ALIASES, expand
-from forcedprobe.model.lookup import find_model, recorded_model, same_model
+from forcedprobe.model.lookup import ModelIdentity, find_model, recorded_model, same_model
 
 
 @pytest.fixture
@@ -176,19 +176,19 @@ def test_a_recorded_model_is_found_again_from_any_folder_and_by_a_later_process(
     (folder := tmp_path / "work" / "models" / "final").mkdir(parents=True)
     (folder / "config.json").write_text("{}")
     monkeypatch.chdir(tmp_path / "work")
-    record = vars(find_model("models/final"))
+    first = find_model("models/final")
     monkeypatch.chdir(tmp_path / "cache")
     monkeypatch.setattr("forcedprobe.text.paths._hidden_starts", {})
-    again = find_model(recorded_model(record))
+    again = find_model(recorded_model(vars(first)))
     assert again.folder == folder
-    assert same_model(record, vars(again))
+    assert same_model(first, again)
     on_the_hub = {"name": "gpt2", "source": "openai-community/gpt2", "revision": "a" * 40}
     assert recorded_model(on_the_hub) == "openai-community/gpt2@" + "a" * 40
 
 
 def test_models_are_the_same_only_when_that_is_known():
-    llama, qwen2 = vars(find_model("tiny-llama")), vars(find_model("tiny-qwen2"))
-    unhashed = {"name": "gpt2", "revision": "in-memory"}
+    llama, qwen2 = find_model("tiny-llama"), find_model("tiny-qwen2")
+    unhashed = ModelIdentity("gpt2", None, "in-memory")
     assert same_model(llama, llama)
     assert not same_model(llama, qwen2)
     assert not same_model(unhashed, unhashed)

@@ -32,7 +32,7 @@ def check(monkeypatch, capsys):
     """The check of one family on a few queries. Gives its status and its output."""
     from simulated_gpu import simulated_gpus
 
-    from forcedprobe.cli import gpu_comparison as gpu_check
+    from forcedprobe.cli import gpu_check
 
     monkeypatch.setattr(gpu_check, "TINY", ["tiny-qwen2"])
     monkeypatch.setattr(
@@ -91,10 +91,10 @@ def test_offline_the_check_needs_only_sentencex_and_only_for_the_detector(having
     program = """
 from simulated_gpu import simulated_gpus
 import forcedprobe.model.runner
-from forcedprobe.cli import gpu_comparison, main
+from forcedprobe.cli import gpu_check, main
 
-gpu_comparison.TINY, load = ["tiny-qwen2"], gpu_comparison.load_queries
-gpu_comparison.load_queries = lambda source=None: load(source)[: None if source else 4]
+gpu_check.TINY, load = ["tiny-qwen2"], gpu_check.load_queries
+gpu_check.load_queries = lambda source=None: load(source)[: None if source else 4]
 forcedprobe.model.runner.checkpoint = lambda block, *given, **_: block(*given)
 with simulated_gpus(10**9):
     sys.exit(main(["gpu-check", "--layers=0"]))

@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from watched_run import stored_bytes, watch
 
-from forcedprobe.cli.gpu_comparison import mistral_7b
+from forcedprobe.cli.gpu_check import mistral_7b
 from forcedprobe.model.arithmetic import fast_products
 from forcedprobe.model.lookup import find_file, find_model
 from forcedprobe.model.pretrained import build_skeleton
