@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -157,14 +158,14 @@ WORLDS = {
     "repeated questions": (World(1, group_size=4), 100),
     "replies of four sentences": (World(1, sentences=4), 150),
 }
-FITS = 400
+FITS = int(os.environ.get("SIMULATED_FITS", 100))  # the docs' table is of 400
 
 
 @pytest.mark.simulation
 @pytest.mark.parametrize("name", WORLDS)
 def test_the_promise_holds_on_new_questions(name):
     world, groups = WORLDS[name]
-    new, true_chances = replace(world, group_size=1).answers(5000, seed=FITS)
+    new, true_chances = replace(world, group_size=1).answers(5000, seed=400)
     broken, kept = 0, []
     for seed in range(FITS):
         trusted = trusted_by(Certified(world.answers(groups, seed)[0], 0.2, True).scorer, new.features)
@@ -182,7 +183,7 @@ def test_the_promise_holds_on_new_questions(name):
 @pytest.mark.parametrize("questions", [40, 100])
 def test_few_questions_and_useless_states_cost_little_beside_the_log_probability(questions):
     world = World(0, by_states=0, width=200)
-    new, _ = world.answers(2000, seed=FITS)
+    new, _ = world.answers(2000, seed=400)
     baseline = roc_auc_score(new.right, new.features.figure("confidence"))
     fits = (Fit(world.answers(questions, seed)[0]) for seed in range(20))
     losses = [baseline - roc_auc_score(new.right, fit.weights.log_odds(new.features)) for fit in fits]

@@ -22,7 +22,7 @@ KEY = (
     "add up. Only attention moves anything between tokens, so a share of 1 for all heads is no finding. "
     "Brackets give 95% intervals."
 )
-_MOST_NAMED = 5
+MOST_NAMED = 5
 
 
 def title(signal: Signal) -> str:
@@ -49,7 +49,7 @@ def _headline(signal: Signal, layer: int) -> str:
     count = next((count for count in counts if best[count].low > 0.5), counts[-1])
     heads = signal.parts[(signal.parts["part"] == "head") & (signal.parts["layer"] <= layer)]
     names = [f"layer {part.layer} head {part.head}" for part in heads.head(count).itertuples()]
-    names[_MOST_NAMED:] = [f"{count - _MOST_NAMED} more"] if count > _MOST_NAMED else []
+    names[MOST_NAMED:] = [f"{count - MOST_NAMED} more"] if count > MOST_NAMED else []
     verb = "carry" if count > 1 else "carries"
     return (
         f"The best {count} of the {counted(max(best), 'head')} up to layer {layer} ({listed(names)}) {verb} "

@@ -89,6 +89,10 @@ class Claim(Check):
         super().__post_init__()
         self.gist, self.spans_models = self.gist or self.statement, "samples" in self.parameters
 
+    @property
+    def as_found(self) -> str:
+        return f" The paper (§{self.section}) found {self.paper}." if self.paper else ""
+
     def categories_among(self, present: Sequence[str]) -> list[str | None]:
         """The paper's claims are judged on users' categories too, and on all if their own are missing."""
         if not self.categories:

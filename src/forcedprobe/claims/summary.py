@@ -204,8 +204,7 @@ def _standing(lead: Verdict) -> str:
 
 def _in_full(model: ModelVerdicts) -> Iterator[str]:
     for claim in (lead.claim for lead in model.leads):
-        as_found = f" The paper (§{claim.section}) found {claim.paper}." if claim.paper else ""
-        yield f"{claim.name}: {claim.statement}{as_found}"
+        yield f"{claim.name}: {claim.statement}{claim.as_found}"
         for verdict in (verdict for verdict in model.verdicts if verdict.claim is claim):
             asides = [verdict.word, "narrowly" if verdict.borderline else "", verdict.remark]
             yield f"  {words_for(verdict.category)}: {', '.join(filter(None, asides))}"

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from ..attribution import summary
 from ..attribution.records import Signal
 from ..attribution.results import Attribution
-from .charts import BLUE, GREY, RULE, VERMILION, Chart, Panel, set_ticks
+from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel, set_ticks
 from .page import Section, write_page
 from .tables import Table, typeset
 
@@ -22,12 +22,16 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
     grid = np.full((found.layer, mlp_column + 1), np.nan)
     grid[parts["layer"] - 1, parts["head"].fillna(mlp_column).astype(int)] = parts["estimate"]
     reach = float(parts["estimate"].abs().max()) or 1.0
+    named = parts[parts["part"] == "head"].head(summary.MOST_NAMED if signal.is_shown else 0)
 
     def draw(axes: Axes) -> None:
         extent = (-0.5, mlp_column + 0.5, 0.5, found.layer + 0.5)
         axes.imshow(
             grid, "RdBu", vmin=-reach, vmax=reach, origin="lower", extent=extent, interpolation="none"
         )
+        for part, marker in zip(named.itertuples(), "os^Dv", strict=False):
+            name = f"layer {part.layer} head {part.head}"
+            axes.plot(part.head, part.layer, marker, color=INK, mfc="white", markersize=4, label=name)
         step = 1 + heads // 10
         labelled = range(0, heads + 1 - step, step)
         set_ticks(axes.xaxis, {**{head: str(head) for head in labelled}, mlp_column: "MLP"})
@@ -37,7 +41,7 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
     caption = (
         f"Where {summary.title(signal)} is written. Each cell is one part's share, as a gradient "
         "estimates it: blue parts add to the signal, and red ones take from it. Only a real patch confirms "
-        "an estimate."
+        "an estimate. The symbols show the best heads."
     )
     panel = Panel(
         "Estimated share of each part",
