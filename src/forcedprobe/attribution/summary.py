@@ -37,6 +37,16 @@ def answer(record: SearchRecord, signals: Sequence[Signal]) -> str:
     return f"{record.label}: {' '.join(headlines)}"
 
 
+def best_heads(signal: Signal, layer: int) -> pd.DataFrame:
+    """Those that the headline speaks of."""
+    best = _by_count(signal.patches, "best")
+    # The fewest that clearly carry over half of the signal, or else the most tried short of all.
+    counts = list(best)[:-1] or list(best)
+    count = next((count for count in counts if best[count].low > 0.5), counts[-1])
+    heads = signal.parts[(signal.parts["part"] == "head") & (signal.parts["layer"] <= layer)]
+    return heads.head(count)
+
+
 def _headline(signal: Signal, layer: int) -> str:
     if not signal.is_shown:
         return (
@@ -44,11 +54,8 @@ def _headline(signal: Signal, layer: int) -> str:
             f"to carry it. Its size is {signal.size}."
         )
     best, random = (_by_count(signal.patches, chosen) for chosen in ("best", "random"))
-    # The fewest that clearly carry over half of the signal, or else the most tried short of all.
-    counts = list(best)[:-1] or list(best)
-    count = next((count for count in counts if best[count].low > 0.5), counts[-1])
-    heads = signal.parts[(signal.parts["part"] == "head") & (signal.parts["layer"] <= layer)]
-    names = [f"layer {part.layer} head {part.head}" for part in heads.head(count).itertuples()]
+    count = len(heads := best_heads(signal, layer))
+    names = [f"layer {part.layer} head {part.head}" for part in heads.itertuples()]
     names[MOST_NAMED:] = [f"{count - MOST_NAMED} more"] if count > MOST_NAMED else []
     verb = "carry" if count > 1 else "carries"
     return (

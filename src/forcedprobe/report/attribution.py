@@ -22,7 +22,7 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
     grid = np.full((found.layer, mlp_column + 1), np.nan)
     grid[parts["layer"] - 1, parts["head"].fillna(mlp_column).astype(int)] = parts["estimate"]
     reach = float(parts["estimate"].abs().max()) or 1.0
-    named = parts[parts["part"] == "head"].head(summary.MOST_NAMED if signal.is_shown else 0)
+    named = summary.best_heads(signal, found.layer).head(summary.MOST_NAMED if signal.is_shown else 0)
 
     def draw(axes: Axes) -> None:
         extent = (-0.5, mlp_column + 0.5, 0.5, found.layer + 0.5)

@@ -108,7 +108,7 @@ def _csv_cell(value: Any) -> Any:
         return None
     # Tabs and line ends stay, so that an answer reads back as it was written.
     text = (
-        re.sub(r"[^\t\r]+", lambda run: printable(run[0]), value)
+        re.sub(r"[^\t\r]+|\r(?!\n)", lambda run: printable(run[0]), value)
         if isinstance(value, str)
         else cell_text(value)
     )
