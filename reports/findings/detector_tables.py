@@ -134,7 +134,7 @@ def answers_table(fits: Fits) -> Rows:
                 f"{within['token probability']:.3f}",
                 _lead(rows, rows["log_probability"]),
             ),
-            f"{of_tokens.max():.3f}, {of_tokens.idxmax()}",
+            f"{of_tokens.max():.3f}, {str(of_tokens.idxmax()).replace('token ', 'log-')}",
             *(
                 ", ".join(_share(getattr(limit, way)) for limit in limits)
                 for way in ("detector", "log_probability")

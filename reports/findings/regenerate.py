@@ -43,7 +43,7 @@ def main() -> None:
         table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
         for page in HERE.parent.glob("*.md"):
             place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-            page.write_text(place.sub(table.replace("\\", "\\\\"), page.read_text("utf-8")), "utf-8")
+            page.write_text(place.sub(table.replace("\\", "\\\\"), page.read_text("utf-8"), count=1), "utf-8")
 
 
 if __name__ == "__main__":
