@@ -13,13 +13,10 @@ import numpy as np
 import pandas as pd
 import paragraphs
 from peers import SAMPLES, peer_scores
-from scipy.special import expit
 
 import forcedprobe
 from forcedprobe.data.questions import read_questions
 from forcedprobe.detection.results import FILE, Detection
-from forcedprobe.detection.scoring.fitting import calibration
-from forcedprobe.detection.scoring.threshold import HeldOut
 from forcedprobe.stats.auroc import auroc
 from forcedprobe.stats.resampling import Groups
 
@@ -258,25 +255,29 @@ def ragtruth_table(fits: Fits) -> Rows:
 
 
 def peers_table(fits: Fits) -> Rows:
-    yield ["Method", "Needs", "Cost", "AUROC", "The detector's lead", "Trusted at 40%"]
-    found = fits.replies()
-    scores = peer_scores(fits.out / f"replies-{SMALL}", PEER_QUESTIONS)
+    found, scores = fits.replies(), peer_scores(fits.out / f"replies-{SMALL}", PEER_QUESTIONS)
     rows = _graded(found).set_index("reply").loc[scores["reply"].unique()]
-    right, groups = (rows["mark"] == "right").to_numpy(), pd.factorize(rows["group"])[0]
-
-    def figures(values: np.ndarray) -> tuple[str, str]:
-        slope, intercept = calibration(values, right)
-        return f"{_within(values, rows):.3f}", _share(
-            HeldOut(expit(slope * values + intercept), right, groups).share_trusted(0.4)
-        )
-
-    ours = figures(np.log(rows["p_right"] / (1 - rows["p_right"])).to_numpy())
-    yield ["The detector", "graded answers", "see speed", f"**{ours[0]}**", "", ours[1]]
+    yield ["Method", "Needs", "Cost", "AUROC", "The detector's lead"]
+    yield [
+        "The detector",
+        "graded answers",
+        "[little](../docs/reference/speed.md)",
+        f"**{_within(rows['p_right'], rows):.3f}**",
+        "",
+    ]
     by_method = {str(name): own.set_index("reply").loc[rows.index] for name, own in scores.groupby("method")}
     for name, own in sorted(by_method.items(), key=lambda method: -_within(method[1]["score"], rows)):
-        area, share = figures(own["score"].to_numpy())
-        needs = own["needs"].iloc[0].replace("samples", f"{SAMPLES} samples")
-        yield [name, needs, f"{own['cost'].mean():.1f}", area, _lead(rows, own["score"]), share]
+        needs, area = (
+            own["needs"].iloc[0].replace("samples", f"{SAMPLES} samples"),
+            _within(own["score"], rows),
+        )
+        yield [
+            name.partition("_")[0],
+            needs,
+            f"{own['cost'].mean():.0f}",
+            f"{area:.3f}",
+            _lead(rows, own["score"]),
+        ]
 
 
 def geometry_table(fits: Fits) -> Rows:
