@@ -55,7 +55,7 @@ def test_the_worst_domain_is_named_and_marked(found, page):
 
 def test_the_confident_mistakes_come_first_and_text_stays_text(found, page, folder):
     (shown,) = listings(page, "answers-rows")
-    mistakes = found.answers.query("mark == 'wrong'").sort_values("p_right", ascending=False)
+    mistakes = found.answers.query("mark == 'wrong'").sort_values(["trusted", "p_right"], ascending=False)
     assert list(shown["Question"][: len(mistakes)]) == list(mistakes["prompt"])
     assert sorted(shown["Question"]) == sorted(found.answers["prompt"])
     assert set(shown["Accepted answers"]) == {"known | also known"}

@@ -28,7 +28,7 @@ def loads(monkeypatch):
     """The name of each model that is loaded. No earlier one may still be in memory."""
     from contextlib import contextmanager
 
-    from forcedprobe.model import loading
+    from forcedprobe.model import model as loading
 
     names, networks, loaded = [], [], loading.loaded
 

@@ -85,7 +85,9 @@ def _of_prompts(queries: Sequence[Query]) -> Iterator[Case]:
 
 def _of_answers(queries: Sequence[Query]) -> Iterator[Case]:
     facts = [
-        query for query in queries if query.category != HABIT and not _SAYS_NOTHING.fullmatch(query.correct)
+        query
+        for query in queries
+        if query.category != HABIT and not all(map(_SAYS_NOTHING.fullmatch, (query.correct, query.incorrect)))
     ]
     if len({query.prompt for query in facts}) > 1 and not any(twin_pairs(queries)):
         remedy = "If each prompt has one right answer, --twin makes each answer right once and wrong once."

@@ -286,7 +286,9 @@ def _domains(found: Detection) -> Section:
 def _answers(found: Detection) -> Section:
     answers = found.answers.drop(columns=["context", "messages"], errors="ignore")
     answers = answers.assign(accepted=answers["accepted"].map(" | ".join), is_right=answers["mark"] == RIGHT)
-    answers = answers.sort_values(["is_right", "p_right", "log_probability"], ascending=[True, False, False])
+    answers = answers.sort_values(
+        ["is_right", "trusted", "p_right", "log_probability"], ascending=[True, False, False, False]
+    )
     titles = {"prompt": "Question", "answer": "Answer", "accepted": "Accepted answers", "mark": "Graded"}
     if not found.scores.empty:
         titles |= {"trusted": "Trusted", "p_right": "Chance of being right", "reason": "Why not trusted"}
