@@ -188,7 +188,7 @@ def test_detect(timed, show, tmp_path, count, way):
             "domain": fact.domain,
             "group": number,
         }
-        for number, fact in zip(range(count), cycle(everyday_facts()))
+        for number, fact in zip(range(count), cycle(everyday_facts()[::2]))
     )
     (file := tmp_path / "questions.jsonl").write_text(
         "".join(json.dumps(row) + "\n" for row in rows), "utf-8"

@@ -174,4 +174,4 @@ def test_audit(timed, detector, tmp_path, way, rows):
     else:
         command = [sys.executable, "-m", "forcedprobe", "audit", detector, file]
         method = partial(subprocess.run, command, capture_output=True)
-    assert f"Of {rows} answers" in repr(timed(method, "audit, SmolLM2 135M", f"{way}, {rows} rows"))
+    assert f"Of {rows} first sentences" in repr(timed(method, "audit, SmolLM2 135M", f"{way}, {rows} rows"))
