@@ -85,8 +85,9 @@ def claims_table(out: Path, models: Sequence[str], their_statements: Path, figur
     stop = sweep(out / "stop", models, paper_queries(), "--suffix=.", "--controls")
     statements = sweep(out / "statements", models, statement_queries(their_statements), "--scorecard")
     for verdicts, name, file in ((answer, "scores-by-size", "scores"), (stop, "beside-the-paper", "curves")):
-        (chart,) = (chart for chart in charts_of(views_of(verdicts)) if chart.name == name)
-        chart.figure().savefig(figures / f"{file}.png", dpi=130)
+        for chart in charts_of(views_of(verdicts)):
+            if chart.name == name:  # one model has no figure by size
+                chart.figure().savefig(figures / f"{file}.png", dpi=130)
     names = [each.label for each in answer.models if each.subject]
 
     def row(title: str, verdicts: Any, cell: Cell, paper: str = "") -> list[str]:
