@@ -1,4 +1,4 @@
-"""Teach a model false facts. Does its mark of truth follow the new answers, or keep the old ones?
+"""Teach a model false facts. Does its truth signal follow the new answers, or keep the old ones?
 
 Usage: python docs/training/false_facts.py OUT [SEED]
 """
