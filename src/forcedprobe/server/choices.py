@@ -54,6 +54,10 @@ class Choice:
         self._worker.count(verdict)
         return self._release(new), _as_json(verdict) | {"sentences": self._sentences}
 
+    def free(self) -> None:
+        """Drop the cache after any pass in progress, since a cancelled task keeps this object alive."""
+        self._worker.thread.submit(setattr, self, "_stream", None)
+
     def _add(self, piece: str) -> Any:
         self._stream = self._stream or self._worker.detector.stream(self._turns)
         return self._stream.add(piece)

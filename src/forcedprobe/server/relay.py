@@ -32,6 +32,13 @@ class Relay:
 
     async def stream(self, response: httpx2.Response, write: Callable[[str], Awaitable[None]]) -> None:
         """Chunks are passed on as they come, while other tasks score them."""
+        try:
+            await self._relay(response, write)
+        finally:
+            for choice in self._choices.values():
+                choice.free()
+
+    async def _relay(self, response: httpx2.Response, write: Callable[[str], Awaitable[None]]) -> None:
         self._write, last = write, ""  # what ends the stream follows the verdicts, since clients stop there
         async with anyio.create_task_group() as tasks:
             try:

@@ -17,7 +17,7 @@ from ..detection.verdicts import Verdict
 
 class Worker:
     def __init__(self, detector: Detector) -> None:
-        self.detector, self._thread = detector, ThreadPoolExecutor(1)
+        self.detector, self.thread = detector, ThreadPoolExecutor(1)
         self._waiting = SimpleQueue[tuple[Turns, str, list[Verdict]]]()
         self.metrics, self._outcomes = CollectorRegistry(), collections.Counter[str]()
         self._replies = Counter("forcedprobe_replies", "Replies", ["outcome"], registry=self.metrics)
@@ -31,7 +31,7 @@ class Worker:
             self._shares.labels(name).set(self._outcomes[name] / self._outcomes.total())
 
     async def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.wrap_future(self._thread.submit(work, *arguments))
+        return await asyncio.wrap_future(self.thread.submit(work, *arguments))
 
     async def check(self, turns: Turns, answer: str) -> Verdict:
         """Replies that arrive while it is busy make one batch. If that fails, each is tried alone."""
