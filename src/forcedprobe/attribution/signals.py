@@ -17,6 +17,7 @@ from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint
 from ..model.model import Model
 from ..scorecard.statements import closings, in_turn, twins
+from ..stats.vectors import unit
 
 _ROUNDING = 10 * np.finfo(np.float32).eps  # a contrast this much shorter than the state has no direction
 FEWEST_GROUPS = 3  # in each half
@@ -142,7 +143,7 @@ class TruthDirection:
         is_rounding = np.linalg.norm(differences, axis=-1) <= _ROUNDING * np.linalg.norm(states[::4], axis=-1)
         differences[is_rounding] = 0
         self.layer = layer or _clearest_layer(pairs, differences)
-        self._direction = _unit(differences[:, self.layer].sum(axis=0))
+        self._direction = unit(differences[:, self.layer].sum(axis=0))
 
     def values(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
         return np.asarray(states @ self._direction)
@@ -184,17 +185,12 @@ def _clearest_layer(pairs: Pairs, differences: np.ndarray) -> int:
     along = np.empty(differences.shape[:2])
     for label in set(labels):
         own = labels == label
-        along[own] = (differences[own] * _unit(differences[~own].sum(axis=0))).sum(axis=-1)
+        along[own] = (differences[own] * unit(differences[~own].sum(axis=0))).sum(axis=-1)
     kinds = [along[pairs.is_negated == kind, 1:] for kind in set(pairs.is_negated)]
     # The mean over the root mean square, which rises with the t statistic and is never infinite.
-    clarity = np.min([_unit(kind.T).sum(axis=1) / len(kind) ** 0.5 for kind in kinds], axis=0)
+    clarity = np.min([unit(kind.T).sum(axis=1) / len(kind) ** 0.5 for kind in kinds], axis=0)
     equals = np.flatnonzero(clarity >= clarity.max() - 1e-4)
     return 1 + int(equals[len(equals) // 2])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.asarray(vectors / np.where(lengths > 0, lengths, 1))
 
 
 def _fork_tokens(pairs: Pairs) -> np.ndarray:

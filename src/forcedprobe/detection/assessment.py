@@ -27,13 +27,16 @@ DOMAIN_COLUMNS = [
 _TOKEN_FIGURES = ("mean log-probability", "lowest log-probability", "highest entropy", "mean entropy")
 _DISPLACEMENT_DEPTHS = (0.25, 0.5, 0.75, 1.0)
 _DRAWS_AT_ONCE = 100
-_BINS = 10
+BINS = 10
+
+
+def bins_of(chances: np.ndarray) -> np.ndarray:
+    return np.minimum((chances * BINS).astype(int), BINS - 1)
 
 
 def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
     """The mean gap between the chance given and the share right, over ten bins of equal width."""
-    bins = np.minimum((chances * _BINS).astype(int), _BINS - 1)
-    return float(np.abs(np.bincount(bins, chances - right)).sum() / len(right))
+    return float(np.abs(np.bincount(bins_of(chances), chances - right)).sum() / len(right))
 
 
 def score_table(graded: Graded, fit: Fit) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..text.highlights import Highlight, Passage, legend_html, passage_html
+from ..text.notebook import without_formulas
 
 UNCHECKED = "unchecked: the fit graded only the first sentence of each reply"
 
@@ -78,9 +79,9 @@ def passage_of(prompt: str, answer: str, sentences: Iterable[Any], footer: str =
 
 
 def passages_html(passages: Sequence[Passage]) -> str:
-    """For a notebook, where these classes keep "$5 or $6" from becoming a formula."""
+    """For a notebook."""
     body = legend_html(passages) + "".join(map(passage_html, passages))
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>' if passages else ""
+    return without_formulas(body) if passages else ""
 
 
 def answer_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..data.marking import RIGHT
-from ..detection.assessment import BASELINE, DETECTOR
+from ..detection.assessment import BASELINE, BINS, DETECTOR, bins_of
 from ..detection.results import UNGRADED_FILE, Detection
 from ..detection.summary import passages, worst_domain
 from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel
@@ -19,7 +19,6 @@ from .tables import MISSING, Table, as_csv, typeset
 
 _MOST_REPLIES = 100
 _FEWEST_DRAWN = 10  # the share wrong among fewer answers is mostly noise
-_BINS = 10  # those of the calibration error
 _WAYS = {
     DETECTOR: "The detector: the model's states and its token probabilities together",
     BASELINE: "The answer's log-probability, which needs no detector",
@@ -128,7 +127,7 @@ def errors_chart(found: Detection) -> Chart:
 def calibration_chart(found: Detection) -> Chart:
     graded = _graded(found)
     chances, is_right = graded["p_right"].astype(float), graded["mark"] == RIGHT
-    bins = is_right.groupby((chances * _BINS).astype(int).clip(upper=_BINS - 1))
+    bins = is_right.groupby(bins_of(chances.to_numpy()))
     counts, right, given = bins.size(), bins.mean(), chances.groupby(bins.keys).mean()
 
     def draw(axes: Axes) -> None:
@@ -158,7 +157,7 @@ def chances_chart(found: Detection) -> Chart:
             ("right answers", is_right, BLUE),
             ("wrong answers", ~is_right, VERMILION),
         ):
-            counts, edges = np.histogram(chances[rows], 2 * _BINS, (0, 1))
+            counts, edges = np.histogram(chances[rows], 2 * BINS, (0, 1))
             shares = counts / counts.sum()
             axes.plot(edges.repeat(2), np.pad(shares.repeat(2), 1), color=colour, label=label)
         if threshold := found.record.threshold:
@@ -207,14 +206,14 @@ def _trust(found: Detection) -> Section:
     }
     limits = pd.DataFrame(list(map(vars, found.record.limits))).rename(columns=titles)
     caption = (
-        f"The certified share of {unit}s at each limit. `Detector.load` takes another max_error with no new "
+        f"The certified share of {unit}s at each limit. Detector.load takes another max_error with no new "
         "fit."
     )
     reading = (
         f"The detector gives each {unit} a chance of being right, and trusts it if it is familiar and that "
         "chance reaches a threshold. Every chance on this page is from a fit that never saw its grade."
     )
-    tables = [Table("limits", caption.replace("`", ""), limits, percent=list(limits))] if len(limits) else []
+    tables = [Table("limits", caption, limits, percent=list(limits))] if len(limits) else []
     return Section("What to trust", [errors_chart(found), *tables, reading])
 
 

@@ -19,7 +19,11 @@ def notebook_html(headline: str, *parts: "str | DataFrame") -> str:
     for part in parts:
         if len(part):
             body.append(_paragraph(part) if isinstance(part, str) else _table(part))
-    return printable(f'<div class="{_NO_FORMULAS}">{"".join(body)}</div>')
+    return printable(without_formulas("".join(body)))
+
+
+def without_formulas(html: str) -> str:
+    return f'<div class="{_NO_FORMULAS}">{html}</div>'
 
 
 def _paragraph(text: str) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from ...stats.depth import layer_at
+from ...stats.vectors import unit
 from ..encoding import WORD, Encoded
 from ..sentences import Span, sentences_of
 from ..trace import Trace
@@ -189,8 +190,8 @@ def _displacement(before: np.ndarray, after: np.ndarray) -> dict[str, np.ndarray
         return {}
     return {
         "embedding": after[0].copy(),
-        "displacement": _unit(after - before)[layer_at(0.5, len(before) - 1)].copy(),
-        "cosine": (_unit(before) * _unit(after)).sum(axis=-1)[1:],
+        "displacement": unit(after - before)[layer_at(0.5, len(before) - 1)].copy(),
+        "cosine": (unit(before) * unit(after)).sum(axis=-1)[1:],
         "length": np.linalg.norm(after - before, axis=-1)[1:],
     }
 
@@ -198,8 +199,3 @@ def _displacement(before: np.ndarray, after: np.ndarray) -> dict[str, np.ndarray
 def _words(text: str) -> set[str]:
     """Not the grading's words, which may change while saved detectors must not."""
     return set(re.findall(r"\w+", text.casefold())) - {"a", "an", "the"}
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.asarray(vectors / np.where(lengths > 0, lengths, 1))
