@@ -35,7 +35,7 @@ _WAYS = {
 }
 
 
-def write(found: Detection, out: Path, files: Mapping[str, bytes | None]) -> Path:
+def write(found: Detection, out: Path, files: Mapping[str, bytes]) -> Path:
     record, sections = found.record, []
     if not found.scores.empty:
         sections = [_trust(found), *[_domains(found)] * (len(found.domains) > 1)]

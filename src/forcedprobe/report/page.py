@@ -53,7 +53,7 @@ def write_page(
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
     sections: Sequence[Section] = (),
-    files: Mapping[str, bytes | None] | None = None,
+    files: Mapping[str, bytes] | None = None,
 ) -> Path:
     """Write index.html, each figure and table as a file, and `files`: all or none. Returns the page.
 

@@ -30,20 +30,15 @@ def require_free(out: Path, names: Iterable[str] = (PAGE, VERDICTS)) -> None:
         raise _refusal(theirs, out)
 
 
-def publish(files: Mapping[str, bytes | None], out: Path) -> Path:
-    """Write `files`, named relative to `out`, and remove what is left of the last page. Returns the page.
-
-    None removes a file that we wrote earlier, and that would not belong with these.
-    """
-    dropped = {name for name, content in files.items() if content is None}
-    written = {name: content for name, content in files.items() if content is not None}
+def publish(files: Mapping[str, bytes], out: Path) -> Path:
+    """Write `files`, named relative to `out`, and remove what is left of the last page. Returns the page."""
     staged = out / ".report-staged"
     try:
-        require_free(out, written)
+        require_free(out, files)
         with atomic.locked(staged):
-            require_free(out, written)  # another writer may have come first
+            require_free(out, files)  # another writer may have come first
             try:
-                _replace(written, dropped, out, staged)
+                _replace(files, out, staged)
             finally:
                 shutil.rmtree(staged, ignore_errors=True)
     except OSError as error:
@@ -53,9 +48,9 @@ def publish(files: Mapping[str, bytes | None], out: Path) -> Path:
     return out / PAGE
 
 
-def _replace(files: Mapping[str, bytes], dropped: set[str], out: Path, staged: Path) -> None:
+def _replace(files: Mapping[str, bytes], out: Path, staged: Path) -> None:
     earlier, written = _read_manifest(out), {name: [_hash(content)] for name, content in files.items()}
-    others = {name: earlier[name] for name in earlier.keys() - dropped if not _PART_OF_A_PAGE.fullmatch(name)}
+    others = {name: earlier[name] for name in earlier if not _PART_OF_A_PAGE.fullmatch(name)}
     left_over = sorted(earlier.keys() - files.keys() - others.keys())
     stale = [name for name in left_over if _is_ours(out, name, earlier)]
     # If we are killed among the renames, the next report must know both sets of files for its own.
