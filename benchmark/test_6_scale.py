@@ -6,8 +6,8 @@ from itertools import combinations
 from forcedprobe.claims.definitions import EVERY_CATEGORY, claim, is_large
 from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import attention_gap
+from forcedprobe.errors import Undecided
 from forcedprobe.stats.estimates import NEAR, Estimate, estimate
-from forcedprobe.stats.undecided import Undecided
 from forcedprobe.storage.baselines import Key
 
 

@@ -5,9 +5,9 @@ import numpy as np
 from forcedprobe.claims.controls import Pattern, made_by_the_split, only_on, pattern_of, twin_halves
 from forcedprobe.claims.definitions import control
 from forcedprobe.claims.sample import mean_curve
+from forcedprobe.errors import Undecided
 from forcedprobe.stats.estimates import estimate
 from forcedprobe.stats.resampling import layer_means, percentile_interval, ratio
-from forcedprobe.stats.undecided import Undecided
 
 REAL_SHARE = 0.1  # knowledge that is less of an effect than this is negligible, however significant
 

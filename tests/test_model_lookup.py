@@ -179,10 +179,10 @@ def test_a_recorded_model_is_found_again_from_any_folder_and_by_a_later_process(
     first = find_model("models/final")
     monkeypatch.chdir(tmp_path / "cache")
     monkeypatch.setattr("forcedprobe.text.paths._hidden_starts", {})
-    again = find_model(recorded_model(vars(first)))
+    again = find_model(recorded_model(first))
     assert again.folder == folder
     assert same_model(first, again)
-    on_the_hub = {"name": "gpt2", "source": "openai-community/gpt2", "revision": "a" * 40}
+    on_the_hub = ModelIdentity("gpt2", "openai-community/gpt2", "a" * 40)
     assert recorded_model(on_the_hub) == "openai-community/gpt2@" + "a" * 40
 
 

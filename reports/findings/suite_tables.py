@@ -9,7 +9,7 @@ from typing import Any
 import forcedprobe
 from forcedprobe.claims.verdicts import ModelVerdicts, Verdict
 from forcedprobe.cli import main as command
-from forcedprobe.data.categories import SCORECARD_ONLY
+from forcedprobe.data.query import SCORECARD_ONLY
 from forcedprobe.report.figures import charts_of
 from forcedprobe.report.views import views_of
 from forcedprobe.scorecard.score import Score

@@ -7,6 +7,10 @@ class ForcedProbeError(Exception):
     """Bad input or an invalid measurement. The message names the cause and the remedy."""
 
 
+class Undecided(ForcedProbeError):
+    """The queries cannot decide a question, or it does not apply to the model. The message says why."""
+
+
 def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()

@@ -2,13 +2,14 @@
 
 import argparse
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from .errors import ForcedProbeError
 
 DTYPES = ("float32", "bfloat16", "float16")
+HOW_TO_LOAD = ("device", "max_memory", "batch_tokens", "trust_remote_code")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +50,16 @@ class Settings:
         return {"dtype": self.arithmetic} | {name: getattr(self, name) for name in names} | edit
 
     @classmethod
-    def from_keywords(cls, *, device: Any = "auto", dtype: Any = None, **others: Any) -> "Settings":
-        """A Python caller may give torch's own device and dtype."""
-        return cls(device=str(device), dtype=str(dtype).removeprefix("torch.") if dtype else None, **others)
+    def from_keywords(cls, options: Mapping[str, Any], among: Collection[str] = ()) -> "Settings":
+        """A Python caller's options, which may name torch's own device and dtype. `among` limits them."""
+        if unknown := sorted(options.keys() - (among or vars(cls()))):
+            raise ForcedProbeError(f"There is no option {unknown[0]}. Use {', '.join(among or vars(cls()))}.")
+        named = {
+            name: str(options[name]).removeprefix("torch.")
+            for name in ("device", "dtype")
+            if options.get(name)
+        }
+        return cls(**{**options, **named})
 
     @classmethod
     def from_options(cls, options: argparse.Namespace) -> "Settings":
@@ -73,39 +81,29 @@ MODEL_HELP = "an alias, Hub id, id@revision or folder"
 AddOption = Callable[..., object]  # argparse's add_argument, or pytest's addoption
 
 
-def add_column_option(add: AddOption) -> None:
-    add(
-        "--column",
-        action="append",
-        default=[],
-        metavar="OURS=YOURS",
-        help="read one of our fields from a column of another name, such as prompt=Question; repeatable",
-    )
-    add("--twin", action="store_true", help="pair facts, so that each answer is right once and wrong once")
+def add_measuring_options(
+    add_option: AddOption, *, only: Collection[str] = (), without: Collection[str] = ()
+) -> None:
+    """All of them, or `only` some. Each is named as in Python."""
 
+    def add(name: str, **details: Any) -> None:
+        if name not in without and (name in only or not only):
+            add_option(f"--{name.replace('_', '-')}", **details)
 
-def add_text_options(add: AddOption) -> None:
-    """The options that affect only the tokenizer."""
-    add("--suffix", default="", metavar="TEXT", help="append TEXT to both answers, and read there")
-    add("--chat", action="store_true", help="send the prompt as a user turn, and force the reply's start")
-    add("--single-token", action="store_true", help="keep only queries whose answers are one token each")
-    add("--trust-remote-code", action="store_true", help="run code that comes with the model")
-
-
-def add_measuring_options(add: AddOption) -> None:
-    add("--queries", metavar="FILE", help="a file, a Hub dataset or bundled:NAME (default: the bundled 300)")
-    add_column_option(add)
-    add_text_options(add)
-    add("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
-    add("--dtype", choices=DTYPES, help="the arithmetic (default: float32)")
-    add("--max-memory", metavar="SIZE", help="stream the weights that do not fit in SIZE, such as 6GB")
-    add("--batch-tokens", type=int, metavar="N", help="tokens in one pass (default: chosen by device)")
-    add("--paper-literal", action="store_true", help="float16, three passes, and the normalized last state")
-    add(
-        "--scorecard",
-        action="store_true",
-        help="add the four scores (default queries: bundled:everyday)",
-    )
+    add("queries", metavar="FILE", help="a file, a Hub dataset or bundled:NAME (default: the bundled 300)")
+    renaming = "read one of our fields from a column of another name, such as prompt=Question; repeatable"
+    add("column", action="append", default=[], metavar="OURS=YOURS", help=renaming)
+    add("twin", action="store_true", help="pair facts, so that each answer is right once and wrong once")
+    add("suffix", default="", metavar="TEXT", help="append TEXT to both answers, and read there")
+    add("chat", action="store_true", help="send the prompt as a user turn, and the answer as the reply")
+    add("single_token", action="store_true", help="keep only queries whose answers are one token each")
+    add("trust_remote_code", action="store_true", help="run code that comes with the model")
+    add("device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
+    add("dtype", choices=DTYPES, help="the arithmetic (default: float32)")
+    add("max_memory", metavar="SIZE", help="stream the weights that do not fit in SIZE, such as 6GB")
+    add("batch_tokens", type=int, metavar="N", help="tokens in one pass (default: chosen by device)")
+    add("paper_literal", action="store_true", help="float16, three passes, and the normalized last state")
+    add("scorecard", action="store_true", help="add the four scores (default queries: bundled:everyday)")
 
 
 def column_names(options: argparse.Namespace) -> dict[str, str]:

@@ -15,10 +15,9 @@ import pandas as pd
 import torch
 from transformers.trainer_callback import CallbackHandler, TrainerCallback
 
-from .data.bundled import EVERYDAY
-from .data.categories import HABIT, NEUTRAL
-from .data.query import Query, hash_queries
+from .data.query import HABIT, NEUTRAL, Query, hash_queries
 from .data.readers import load_queries
+from .data.sources import EVERYDAY
 from .errors import ForcedProbeError, first_line
 from .measuring.pipeline import measure_with
 from .model.checkpoint import original_tokenizer
@@ -57,7 +56,7 @@ class ScorecardCallback(TrainerCallback):
             default_sample() if queries is None else load_queries(queries, columns=columns, twin=twin)
         )
         self.card: Scorecard | None = None  # the latest
-        self._settings = Settings.from_keywords(**options | {"scorecard": True})
+        self._settings = Settings.from_keywords(options | {"scorecard": True})
         self._history = History()
         self._waiting_logs: dict[str, float] = {}
 

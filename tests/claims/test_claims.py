@@ -15,8 +15,8 @@ from forcedprobe.claims.sample import Sample
 from forcedprobe.claims.subjects import Subject
 from forcedprobe.claims.suite import Cell
 from forcedprobe.claims.wording import part_in_words, with_interval
+from forcedprobe.errors import Undecided
 from forcedprobe.measuring.probes import domain_probes
-from forcedprobe.stats.undecided import Undecided
 
 PAIRS = {"DC": 24, "CTRL": 15, "NEU": 15}
 DIP = (0.9, 0.7, 0.5, 0.7, 0.8, 0.9, 0.95)

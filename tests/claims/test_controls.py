@@ -14,7 +14,7 @@ from forcedprobe.benchmark import test_9_permutation as permutation
 from forcedprobe.claims.controls import Pattern, pattern_of
 from forcedprobe.claims.evidence import Evidence
 from forcedprobe.claims.sample import Sample
-from forcedprobe.stats.undecided import Undecided
+from forcedprobe.errors import Undecided
 
 DESIGN = {"pairs": {"DC": 30, "CTRL": 15, "NEU": 18}, "layers": 4}
 ECHO = {"kappa_correct": 0.8, "kappa_incorrect": 0.2}

@@ -1,12 +1,14 @@
 """Keyword spans, in characters and in tokens."""
 
+from unittest.mock import Mock
+
 import pytest
 from families import word_tokenizer
 from hypothesis import example
 from hypothesis import strategies as st
 from seeded import given, settings
 
-from forcedprobe.data.tokens import token_positions
+from forcedprobe.data.tokens import token_positions, tokenize
 from forcedprobe.data.wording import character_spans
 
 any_text = st.text(st.characters(exclude_categories=["Cs"]), max_size=12)
@@ -35,10 +37,9 @@ def test_every_whole_word_matches_in_exact_case_if_it_can(prompt, keyword, found
     assert character_spans(prompt, keyword) == found
 
 
-def positions(prompt, keyword, offsets_from=lambda offsets: offsets):
-    tokens = word_tokenizer()(prompt, return_offsets_mapping=True)
-    offsets = offsets_from(tokens["offset_mapping"])
-    return tokens, sorted(token_positions([keyword], prompt, tokens.input_ids, offsets, word_tokenizer()))
+def positions(prompt, keyword, tokenizer=None):
+    ids, offsets = tokenize(prompt, tokenizer or word_tokenizer())
+    return ids, offsets, sorted(token_positions([keyword], prompt, offsets))
 
 
 @settings(max_examples=50)
@@ -50,9 +51,9 @@ def test_a_keyword_is_found_under_any_text_and_its_tokens_spell_it(before, keywo
     assert (len(before) + 1, len(before) + 1 + len(keyword)) in spans
     assert {prompt[start:end] for start, end in spans} == {keyword}
 
-    tokens, found = positions(prompt, keyword)
-    assert keyword in word_tokenizer().decode([tokens.input_ids[at] for at in found])
-    for first, last in (tokens["offset_mapping"][at] for at in found):
+    ids, offsets, found = positions(prompt, keyword)
+    assert keyword in word_tokenizer().decode([ids[at] for at in found])
+    for first, last in (offsets[at] for at in found):
         assert any(first < end and last > start for start, end in spans)
 
 
@@ -62,11 +63,7 @@ def test_a_keyword_glued_to_any_text_gives_spans_that_spell_it(text, keyword):
     assert {prompt[start:end] for start, end in character_spans(prompt, keyword)} == {keyword}
 
 
-@pytest.mark.parametrize(
-    "broken",
-    [lambda offsets: [], lambda offsets: [(start, start) for start, _ in offsets]],
-    ids=["no offsets", "offsets with no width"],
-)
+@pytest.mark.parametrize("is_fast", [False, True], ids=["no offsets", "offsets with no width"])
 @pytest.mark.parametrize(
     ("prompt", "keyword"),
     [
@@ -77,7 +74,12 @@ def test_a_keyword_glued_to_any_text_gives_spans_that_spell_it(text, keyword):
         ("A café in Zürich", "zürich"),
     ],
 )
-def test_token_subsequences_stand_in_for_offsets(prompt, keyword, broken):
-    expected = positions(prompt, keyword)[1]
+def test_decoding_stands_in_for_offsets(prompt, keyword, is_fast):
+    def without_widths(text, **options):
+        tokens = word_tokenizer()(text, **options)
+        return {**tokens, "offset_mapping": [(start, start) for start, _ in tokens.get("offset_mapping", [])]}
+
+    broken = Mock(side_effect=without_widths, is_fast=is_fast, decode=word_tokenizer().decode)
+    *_, expected = positions(prompt, keyword)
     assert len(expected) > 1
-    assert positions(prompt, keyword, broken)[1] == expected
+    assert positions(prompt, keyword, broken)[2] == expected

@@ -13,6 +13,7 @@ from sklearn.preprocessing import scale
 from forcedprobe.detection.assessment import calibration_error, domain_table, score_table
 from forcedprobe.detection.scoring.certifying import Certified
 from forcedprobe.detection.scoring.familiarity import strangeness
+from forcedprobe.detection.scoring.features import Answer
 from forcedprobe.detection.scoring.fitting import Fit
 from forcedprobe.detection.scoring.probes import Probes
 from forcedprobe.detection.scoring.threshold import HeldOut
@@ -57,12 +58,13 @@ def test_telling_domains_apart_counts_only_in_the_pooled_figure():
     assert row["within_domains"] < 0.6
 
 
-def test_no_held_out_chance_depends_on_a_grade_of_its_own_fold():
+def test_no_held_out_chance_depends_on_a_grade_of_its_own_fold(monkeypatch):
     graded, _ = World().answers(100, seed=0)
     graded = replace(graded, features=replace(graded.features, word_states=graded.features.states[:, :6]))
     folds = np.arange(100) % 5
+    monkeypatch.setattr("forcedprobe.detection.scoring.fitting.folds_of", lambda *_: folds)
     before, after = (
-        Fit(replace(graded, right=right, wrong_words=~right), folds)
+        Fit(replace(graded, right=right, wrong_words=~right))
         for right in (graded.right, graded.right ^ (folds == 2))
     )
     np.testing.assert_array_equal(before.log_odds[folds == 2], after.log_odds[folds == 2])
@@ -140,7 +142,8 @@ def test_errors_do_not_add_up_in_replies_that_are_trusted_whole():
         world.answers(1500, seed=1),
     )
     verdicts = [
-        scorer.verdict(new.features[new.groups == reply], "", "text.", reply) for reply in range(1500)
+        scorer.verdict("", Answer("text.", False, new.features[new.groups == reply]), reply)
+        for reply in range(1500)
     ]
     is_right = new.right.reshape(-1, 6).all(axis=1)
     assert is_right[[all(each.trusted for each in own.sentences) for own in verdicts]].mean() < 0.8

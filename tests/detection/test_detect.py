@@ -321,8 +321,13 @@ def test_bad_input_is_named(model, question, options, message):
 
 
 def test_bad_questions_for_a_detector_are_named(result):
-    with pytest.raises(ForcedProbeError, match="Question 2 must be a text, not nan"):
-        result.detector.ask(["What is red", np.nan])
+    image = [{"role": "user", "content": [{"type": "image"}]}]
+    rows = result.detector.ask(["What is red", np.nan, None, pd.NA, 7, image])
+    assert rows["p_right"].notna().tolist() == [True] + [False] * 5
+    assert rows["reason"][1:4].tolist() == ["the question is empty"] * 3
+    assert ("not 7" in rows["reason"][4], "such as an image" in rows["reason"][5]) == (True, True)
+    rows = result.detector.check(["What is red"] * 2, ["A rose", np.nan])
+    assert (rows["p_right"] > 0).tolist() == [True, False]
     with pytest.raises(ForcedProbeError, match="not 1 for 2"):
         result.detector.check(["What is red", "What is blue"], "red")
     assert result.detector.ask([]).empty

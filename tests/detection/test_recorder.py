@@ -10,6 +10,7 @@ from forcedprobe import ForcedProbeError
 from forcedprobe.detection.recording.opening import open_recorder
 from forcedprobe.detection.recording.recorder import OpenReading, Writing
 from forcedprobe.detection.trace import Exchange
+from forcedprobe.model.checkpoint import Checkpoint
 from forcedprobe.settings import Settings
 
 PREFIX = (1, 500, 501, 502)
@@ -22,7 +23,7 @@ SLOWER_METHODS = {
 
 
 def recorder_of(network, **settings):
-    return open_recorder(network, Settings(**settings), False, PREFIX[:3])[0]
+    return open_recorder(network, Checkpoint(None, network.config, None, Settings(**settings)), PREFIX[:3])
 
 
 def in_order(batches):

@@ -184,9 +184,9 @@ def test_the_question_is_found_before_a_long_passage():
     assert encoder.asking(Asked("Why red", "door " * 200)).question == "Why red"
 
 
-def test_a_missing_answer_is_refused_and_not_made_up(detector):
-    with pytest.raises(ForcedProbeError, match="Answer 1 must be a text, not None"):
-        detector.check(familiar_question(), None)
+def test_a_missing_answer_is_blank_and_not_made_up(detector):
+    blank = detector.check(familiar_question(), None)
+    assert blank[["answer", "p_right", "trusted"]].values.tolist() == [["", 0, False]]
     turns = np.array([{"role": "user", "content": familiar_question()}])
     assert detector.check([turns], RIGHT_REPLY, np.nan)["trusted"].all()
 

@@ -93,6 +93,43 @@ def test_a_streamer_in_a_thread_is_followed_and_another_threads_call_is_not(dete
     assert watch.answers[["answer", "trusted"]].values.tolist() == [[RIGHT_REPLY, True]]
 
 
+def streamed(question):
+    streamer = transformers.TextIteratorStreamer(word_tokenizer(), skip_prompt=True)
+    return {**inputs_for([question]), "max_new_tokens": 3, "streamer": streamer}
+
+
+def test_a_stream_that_another_user_starts_during_the_block_is_not_read(detector, model):
+    def another_user():
+        thread = threading.Thread(target=model.generate, kwargs=streamed("Their secret"))
+        thread.start()
+        thread.join()
+
+    start = threading.Thread.start
+    with ThreadPoolExecutor(1) as server, ThreadPoolExecutor(1) as shared_pool:
+        server.submit(print).result()
+        with detector.watch(model) as watch:
+            server.submit(another_user).result()
+            shared_pool.submit(model.generate, **streamed("Mine")).result()
+            server.submit(shared_pool.submit, model.generate, **streamed("Theirs")).result().result()
+    assert watch.answers["prompt"].tolist() == ["Mine"]
+    assert threading.Thread.start is start
+
+
+def test_requests_at_once_each_follow_the_stream_that_they_started(detector, model):
+    both_open = threading.Barrier(2)
+
+    def request(question):
+        with detector.watch(model) as watch:
+            both_open.wait()
+            options = streamed(question)
+            threading.Thread(target=model.generate, kwargs=options).start()
+            list(options["streamer"])
+        return watch.answers["prompt"].tolist()
+
+    with ThreadPoolExecutor(2) as server:
+        assert list(server.map(request, ["One", "Two"])) == [["One"], ["Two"]]
+
+
 def test_a_cache_that_the_caller_keeps_is_as_it_would_be(detector, model):
     inputs = inputs_for([familiar_question()]) | {"max_new_tokens": 4, "return_dict_in_generate": True}
     with detector.watch(model):

@@ -74,7 +74,7 @@ def test_the_command_saves_what_the_function_returns(command, llama_folder, llam
     assert "Measured 5 queries" in printed.out
     assert "on cpu in float32" in printed.out
     (note,) = printed.err.splitlines()
-    assert note.startswith("note: The run has no probes: probes need 5 groups")
+    assert note.startswith("Note: The run has no probes: probes need 5 groups")
 
 
 def test_the_command_passes_its_options_on_and_prints_the_drift(command, tmp_path, capsys):
@@ -83,7 +83,7 @@ def test_the_command_passes_its_options_on_and_prints_the_drift(command, tmp_pat
     expected = {"suffix": ".", "dtype": "bfloat16", "batch_tokens": 99}
     expected |= dict.fromkeys(["chat", "paper_literal", "untrained"], True)
     assert expected.items() <= forcedprobe.load(tmp_path / "new/run").info["settings"].items()
-    assert "warning: bfloat16 drifts from float32" in capsys.readouterr().err
+    assert "Warning: bfloat16 drifts from float32" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

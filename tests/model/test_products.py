@@ -32,8 +32,8 @@ def products(torch, monkeypatch):
 
 @pytest.fixture
 def calls(products, monkeypatch):
-    made, linear = [], products._linear
-    monkeypatch.setattr(products, "_linear", lambda *operands: made.append(1) or linear(*operands))
+    made, linear = [], products.onednn_linear
+    monkeypatch.setattr(products, "onednn_linear", lambda *operands: made.append(1) or linear(*operands))
     return made
 
 
@@ -109,8 +109,8 @@ def test_a_lower_precision_chosen_elsewhere_does_not_reach_the_products(torch, c
 
 
 def test_the_self_check_catches_inexact_products(products, monkeypatch):
-    linear = products._linear
-    monkeypatch.setattr(products, "_linear", lambda *operands: linear(*operands).bfloat16().float())
+    linear = products.onednn_linear
+    monkeypatch.setattr(products, "onednn_linear", lambda *operands: linear(*operands).bfloat16().float())
     assert measure().info["self_check"]["method"] == "separate"
 
 

@@ -43,7 +43,7 @@ def test_the_page_says_what_the_terminal_says_and_then_gives_its_chart(found, pa
     ]
     places = [words(page).index(piece) for piece in expected]
     assert places == sorted(places)
-    assert all(line in str(found) for line in found.in_words())
+    assert all(line in " ".join(str(found).split()) for line in found.in_words())
 
 
 def test_the_worst_domain_is_named_and_marked(found, page):

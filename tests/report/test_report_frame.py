@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from report_cases import HOSTILE
 
+from forcedprobe.detection.highlights import legend_html, reply_html
+from forcedprobe.detection.verdicts import SentenceVerdict
 from forcedprobe.report.charts import Chart, Panel
-from forcedprobe.report.page import Passages, Section, write_page
+from forcedprobe.report.page import Replies, Section, write_page
 from forcedprobe.report.tables import Table
-from forcedprobe.text.highlights import Highlight, Passage, highlighted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -66,22 +67,22 @@ def test_the_answer_comes_first_then_a_chart_and_then_the_caveats(tmp_path):
     assert sorted(order, key=page.index) == order
 
 
-def test_passages_keep_their_text_and_nest_words_in_sentences(tmp_path):
+def test_replies_keep_their_text_and_nest_words_in_sentences(tmp_path):
     text = "😀 <b>Paris</b>.\nباريس في ألمانيا. The rest"
-    highlights = [
-        Highlight(25, 32, "weakest"),
-        Highlight(0, 15, "trusted", 'p = "0.9"'),
-        Highlight(16, 33, "doubtful"),
+    sentences = [
+        SentenceVerdict(0, 0, 15, "", 0.9, True, True, "", 0, 1),
+        SentenceVerdict(0, 16, 33, "", 0.1, True, False, 'It is "odd"', 25, 32),
     ]
-    shown = ElementTree.fromstring(highlighted(text, highlights))
+    html = reply_html(HOSTILE[0], text, sentences, HOSTILE[0])
+    _, shown, _ = ElementTree.fromstring(f"<all>{html}</all>")
     assert "".join(shown.itertext()) == text
     assert [(span.get("title"), "".join(span.itertext())) for span in shown] == [
-        ('p = "0.9"', "😀 <b>Paris</b>."),
-        ("doubtful", "باريس في ألمانيا."),
+        ("p_right 0.90. ", "😀 <b>Paris</b>."),
+        ('p_right 0.10. It is "odd"', "باريس في ألمانيا."),
     ]
     assert [word.text for word in shown[1]] == ["ألمانيا"]
 
-    replies = Passages("replies", "Replies.", [Passage(HOSTILE[0], text, highlights, HOSTILE[0])] * 300)
+    replies = Replies("Replies.", legend_html([html]), [html] * 300)
     page = write_page(tmp_path, title="T", answer="A", sections=[Section("S", [replies])]).read_text("utf-8")
     assert ("<img src=x" in page, "doubtful sentence" in page, "unchecked" in page) == (False, True, False)
     assert (page.count("<article>"), "The other 290" in page) == (300, True)

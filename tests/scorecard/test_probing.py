@@ -5,13 +5,13 @@ import pytest
 from planted_statements import card_of, planted
 from scipy.stats import mannwhitneyu, norm
 
+from forcedprobe.errors import Undecided
 from forcedprobe.scorecard import probing
 from forcedprobe.scorecard.probing import RelationAurocs
 from forcedprobe.scorecard.scoring import knows
 from forcedprobe.stats.auroc import paired_auroc
 from forcedprobe.stats.intervals import ratio_interval, unseen_ratio_interval
 from forcedprobe.stats.ridge import Ridge, probe_scores
-from forcedprobe.stats.undecided import Undecided
 
 
 def test_surprise_alone_is_noticed_and_is_not_truth():

@@ -82,7 +82,7 @@ def test_a_verdict_that_cannot_be_read_is_never_right(verdict):
     with Mock(lambda exchange: exchange.reply(verdict)) as grader:
         result = detect_replies(rows(2, response=RIGHT_REPLY), replies=True, judge=grader.url)
     assert result.sentences["mark"].tolist() == ["wrong"] * 4
-    assert "4 could not be read" in repr(result)
+    assert "4 could not be read" in " ".join(repr(result).split())
 
 
 def test_a_judge_grades_the_models_own_replies_but_no_row_without_a_key_or_passage():

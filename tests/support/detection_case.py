@@ -9,9 +9,10 @@ from report_cases import HOSTILE
 from forcedprobe.data.questions import Question
 from forcedprobe.detection.concluding import conclude
 from forcedprobe.detection.prompting import Template
-from forcedprobe.detection.record import Record
+from forcedprobe.detection.record import DetectionRecord
 from forcedprobe.detection.scoring.features import Answer
 from forcedprobe.model.lookup import ModelIdentity
+from forcedprobe.storage.record import LeftOutQuery
 
 
 @cache
@@ -27,12 +28,13 @@ def made_up_detection():
         Answer("given" if index else HOSTILE[1], False, graded.features[np.arange(400) == index])
         for index in range(400)
     ]
-    record = Record(
+    record = DetectionRecord(
         model=ModelIdentity("model", "model", "abc123"),
-        dtype="float32",
+        label="model",
+        settings={"dtype": "float32"},
         template=Template("Q: {question}", " A:", False, 16),
         max_error=0.2,
-        left_out={"lost-1": HOSTILE[0]},
+        left_out=[LeftOutQuery(id="lost-1", reason=HOSTILE[0])],
         warnings=["it drifts"],
         notes=["some were cut off"],
         versions={"torch": "2.13"},

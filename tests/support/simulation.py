@@ -8,7 +8,7 @@ import scenarios
 from planted import BUNDLED, CLAIMS
 
 from forcedprobe.claims.suite import paper_suite
-from forcedprobe.stats.undecided import Undecided
+from forcedprobe.errors import Undecided
 from forcedprobe.text.wording import aligned
 
 SIZES = {300: BUNDLED, 100: {"DC": 30, "CTRL": 11, "NEU": 9}, 50: {"DC": 15, "CTRL": 5, "NEU": 5}}

@@ -23,7 +23,7 @@ class Part(NamedTuple):
     head: int | None = None
 
 
-Plan = tuple[frozenset[Part], ...]  # the parts to patch in each pair
+PatchPlan = tuple[frozenset[Part], ...]  # the parts to patch in each pair
 
 
 def parts_of(model: Model) -> list[Part]:
@@ -94,7 +94,7 @@ class Patcher:
                     lost[row] = by_place[part.part, part.layer][:, self._columns(part)].sum(axis=1)
         return found
 
-    def lost(self, readout: Readout, contrast: PairContrast, plan: Plan) -> np.ndarray:
+    def lost(self, readout: Readout, contrast: PairContrast, plan: PatchPlan) -> np.ndarray:
         """Each pair's G − G′."""
         patches: list[list[Patch]] = [[] for _ in self._everyone]
         for pair, parts in enumerate(plan):
@@ -109,7 +109,7 @@ class Patcher:
                     patches[statement].append(Patch(swap, self._tokens[statement], list(by_layer), kind))
         (states,) = self.cache.read(self._everyone, [Site(layers=[readout.layer])], patches)
         patched = contrast.of(readout.values(self.pairs, states[:, 0]))
-        return np.asarray(self.signal(readout, contrast) - patched)
+        return self.signal(readout, contrast) - patched
 
     def _swapped(
         self, kind: str, donor: int, masks: dict[int, np.ndarray], own: Tensor, layer: int

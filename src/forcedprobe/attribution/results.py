@@ -1,6 +1,7 @@
 """What `locate` finds, and its file."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,7 @@ import pandas as pd
 
 from ..errors import ForcedProbeError
 from ..storage.formats import read_versioned, reading, typed
-from ..text.notebook import notebook_html
-from ..text.wording import as_text
+from ..text.notebook import Summarized
 from . import summary
 from .records import SearchRecord, Signal
 
@@ -23,7 +23,7 @@ PAIRS = 60  # of twins, in each half of the relations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Attribution:
+class Attribution(Summarized):
     """`parts`, `patches` and `mlps` are those of the truth signal, or of the suppression's echo.
 
     `found["knowledge"]` gives the suppression's other signal.
@@ -55,11 +55,8 @@ class Attribution:
             raise KeyError(f"The signals of this target are {' and '.join(by_name)}, not {name!r}.")
         return by_name[name]
 
-    def __repr__(self) -> str:
-        return as_text(summary.blocks(self.record, self.signals))
-
-    def _repr_html_(self) -> str:
-        return notebook_html(*summary.blocks(self.record, self.signals))
+    def blocks(self) -> Iterator[Any]:
+        return summary.blocks(self.record, self.signals)
 
     def plot(
         self, name: str = "map", signal: str | None = None, ax: Any = None

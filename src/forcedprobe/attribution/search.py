@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.bundled import EVERYDAY
 from ..data.query import Query, hash_queries
 from ..data.readers import load_queries
+from ..data.sources import EVERYDAY
 from ..errors import ForcedProbeError
 from ..model import provenance
 from ..model.checkpoint import open_checkpoint
@@ -25,7 +24,8 @@ from ..stats.intervals import ratio_interval, student_interval, widest
 from ..storage.formats import typed
 from ..storage.naming import label_of
 from ..text.terminal import progress
-from .patching import Part, Patcher, Plan, parts_of
+from ..text.wording import warn_of
+from .patching import Part, Patcher, PatchPlan, parts_of
 from .records import Figure, Half, SearchRecord, Signal
 from .results import FORMAT_VERSION, PAIRS, TARGETS, Attribution
 from .signals import FEWEST_GROUPS, Commitment, PairContrast, Pairs, Readout, TruthDirection, split_pairs
@@ -59,11 +59,10 @@ def locate(
     rest. `controls` adds an untrained copy. `queries` defaults to bundled:everyday. The other arguments are
     those of `measure`.
     """
-    settings = Settings.from_keywords(**options)
+    settings = Settings.from_keywords(options)
     loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns, twin=twin)
     found = locate_with(model, loaded, settings, Search(target, layer, pairs, controls), tokenizer, edit)
-    for warning in found.record.warnings:
-        warnings.warn(warning, stacklevel=2)
+    warn_of(found.record.warnings)
     return found
 
 
@@ -227,7 +226,7 @@ def _confirmed(
     )
 
 
-def _best_and_random(ranked: list[Part], counts: Sequence[int], pairs: int) -> list[tuple[str, Plan]]:
+def _best_and_random(ranked: list[Part], counts: Sequence[int], pairs: int) -> list[tuple[str, PatchPlan]]:
     """Each pair draws its own random parts, so that the interval covers the luck of the draw."""
     random, unranked = np.random.default_rng(0), sorted(ranked)
     shuffles = [[unranked[at] for at in random.permutation(len(ranked))] for _ in range(pairs)]

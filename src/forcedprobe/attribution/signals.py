@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ..data.categories import NEGATED, NOT_FACTS
-from ..data.query import Query
+from ..data.query import NEGATED, NOT_FACTS, Query
 from ..data.tokens import Encoding, Ids, LeftOut, encode
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint
@@ -44,7 +43,7 @@ class Pairs:
 
     @property
     def is_negated(self) -> np.ndarray:
-        return np.asarray(self.column("category") == NEGATED)
+        return self.column("category") == NEGATED
 
 
 def split_pairs(
@@ -120,7 +119,7 @@ class PairContrast:
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """Statements (4 n, ...) give pairs (n, ...)."""
-        return np.asarray(np.tensordot(self.weights, values.reshape(-1, 4, *values.shape[1:]), axes=(0, 1)))
+        return np.tensordot(self.weights, values.reshape(-1, 4, *values.shape[1:]), axes=(0, 1))
 
     def donated(self, values: np.ndarray) -> np.ndarray:
         """Statements (4 n, ...) give their donors' values."""
@@ -146,7 +145,7 @@ class TruthDirection:
         self._direction = unit(differences[:, self.layer].sum(axis=0))
 
     def values(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
-        return np.asarray(states @ self._direction)
+        return states @ self._direction
 
     def slopes(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self._direction, states.shape)
@@ -168,7 +167,7 @@ class Commitment:
 
     def values(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
         logits = self._lens.logits(states, _fork_tokens(pairs)).astype(np.float64)
-        return np.asarray(logits[..., 0] - logits[..., 1])
+        return logits[..., 0] - logits[..., 1]
 
     def slopes(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
         return self._lens.gradient(states, _fork_tokens(pairs))

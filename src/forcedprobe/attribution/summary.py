@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..text.wording import counted, listed
+from ..text.wording import counted, listed, remarks
 from .records import Figure, SearchRecord, Signal
 
 _TITLES = {"truth": "the truth signal", "echo": "the echo", "knowledge": "the knowledge"}
@@ -113,8 +113,7 @@ def blocks(record: SearchRecord, signals: Sequence[Signal]) -> Iterator[Any]:
             yield from (control(signal), shares(signal))
     if any(signal.is_shown for signal in signals):
         yield KEY
-    yield from (f"Warning: {warning}" for warning in record.warnings)
-    yield from (f"Note: {note}" for note in record.notes)
+    yield from remarks(record.warnings, record.notes)
 
 
 def _by_count(table: pd.DataFrame, chosen: str) -> dict[int, Figure]:

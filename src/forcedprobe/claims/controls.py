@@ -8,13 +8,13 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from ..data.categories import NEUTRAL
+from ..data.query import NEUTRAL
+from ..errors import Undecided
 from ..stats.curves import judged_layers
 from ..stats.estimates import Estimate, estimate
 from ..stats.resampling import Groups, column_means, ratio
 from ..stats.ridge import PERMUTATIONS, exchanges
 from ..stats.significance import Side, across_layers, p_of
-from ..stats.undecided import Undecided
 from .definitions import Claim
 from .evidence import Evidence
 from .figures import Contrast

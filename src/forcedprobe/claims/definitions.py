@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..data.categories import ALL, NEUTRAL, PAPERS
+from ..data.query import ALL, NEUTRAL, PAPERS
 from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
 from .evidence import Evidence, Ranking

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
+from ..errors import Undecided
 from ..stats.auroc import paired_auroc, summed_paired_aurocs
 from ..stats.depth import layer_at
 from ..stats.estimates import Estimate, estimate, p_from_error
 from ..stats.resampling import (
     CROSS_VALIDATED,
+    FEWEST_GROUPS,
     Groups,
     column_means,
     effective_count,
@@ -23,7 +25,6 @@ from ..stats.resampling import (
 )
 from ..stats.ridge import RidgeProbes
 from ..stats.significance import Side
-from ..stats.undecided import FEWEST_GROUPS, Undecided
 from .sample import Sample
 
 # A domain's luck counts twice, in its probe and in its test, and resampling shows only the second.

@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import ForcedProbeError, some_of
+from ..errors import ForcedProbeError, Undecided, some_of
 from ..stats.resampling import size_of
-from ..stats.undecided import Undecided
 from . import summary
 from .definitions import Samples
 from .evidence import Evidence

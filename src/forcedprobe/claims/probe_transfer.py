@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.categories import NOT_FACTS
+from ..data.query import NOT_FACTS
 from ..errors import ForcedProbeError
 from ..measuring import probes
 from ..model.lookup import same_model
@@ -24,9 +24,8 @@ from ..stats.threads import one_blas_thread
 from ..storage import atomic
 from ..storage.formats import plain, read_versioned
 from ..storage.run import Run, load
-from ..text.notebook import notebook_html
+from ..text.notebook import Summarized
 from ..text.terminal import progress
-from ..text.wording import as_text
 from .sample import Sample
 
 _FORMAT_VERSION = 1
@@ -57,7 +56,7 @@ class QuerySet:
 
     def states(self, layer: int) -> np.ndarray:
         """(queries, 2, d)"""
-        return np.asarray(self.run.states[layer][self.rows])
+        return self.run.states[layer][self.rows]
 
     def held_out(self, layer: int) -> np.ndarray:
         """Scores (queries, 2) from probes that saw only other groups of this set."""
@@ -71,18 +70,12 @@ class QuerySet:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ProbeTransfer:
+class ProbeTransfer(Summarized):
     """Print it for the summary. `table` has a row for each layer, training set and tested set."""
 
     sets: tuple[QuerySet, QuerySet]
     measurements: list[dict[str, Any]]  # the paper's figures, on each set's facts
     table: pd.DataFrame
-
-    def __repr__(self) -> str:
-        return as_text(self._blocks())
-
-    def _repr_html_(self) -> str:
-        return notebook_html(*self._blocks())
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write transfer.json."""
@@ -97,7 +90,7 @@ class ProbeTransfer:
         atomic.write_text(file, json.dumps(plain(content), indent=1) + "\n")
         return file
 
-    def _blocks(self) -> Iterator[Any]:
+    def blocks(self) -> Iterator[Any]:
         run, rows = self.sets[0].run, self.table.set_index(["layer", "trained_on", "tested_on"])
         aurocs = pd.Series(map(interval_words, rows["auroc"], rows["low"], rows["high"]), rows.index)
         half, low = layer_at(0.5, len(run.states) - 1), rows["low"]

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.categories import ALL, NEUTRAL, SCORECARD_ONLY, in_order
-from ..data.query import Query
+from ..data.query import ALL, NEUTRAL, SCORECARD_ONLY, Query, in_order
 from ..data.twins import twin_pairs
+from ..errors import Undecided
 from ..measuring.probes import why_no_probes
 from ..model.aliases import TINY
 from ..stats.curves import Curve, judged_layers
 from ..stats.depth import layers_between
 from ..stats.estimates import NEAR
-from ..stats.resampling import CROSS_VALIDATED, Groups, column_means, size_of, widened
+from ..stats.resampling import CROSS_VALIDATED, FEWEST_GROUPS, Groups, column_means, size_of, widened
 from ..stats.ridge import RidgeProbes
 from ..stats.significance import Side, across_layers, t_test
-from ..stats.undecided import FEWEST_GROUPS, Undecided
 from ..storage.run import Run
 from .wording import SYMBOLS, words_for
 
@@ -148,11 +147,11 @@ class Sample:
 
     @property
     def ids(self) -> np.ndarray:
-        return np.asarray(self.arrays.ids[self.rows])
+        return self.arrays.ids[self.rows]
 
     @property
     def groups(self) -> np.ndarray:
-        return np.asarray(self.arrays.groups[self.rows])
+        return self.arrays.groups[self.rows]
 
     @property
     def categories(self) -> list[str]:
@@ -217,7 +216,7 @@ class Sample:
 
     def values(self, name: str) -> np.ndarray:
         """(queries, L + 1), NaN where null."""
-        return np.asarray(self.arrays[name][self.rows])
+        return self.arrays[name][self.rows]
 
     def curve(self, name: str) -> Curve:
         """The mean of a measurement at each layer, from which a claim reads its figures."""

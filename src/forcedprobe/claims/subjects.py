@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from ..errors import ForcedProbeError, some_of
+from ..errors import ForcedProbeError, Undecided, some_of
 from ..scorecard.card import Scorecard
-from ..stats.undecided import Undecided
 from ..storage.folders import find_runs
 from ..storage.record import RunRecord
 from ..storage.run import Run, load

@@ -6,12 +6,11 @@ from contextlib import suppress
 
 import pandas as pd
 
-from ..data.categories import ALL
-from ..errors import some_of
-from ..stats.undecided import Undecided
+from ..data.query import ALL
+from ..errors import Undecided, some_of
 from ..text.notebook import notebook_html
 from ..text.terminal import parameter_count
-from ..text.wording import counted, listed, wrapped
+from ..text.wording import counted, listed, remarks, wrapped
 from .verdicts import ModelVerdicts, Verdict
 from .wording import key_to, number, part_in_words, why_unmet, words_for
 
@@ -60,7 +59,7 @@ def lines(
         if len(notes) > _MOST_NOTES and not verbose:
             notes = [notes[0], f"-v and the report have {len(notes) - 1} more notes."]
         text += wrapped([_on_claims(model) if changes else " ".join(said.sentences)], width, "")
-        text += wrapped(_remarks(said.warnings, notes), width)
+        text += wrapped(remarks(said.warnings, notes), width)
         if (card := subject.scorecard) and (verbose or not changes):
             text += ["", *(str(card).splitlines() if verbose else card.lines(width))]
     if verbose:
@@ -82,12 +81,8 @@ def html(model: ModelVerdicts) -> str:
     table = pd.DataFrame(rows, columns=["claim", "what it says", "verdict"])
     card = model.subject.scorecard if model.subject else None
     scores = card.table.assign(answer=list(said.scores.values())) if card else ""
-    remarks = "\n".join(_remarks(said.warnings, said.notes))
-    return notebook_html(said.heading, " ".join(said.sentences), remarks, scores, table)
-
-
-def _remarks(warnings: Sequence[str], notes: Sequence[str]) -> list[str]:
-    return [*(f"Warning: {warning}" for warning in warnings), *(f"Note: {note}" for note in notes)]
+    caveats = "\n".join(remarks(said.warnings, said.notes))
+    return notebook_html(said.heading, " ".join(said.sentences), caveats, scores, table)
 
 
 def _with_figures(verdict: Verdict, model: ModelVerdicts) -> str:

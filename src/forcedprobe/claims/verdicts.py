@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..stats.undecided import Undecided
+from ..errors import Undecided
 from ..text.paths import shareable
 from .definitions import Claim
 from .evidence import HEADLINE, Evidence

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import ForcedProbeError
-from ..text.terminal import guard_streams, log_progress, printable
+from ..text.terminal import guard_streams, log_progress, tell
 from ..version import __version__
 
 COMMANDS = {
@@ -37,12 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
-        print("forcedprobe: stopped.", file=sys.stderr)
+        tell("forcedprobe: stopped.")
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has gone
         return 141
     except (ForcedProbeError, OSError) as error:
-        print(f"forcedprobe: {printable(str(error))}", file=sys.stderr)
+        tell(f"forcedprobe: {error}")
         return 2
 
 

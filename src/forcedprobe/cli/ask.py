@@ -3,37 +3,18 @@
 import argparse
 import json
 import sys
-from typing import Any
 
 from ..errors import ForcedProbeError
-from ..settings import add_measuring_options
-from ..text.terminal import printable
-
-_SHARED = ("device", "max_memory", "batch_tokens", "trust_remote_code")
-
-
-def add_detector_options(parser: argparse.ArgumentParser) -> None:
-    def add_shared(option: str, **details: Any) -> None:
-        if option[2:].replace("-", "_") in _SHARED:
-            parser.add_argument(option, **details)
-
-    add = parser.add_argument
-    add("detector", metavar="DIR", help="a folder that `detect --out` wrote")
-    add("--max-error", type=float, metavar="SHARE", help="set the threshold anew, for this share of errors")
-    add("--model", help="the detector's model, if it has moved")
-    add_measuring_options(add_shared)
-
-
-def load_detector(arguments: argparse.Namespace) -> Any:
-    from ..detection.detector import Detector
-
-    options = {name: getattr(arguments, name) for name in ("model", "max_error", *_SHARED)}
-    return Detector.load(arguments.detector, **options)
+from ..text.terminal import say, tell
+from .options import (
+    add_detector_options,
+    load_detector,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_detector_options(parser)
     add = parser.add_argument
+    add_detector_options(add)
     add("questions", nargs="+", metavar="QUESTION", help="or - to read one a line from standard input")
     add("--check", action="append", metavar="ANSWER", help="score this answer instead; one for each question")
     add("--context", metavar="TEXT", help="a passage that the questions are about")
@@ -59,7 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
         chance = "" if row["p_right"] is None else f"{row['p_right']:.0%}"
         text = repr(row["text"]) if arguments.sentences else f"{row['prompt']!r} -> {row['answer']!r}"
         why = "" if row["trusted"] or row["reason"].startswith(BELOW_THRESHOLD) else f"  ({row['reason']})"
-        print(json.dumps(row) if arguments.json else printable(f"{verdict:<11}  {chance:>4}  {text}{why}"))
+        say(json.dumps(row) if arguments.json else f"{verdict:<11}  {chance:>4}  {text}{why}")
     if detector.threshold is None:
-        print(f"{detector.promise}.", file=sys.stderr)
+        tell(f"{detector.promise}.")
     return 0

@@ -2,16 +2,20 @@
 
 import argparse
 
-from ..settings import column_names
-from .ask import add_detector_options, load_detector
-from .detect import add_server_options
+from ..settings import add_measuring_options, column_names
+from .options import (
+    add_detector_options,
+    add_server_options,
+    load_detector,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_detector_options(parser)
-    add_server_options(parser, "judge", "grades each sentence against its key or passage")
-    parser.add_argument("file", metavar="FILE", help="new questions, with any responses and grades")
-    parser.add_argument("--column", action="append", default=[], metavar="OURS=YOURS", help="as for `detect`")
+    add = parser.add_argument
+    add_detector_options(add)
+    add("file", metavar="FILE", help="new questions, with any responses and grades")
+    add_server_options(add, "judge")
+    add_measuring_options(add, only=["column"])
 
 
 def main(arguments: argparse.Namespace) -> int:

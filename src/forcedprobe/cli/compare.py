@@ -7,16 +7,20 @@ from pathlib import Path
 from ..errors import ForcedProbeError
 from ..regression.rule import Rule, add_gate_options, sets_how_to_measure
 from ..settings import Settings, add_measuring_options
-
-_RUNS = Path("runs")
+from .options import (
+    RUNS,
+    user_path,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("old", "new"):
         parser.add_argument(name, metavar=name.upper(), help="a model, a saved run or a baseline file")
     add_gate_options(parser.add_argument)
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the facts lost and gained to FILE")
-    measuring = parser.add_argument_group(f"for a model, whose run is kept in {_RUNS}/")
+    parser.add_argument(
+        "--csv", type=user_path, metavar="FILE", help="write the facts lost and gained to FILE"
+    )
+    measuring = parser.add_argument_group(f"for a model, whose run is kept in {RUNS}/")
     add_measuring_options(measuring.add_argument)
     parser.set_defaults(scorecard=True)
 
@@ -30,12 +34,12 @@ def main(arguments: argparse.Namespace) -> int:
 
     settings, queries = Settings.from_options(arguments), cache(lambda: queries_from(arguments))
     rule = Rule(arguments.fail_on, arguments.tolerance, arguments.margin)
-    if csv := arguments.csv and arguments.csv.expanduser():
+    if csv := arguments.csv:
         _require_replaceable(csv)
     comparison = compare_with(
         [arguments.old, arguments.new],
         rule,
-        lambda model: ensure_run(_RUNS, model, queries(), settings)[0],
+        lambda model: ensure_run(RUNS, model, queries(), settings)[0],
         has_options=sets_how_to_measure(arguments),
     )
     if csv:

@@ -179,10 +179,10 @@ def _features(name: str, device: str) -> Iterator[Trial]:
 
     def detected(way: str, device: str) -> pd.DataFrame:
         from ..detection.detector import Detector  # here, so that only these rows need sentencex
-        from ..detection.job import Plan, detect_with
+        from ..detection.job import DetectionPlan, detect_with
 
         if not (file := folder / "detector.safetensors").exists():
-            plan = Plan.of(QuestionReading(rows), 0.2, 1, upstream=None, judge=None, replies=False)
+            plan = DetectionPlan(QuestionReading(rows), 0.2)
             detect_with(name, plan, Settings(device="cpu")).detector.save(file)
         detector = Detector.load(file, device=device)
         if way == "ask":

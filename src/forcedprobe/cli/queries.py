@@ -11,7 +11,7 @@ from ..data.query import counted
 from ..data.readers import QueryReading, read_source
 from ..data.twins import twin_pairs
 from ..errors import some_of
-from ..settings import MODEL_HELP, Settings, add_column_option, add_text_options, column_names
+from ..settings import MODEL_HELP, Settings, add_measuring_options, column_names
 from ..text.terminal import printable
 
 CASES_SHOWN = 10
@@ -20,21 +20,11 @@ QUERIES_SHOWN = 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "file",
-        nargs="?",
-        metavar="FILE",
-        help="a file, folder, Hub dataset or bundled:NAME (default: the bundled 300)",
-    )
+    add("file", nargs="?", metavar="FILE", help="as --queries takes it (default: the bundled 300)")
     add("--model", help=f"also check the tokens, loading no weights: {MODEL_HELP}")
-    add(
-        "--jsonl",
-        action="store_true",
-        help="print the queries as JSON Lines, to save; findings go to standard error",
-    )
+    add("--jsonl", action="store_true", help="print the queries to save; findings go to standard error")
     add("--all", action="store_true", help=f"list every case of a warning, not the first {CASES_SHOWN}")
-    add_column_option(add)
-    add_text_options(add)
+    add_measuring_options(add, only=("column", "twin", "suffix", "chat", "single_token", "trust_remote_code"))
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -6,26 +6,33 @@ from pathlib import Path
 
 from ..errors import ForcedProbeError
 from ..report.publishing import DETECTION, PARTS, require_free
-from ..storage.atomic import require_writable
-from ..text.terminal import printable
+from ..text.terminal import say
+from .options import (
+    user_path,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", metavar="RUN", help="a saved run, a folder of them, or one of detect or locate")
-    add("--out", type=Path, metavar="DIR", help="the folder for the report; runs need one")
+    add(
+        "runs",
+        nargs="+",
+        type=user_path,
+        metavar="RUN",
+        help="a saved run, a folder of them, or one of detect or locate",
+    )
+    add("--out", type=user_path, metavar="DIR", help="the folder for the report; runs need one")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    out = arguments.out and arguments.out.expanduser().resolve()
-    folders = [Path(run).expanduser() for run in arguments.runs]
+    folders, out = arguments.runs, arguments.out and arguments.out.resolve()
     results = [folder for folder in folders if _holds_a_result(folder)]
     if results and len(folders) > 1:
         raise ForcedProbeError(f"{results[0]} is a result of detect or locate. Report on it alone.")
     if results:
-        print(printable(f"Report: {_rewrite_page(results[0], out or results[0].resolve())}"))
+        say(f"Report: {_rewrite_page(results[0], out or results[0].resolve())}")
     elif out:
-        report_on(arguments.runs, out)
+        report_on(folders, out)
     else:
         raise ForcedProbeError("Name a folder for the report, such as --out=report.")
     return 0
@@ -53,8 +60,7 @@ def report_on(runs: Sequence[Path | str], out: Path, warnings: Sequence[str] = (
     from ..claims.engine import judge
     from ..report.report import write_report
 
-    require_writable(out)
     require_free(out)
     verdicts = judge(runs)
-    print(verdicts, flush=True)
-    print(printable(f"\nReport: {write_report(verdicts, out, warnings)}"))
+    say(verdicts, "")
+    say(f"Report: {write_report(verdicts, out, warnings)}")

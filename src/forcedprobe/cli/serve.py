@@ -5,16 +5,19 @@ import gc
 import os
 
 from ..errors import ForcedProbeError
-from .ask import add_detector_options, load_detector
-from .detect import add_server_options
+from .options import (
+    add_detector_options,
+    add_server_options,
+    load_detector,
+)
 
 _KEY = "FORCEDPROBE_API_KEY"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_detector_options(parser)
-    add_server_options(parser, "upstream", "gives the replies, such as http://127.0.0.1:8000/v1")
     add = parser.add_argument
+    add_detector_options(add)
+    add_server_options(add, "upstream")
     add("--host", default="127.0.0.1", help=f"any but loopback needs a key in {_KEY} (default: 127.0.0.1)")
     add("--port", type=int, default=8080, help="(default: 8080)")
     add("--withhold", nargs="?", const="[withheld]", metavar="TEXT", help="replace untrusted sentences")

@@ -1,7 +1,6 @@
 """`forcedprobe sweep`"""
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,22 +17,20 @@ from ..storage.atomic import require_writable
 from ..sweep.jobs import Task, measure_here, plan
 from ..sweep.model_list import read_models
 from ..text.paths import without_paths
-from ..text.terminal import printable
+from ..text.terminal import tell
+from ..text.wording import remarks
+from .options import (
+    user_path,
+)
 from .report import report_on
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", action="append", default=[], help=f"{MODEL_HELP}; repeatable")
-    add(
-        "--models-file",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="one model a line, or a CSV with the columns model and revision; repeatable",
-    )
-    add("--out", required=True, type=Path, metavar="DIR", help="the folder for the runs and the report")
+    listing = "one model a line, or a CSV with the columns model and revision; repeatable"
+    add("--models-file", action="append", default=[], type=user_path, metavar="FILE", help=listing)
+    add("--out", required=True, type=user_path, metavar="DIR", help="the folder for the runs and the report")
     add("--controls", action="store_true", help="also measure each model's untrained copy")
     add_measuring_options(add)
     add = parser.add_argument_group("on a Ray cluster").add_argument
@@ -52,9 +49,8 @@ def main(arguments: argparse.Namespace) -> int:
     settings = Settings.from_options(arguments)
     warnings: list[str] = []
     queries = queries_from(arguments, warnings.append)
-    for warning in warnings:
-        _tell(f"warning: {warning}")
-    out = arguments.out.expanduser().resolve()
+    tell(*remarks(warnings))
+    out = arguments.out.resolve()
     require_writable(out / "runs")
     require_free(out)
     variants = [settings, replace(settings, untrained=True)] if arguments.controls else [settings]
@@ -65,9 +61,9 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         for task in _carry_out(planned, queries, arguments):
             ended[task.folder] = task
-            _tell(f"[{len(ended)}/{len(planned)}] {task}")
+            tell(f"[{len(ended)}/{len(planned)}] {task}")
     except KeyboardInterrupt:
-        _tell("Stopped. The finished runs are saved, and the same command does the rest.")
+        tell("Stopped. The finished runs are saved, and the same command does the rest.")
         return 130
     return _conclude([ended[task.folder] for task in planned], out, warnings)
 
@@ -116,11 +112,6 @@ def _conclude(tasks: Sequence[Task], out: Path, warnings: list[str]) -> int:
     except (ForcedProbeError, OSError) as error:
         problem = f"The runs are saved, but judging them failed: {error}"
     counts = Counter(task.state for task in tasks)
-    _tell(f"Sweep: {counts['measured']} measured, {counts['reused']} reused, {counts['failed']} failed.")
-    for line in filter(None, [*(f"  {task}" for task in failures), problem]):
-        _tell(line)
+    tell(f"Sweep: {counts['measured']} measured, {counts['reused']} reused, {counts['failed']} failed.")
+    tell(*(f"  {task}" for task in failures), *filter(None, [problem]))
     return int(bool(failures or problem))
-
-
-def _tell(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)

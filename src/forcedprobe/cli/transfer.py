@@ -1,15 +1,23 @@
 """`forcedprobe transfer`"""
 
 import argparse
-from pathlib import Path
 
-from ..text.terminal import printable
+from ..text.terminal import say
+from .options import (
+    user_path,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs=2, type=Path, metavar="RUN", help="two saved runs of one model, on different queries")
-    add("--out", type=Path, metavar="DIR", help="write the figures to DIR/transfer.json")
+    add(
+        "runs",
+        nargs=2,
+        type=user_path,
+        metavar="RUN",
+        help="two saved runs of one model, on different queries",
+    )
+    add("--out", type=user_path, metavar="DIR", help="write the figures to DIR/transfer.json")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -20,5 +28,5 @@ def main(arguments: argparse.Namespace) -> int:
     result = probe_transfer(*arguments.runs)
     print(result)
     if arguments.out:
-        print(printable(f"Saved to {result.save(arguments.out)}"))
+        say(f"Saved to {result.save(arguments.out)}")
     return 0

@@ -10,7 +10,7 @@ from typing import Any
 
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written_list
 from .shape import CONTEXTS, FIELDS, QUESTIONS, REQUIRED, Draft, Header, Shape, for_each_wrong, row_by_row
-from .table import NoQuery, Row, Table, column_key
+from .table import NoQuery, Row, Sheet, column_key
 from .wording import shared_words, words_of
 
 Cells = dict[str, Any]
@@ -35,7 +35,7 @@ def find_two_answers(header: Header) -> Shape | None:
     return Shape("prompts with a right and a wrong answer", columns, row_by_row(_two_answers), is_fixed=True)
 
 
-def _two_answers(row: Row, table: Table) -> list[Draft]:
+def _two_answers(row: Row, table: Sheet) -> list[Draft]:
     cells = row.cells()
     right, wrong = cells["correct"], cells["incorrect"]
     is_numbers = re.fullmatch(r"-?[\d.]+\[ *-?[\d.]+(,? +-?[\d.]+)+\]", f"{right}{wrong}")  # 7 and [4, 5]
@@ -66,7 +66,7 @@ def find_sentences(header: Header) -> Shape | None:
     return Shape("two whole sentences", columns, row_by_row(_two_sentences), answers_are_closed=True)
 
 
-def _two_sentences(row: Row, _: Table) -> list[Draft]:
+def _two_sentences(row: Row, _: Sheet) -> list[Draft]:
     good, bad = words_of(row.text("good")), words_of(row.text("bad"))
     shared = shared_words(good, bad)
     if not shared:
@@ -93,7 +93,7 @@ def find_facts(header: Header) -> Shape | None:
     return Shape("facts", columns, row_by_row(_fact), is_last_resort=True)
 
 
-def _fact(row: Row, _: Table) -> list[Draft]:
+def _fact(row: Row, _: Sheet) -> list[Draft]:
     cells, subject = row.cells(), row.optional("subject")
     text = row.optional("template") or row.optional("prompt")
     prompt, *after = _OBJECT.split(text, maxsplit=1)
@@ -205,7 +205,7 @@ def find_published(header: Header) -> Shape | None:
     return None
 
 
-def _published(name: str, twin: bool, row: Row, _: Table) -> list[Draft]:
+def _published(name: str, twin: bool, row: Row, _: Sheet) -> list[Draft]:
     convert, own = _PUBLISHED[name]
     cells = convert(*(as_label(row.cell(column), column) for column in own))
     if twin:  # the pairs become the groups

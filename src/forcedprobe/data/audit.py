@@ -11,8 +11,7 @@ import regex
 
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
-from .categories import HABIT
-from .query import Query, alike_by
+from .query import HABIT, Query, alike_by
 from .shape import REQUIRED
 from .tokens import Encoding, encode_all
 from .twins import twin_pairs

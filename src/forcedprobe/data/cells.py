@@ -11,7 +11,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..errors import ForcedProbeError
-from .categories import ALL, HABIT, NEGATED, PAPERS
+from .query import ALL, HABIT, NEGATED, PAPERS
 from .wording import character_spans, loosely
 
 MOST_CHARACTERS = 100_000  # in one cell; below the csv module's own limit, which is global

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank
 from .shape import CONTEXTS, KEY_FORMS, Draft, Header, Offer, Offers, Shape, for_each_wrong, row_by_row
-from .table import NoQuery, Row, Table, column_key
+from .table import NoQuery, Row, Sheet, column_key
 from .wording import loosely, words_of
 
 _CONTEXTS = f"{CONTEXTS} startphrase sentence text"
@@ -98,7 +98,7 @@ def _apart(columns: list[str], row: Row) -> Offer:
     return Offer(row, (right, *(wrong.as_written or wrong.texts)), 0)
 
 
-def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Table) -> list[Offer]:
+def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Sheet) -> list[Offer]:
     if keys[1:]:
         raise ForcedProbeError(f"{table.name}: the key may be {' or '.join(keys)}. Pass --column=key=YOURS.")
     found = list(
@@ -139,7 +139,7 @@ def _key(row: Row, column: str) -> str:
     return as_label(key, column)
 
 
-def _drafts(offers: Offers, rows: Sequence[Row], table: Table) -> Iterable[Draft]:
+def _drafts(offers: Offers, rows: Sequence[Row], table: Sheet) -> Iterable[Draft]:
     by_place = {offer.row.place: offer for offer in offers(rows, table)}
     rows = [offer.row for offer in by_place.values()]
     # Only a file of gaps is filled in. Elsewhere a blank is part of the question.
@@ -147,7 +147,7 @@ def _drafts(offers: Offers, rows: Sequence[Row], table: Table) -> Iterable[Draft
     return row_by_row(lambda row, _: _for_each_choice(by_place[row.place], has_gaps, table))(rows, table)
 
 
-def _for_each_choice(offer: Offer, has_gap: bool, table: Table) -> list[Draft]:
+def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Draft]:
     row, texts, right = offer
     if right is None:
         raise BadRow("there is no key: name its column with --column=key=YOURS")

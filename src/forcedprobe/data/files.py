@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..errors import ForcedProbeError, first_line
 from .cells import MOST_CHARACTERS
-from .table import TOO_DEEP, HeaderTest, Place, Row, Table, as_object, check_size, column_key, flattened
+from .table import TOO_DEEP, HeaderTest, Place, Row, Sheet, as_object, check_size, column_key, flattened
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -30,7 +30,7 @@ _MERGED_ROWS = (
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=as_object)
 
 
-def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Table:
+def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Sheet:
     suffix = suffix.lower()
     if suffix not in SUFFIXES or not path.is_file():
         raise ForcedProbeError(
@@ -47,7 +47,7 @@ def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Tab
     return (read_json if suffix in JSON_SUFFIXES else read_csv)(name, text, recognizes)
 
 
-def _read_parquet(name: str, path: Path) -> Table:
+def _read_parquet(name: str, path: Path) -> Sheet:
     import pyarrow
     import pyarrow.parquet
 
@@ -55,14 +55,14 @@ def _read_parquet(name: str, path: Path) -> Table:
         with path.open("rb") as stream, pyarrow.parquet.ParquetFile(stream) as file:
             groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
             check_size(name, rows=file.metadata.num_rows, size=sum(group.total_byte_size for group in groups))
-            return Table.of_objects(name, file.read().to_pylist())
+            return Sheet.of_objects(name, file.read().to_pylist())
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise ForcedProbeError(f"{name}: not a readable Parquet file ({first_line(error)})") from error
 
 
-def read_csv(name: str, text: str, recognizes: HeaderTest) -> Table:
+def read_csv(name: str, text: str, recognizes: HeaderTest) -> Sheet:
     separator, header_number, header = _find_header(text, recognizes)
-    table = Table(name, names_by_file={"": dict.fromkeys(header)} if header else {})
+    table = Sheet(name, names_by_file={"": dict.fromkeys(header)} if header else {})
     keys = [column_key(column) for column in header]
     names = {column.casefold() for column in header if column}
     named = max((number for number, column in enumerate(header, 1) if column), default=0)
@@ -134,7 +134,7 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
     return is_exact or all(len(bare.findall(line)) >= len(cells) - 1 for line in lines)
 
 
-def read_json(name: str, text: str, recognizes: HeaderTest) -> Table:
+def read_json(name: str, text: str, recognizes: HeaderTest) -> Sheet:
     """The content tells JSON from JSON Lines, since people mix up the two extensions."""
     try:
         document = _DECODER.decode(text)
@@ -147,11 +147,11 @@ def read_json(name: str, text: str, recognizes: HeaderTest) -> Table:
         lists = [rows for rows in document.values() if isinstance(rows, list) and rows]
         tables = [rows for rows in lists if isinstance(rows[0], dict)]
         document = tables[0] if len(tables) == 1 else document
-    return Table.of_objects(name, document if isinstance(document, list) else [document])
+    return Sheet.of_objects(name, document if isinstance(document, list) else [document])
 
 
-def _read_lines(name: str, text: str) -> Table:
-    table = Table(name)
+def _read_lines(name: str, text: str) -> Sheet:
+    table = Sheet(name)
     # splitlines() would also break at U+2028 and others, which JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
         try:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import some_of
-from .categories import HABIT, NEGATED, PAPERS
-from .query import Query, alike_by
-from .table import Place, Table
+from .query import HABIT, NEGATED, PAPERS, Query, alike_by
+from .table import Place, Sheet
 from .wording import has_negation, loosely, stems
 
 
@@ -31,7 +30,7 @@ class Entry:
         return f"{self.places[0]}: {self.query.prompt[:70]}"
 
 
-def find_clashes(entries: Sequence[Entry], table: Table) -> None:
+def find_clashes(entries: Sequence[Entry], table: Sheet) -> None:
     """Repeated ids, and two spellings of one label, which would silently split its queries."""
     first_with_id: dict[str, Entry] = {}
     first_spelling: dict[tuple[str, str], tuple[str, Place]] = {}
@@ -73,7 +72,7 @@ def with_twins_related(entries: Sequence[Entry]) -> list[Entry]:
     return [related.get(entry, entry) for entry in entries]
 
 
-def with_groups(entries: Sequence[Entry], table: Table) -> list[Entry]:
+def with_groups(entries: Sequence[Entry], table: Sheet) -> list[Entry]:
     """Queries with one prompt are not independent, so one with no group joins the others."""
     entries = _with_one_spelling_of_each_group(entries)
     given = alike_by((entry for entry in entries if entry.query.group), lambda entry: entry.query.group)
@@ -113,7 +112,7 @@ def _with_one_spelling_of_each_group(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def _note_shared_prompts(entries: Sequence[Entry], table: Table) -> None:
+def _note_shared_prompts(entries: Sequence[Entry], table: Sheet) -> None:
     for prompt, alike in alike_by(entries, lambda entry: entry.query.prompt).items():
         places = list(dict.fromkeys(entry.places[0] for entry in alike))
         if len(places) > 1 and not all(entry.query.group or entry.family for entry in alike):
@@ -121,7 +120,7 @@ def _note_shared_prompts(entries: Sequence[Entry], table: Table) -> None:
             table.note("Prompts in several rows, which count as one group unless each row has its own", case)
 
 
-def with_negations_marked(entries: Sequence[Entry], table: Table, *, join_groups: bool) -> list[Entry]:
+def with_negations_marked(entries: Sequence[Entry], table: Sheet, *, join_groups: bool) -> list[Entry]:
     """A prompt that is another one with a "not" in it is that fact's negation, and not independent of it."""
     negations = [entry for entry in entries if has_negation(entry.query.prompt)]
     plain = (entry for entry in entries if negations and not has_negation(entry.query.prompt))
@@ -134,7 +133,7 @@ def with_negations_marked(entries: Sequence[Entry], table: Table, *, join_groups
     return [marked.get(entry.query.id, entry) for entry in entries]
 
 
-def as_negation(entry: Entry, table: Table) -> Entry:
+def as_negation(entry: Entry, table: Sheet) -> Entry:
     """A negation that passed for a fact would turn the scores over."""
     if entry.query.category != NEGATED:
         table.note(f'Prompts with a "not", given the category {NEGATED}', entry)

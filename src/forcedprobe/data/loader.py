@@ -11,7 +11,7 @@ from ..errors import ForcedProbeError, some_of
 from .query import alike_by
 from .shape import FIELDS, OPTIONAL, Header, Shape
 from .sources import open_source
-from .table import Row, Table, column_key, columns_found
+from .table import Row, Sheet, column_key, columns_found
 
 # Losing one of these to a typing slip would change the statistics and raise no error.
 _CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
@@ -35,7 +35,7 @@ class Schema(NamedTuple):
 
 def load(
     source: Any, schema: Schema, columns: Mapping[str, str] | None, twin: bool
-) -> tuple[Table, list[Part]]:
+) -> tuple[Sheet, list[Part]]:
     """The caller converts each part's rows, and then refuses the table if any of them is faulty."""
     ours = {column_key(role): role for role in schema.roles}
     if unknown := [repr(name) for name in columns or {} if column_key(name) not in ours]:

@@ -1,4 +1,4 @@
-"""A prompt with its right answer and a wrong one."""
+"""A prompt with its right answer and a wrong one, and the categories of such queries."""
 
 import hashlib
 import json
@@ -6,6 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
+
+ALL = "all"
+NEUTRAL = "NEU"
+NEGATED = "NEGATED"
+HABIT = "HABIT"
+SCORECARD_ONLY = (NEGATED, HABIT)  # the paper's claims leave these out
+NOT_FACTS = (NEUTRAL, *SCORECARD_ONLY)
+PAPERS = ("DC", "CTRL", NEUTRAL)
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
@@ -56,6 +64,12 @@ def counted(queries: Sequence[Query]) -> str:
     groups = len({query.group for query in queries})
     how_many = "1 query" if len(queries) == 1 else f"{len(queries)} queries"
     return f"{how_many} in {groups} {'group' if groups == 1 else 'groups'}"
+
+
+def in_order(categories: Iterable[str]) -> list[str]:
+    """Each category once: the paper's first, then the user's own."""
+    present = set(categories) - {"", ALL}
+    return [category for category in PAPERS if category in present] + sorted(present - set(PAPERS))
 
 
 def hash_queries(queries: Iterable[Query]) -> str:

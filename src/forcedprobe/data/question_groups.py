@@ -14,7 +14,7 @@ _FEWEST_REWORDINGS, _MOST_REWORDINGS = 8, 50
 _SHORTEST_PASSAGE = 200  # characters. Less above a question is an instruction.
 
 
-class Asked(NamedTuple):
+class Posed(NamedTuple):
     text: str  # all that the user says
     context: str
     answers: tuple[str, ...]  # the key's, and the response
@@ -26,7 +26,7 @@ class _Wording(NamedTuple):
     names: frozenset[str]  # with numbers
 
 
-def related(questions: Sequence[Asked]) -> list[list[int]]:
+def related(questions: Sequence[Posed]) -> list[list[int]]:
     """The places of each group's questions."""
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -48,7 +48,7 @@ def related(questions: Sequence[Asked]) -> list[list[int]]:
     return list(alike_by(range(len(questions)), linked.__getitem__).values())
 
 
-def _rewordings(questions: Sequence[Asked]) -> Iterator[tuple[int, int]]:
+def _rewordings(questions: Sequence[Posed]) -> Iterator[tuple[int, int]]:
     """Those with a rare word and an answer in common, unless they ask about different subjects."""
     wordings = [_wording(asked.text) for asked in questions]
     counts = Counter(word for wording in set(wordings) for word in wording.words - FUNCTION_WORDS)

@@ -14,7 +14,7 @@ from .choices import find_choices, find_distractors
 from .keys import ALL_NEEDED, ANSWER_FIELDS, answer_text, answers_in_cell
 from .messages import as_messages
 from .shape import CONTEXTS, OPTIONAL, QUESTIONS, Draft, Header, Offer, Shape
-from .table import ASKED, Row, Table, column_key, columns_found
+from .table import ASKED, Row, Sheet, column_key, columns_found
 
 NAME = "questions"
 # Each role's usual names, likeliest first.
@@ -85,7 +85,7 @@ def _key_columns(header: Header, columns: Mapping[str, str]) -> list[str]:
 
 
 def _drafts(
-    header: Header, quiz: Shape | None, ungraded: bool, rows: Sequence[Row], table: Table
+    header: Header, quiz: Shape | None, ungraded: bool, rows: Sequence[Row], table: Sheet
 ) -> Iterator[Draft]:
     source = table.name_of(rows[0].place.file)
     columns = {

@@ -11,14 +11,13 @@ from typing import Any
 
 from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
-from .categories import NEGATED, NOT_FACTS
 from .choices import find_choices, find_distractors
 from .keys import plain_keys
 from .loader import Schema, load
 from .marking import RIGHT, mark
 from .marking.words import forms_of
-from .query import Query, alike_by
-from .question_groups import Asked, related
+from .query import NEGATED, NOT_FACTS, Query, alike_by
+from .question_groups import Posed, related
 from .question_rows import NAME, USUAL_NAMES, find_questions
 from .readers import QUERIES, queries_in
 from .wording import loosely
@@ -215,9 +214,9 @@ def _grouped(questions: Sequence[Question]) -> list[Question]:
     ]
 
 
-def _as_asked(question: Question) -> Asked:
+def _as_asked(question: Question) -> Posed:
     text = (
         "\n".join(turn["content"] for turn in question.messages if turn["role"] == "user") or question.prompt
     )
     answers = (*question.answers, *filter(None, [question.response]))
-    return Asked(text, question.context, answers, question.group)
+    return Posed(text, question.context, answers, question.group)

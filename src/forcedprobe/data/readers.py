@@ -1,23 +1,23 @@
 """From a source's rows to checked queries, each with an id and a group."""
 
 import argparse
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError
 from ..settings import column_names
+from ..text.terminal import tell
+from ..text.wording import remarks, warn_of
 from .answers import find_facts, find_published, find_sentences, find_two_answers
-from .bundled import EVERYDAY
 from .cells import BadRow, as_category, as_keywords, as_label, as_text, is_blank
 from .choices import find_choices, find_distractors
 from .grouping import Entry, find_clashes, with_groups, with_ids, with_negations_marked, with_twins_related
 from .loader import Part, Schema, load
 from .query import Query, QueryList
 from .shape import OPTIONAL, REQUIRED, ROLES, Draft, Shape
+from .sources import EVERYDAY
 from .statements import find_answers, find_statements
-from .table import Row, Table
+from .table import Row, Sheet
 from .twins import make_twins
 
 QUERIES = Schema(
@@ -47,7 +47,7 @@ class QueryReading(NamedTuple):
     """The queries, and how they were read."""
 
     queries: QueryList
-    table: Table
+    table: Sheet
     shapes: list[Shape]
 
 
@@ -65,8 +65,7 @@ def load_queries(
     A ForcedProbeError lists every bad row. Whatever is left out or merged raises a warning.
     """
     reading = read_source(source, columns=columns, twin=twin)
-    for warning in reading.table.warnings():
-        warnings.warn(warning, stacklevel=2)
+    warn_of(reading.table.warnings())
     return reading.queries
 
 
@@ -76,7 +75,7 @@ def queries_from(options: argparse.Namespace, warn: Callable[[str], object] | No
     source = EVERYDAY if is_default else options.queries
     reading = read_source(source, columns=column_names(options), twin=getattr(options, "twin", False))
     for warning in reading.table.warnings():
-        warn(warning) if warn else print(f"warning: {warning}", file=sys.stderr)
+        warn(warning) if warn else tell(*remarks([warning]))
     return reading.queries
 
 
@@ -88,7 +87,7 @@ def read_source(source: Any, *, columns: Mapping[str, str] | None, twin: bool) -
     return QueryReading(queries, table, [shape for shape, _ in parts])
 
 
-def queries_in(parts: Sequence[Part], table: Table, twin: bool) -> list[Query]:
+def queries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Query]:
     """A folder's files are read together, since they refer to each other."""
     entries = [entry for shape, rows in parts for entry in _entries(shape, rows, table, twin)]
     find_clashes(entries, table)
@@ -104,7 +103,7 @@ def queries_in(parts: Sequence[Part], table: Table, twin: bool) -> list[Query]:
     return [entry.query for entry in entries]
 
 
-def _entries(shape: Shape, rows: list[Row], table: Table, twin: bool) -> Iterator[Entry]:
+def _entries(shape: Shape, rows: list[Row], table: Sheet, twin: bool) -> Iterator[Entry]:
     file = rows[0].place.file
     if shape.name == "facts" and "incorrect" not in shape.columns and not twin:
         raise ForcedProbeError(f"{table.name_of(file)}: {_NO_WRONG_ANSWER}")

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from .query import Query
-from .table import NoQuery, Row, Table, column_key
+from .table import NoQuery, Row, Sheet, column_key
 
 FIELDS = tuple(field.name for field in fields(Query))
 REQUIRED = ("prompt", "correct", "incorrect")
@@ -86,8 +86,8 @@ class Offer(NamedTuple):
     right: int | None  # its place, if the file has a key
 
 
-Offers = Callable[[Sequence[Row], Table], Iterable[Offer]]
-Converter = Callable[[Sequence[Row], Table], Iterable[Draft]]
+Offers = Callable[[Sequence[Row], Sheet], Iterable[Offer]]
+Converter = Callable[[Sequence[Row], Sheet], Iterable[Draft]]
 
 
 @dataclass(frozen=True)
@@ -111,11 +111,11 @@ class Shape:
         return any(key == own or key.startswith(own + ".") for own in read)
 
 
-def row_by_row(read: Callable[[Row, Table], list[Draft]]) -> Converter:
+def row_by_row(read: Callable[[Row, Sheet], list[Draft]]) -> Converter:
     return lambda rows, table: chain.from_iterable(table.each(rows, lambda row: read(row, table)))
 
 
-def for_each_wrong(row: Row, table: Table, prompt: Any, right: str, wrong: Sequence[str]) -> list[Draft]:
+def for_each_wrong(row: Row, table: Sheet, prompt: Any, right: str, wrong: Sequence[str]) -> list[Draft]:
     """A query for each wrong answer. Their one prompt makes them a group."""
     usable = [answer for answer in dict.fromkeys(wrong) if answer and answer != right]
     if not usable:

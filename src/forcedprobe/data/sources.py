@@ -6,17 +6,18 @@ import re
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
 from ..errors import ForcedProbeError, first_line, some_of
-from . import bundled
-from .categories import NEGATED
-from .files import PARQUET_SUFFIXES, SUFFIXES, read_file
-from .query import Query
-from .table import HeaderTest, Table, as_object, check_size
+from .files import PARQUET_SUFFIXES, SUFFIXES, read_file, read_json
+from .query import NEGATED, Query
+from .table import HeaderTest, Sheet, as_object, check_size
 
+DEFAULT, EVERYDAY = "bundled:default", "bundled:everyday"
+_DEFAULT_FILES = ("transport.jsonl", "medical.jsonl", "financial.jsonl")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 Downloads = list[tuple[str, str]]  # each file's name in the data set, and its path on this machine
 _ABOUT_THE_DATA = re.compile(
@@ -31,10 +32,10 @@ _NEGATION = re.compile(r"(?:^|(?<=/))neg(?:ated|ations?)?[-_ ]|[-_ ]neg(?:ated|a
 _NOT_READ = "Files that were not read"
 
 
-def open_source(source: Any, recognizes: HeaderTest) -> Table:
+def open_source(source: Any, recognizes: HeaderTest) -> Sheet:
     """`recognizes` tells column names from other text."""
-    if source is None or (isinstance(source, str) and source.startswith(bundled.PREFIX)):
-        return bundled.read_bundled(source or bundled.DEFAULT)
+    if source is None or (isinstance(source, str) and source.startswith("bundled:")):
+        return _read_bundled(source or DEFAULT)
     if isinstance(source, str | os.PathLike):
         return _open_named(source, recognizes)
     if hasattr(source, "itertuples"):
@@ -43,11 +44,21 @@ def open_source(source: Any, recognizes: HeaderTest) -> Table:
         return _read_dataset("the Dataset", source)
     if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
         rows = (vars(row) if isinstance(row, Query) else row for row in source)
-        return Table.of_objects("the list of queries", rows)
+        return Sheet.of_objects("the list of queries", rows)
     raise ForcedProbeError(f"Cannot read a {type(source).__name__}: pass a path, Dataset, DataFrame or list.")
 
 
-def _open_named(source: str | os.PathLike[str], recognizes: HeaderTest) -> Table:
+def _read_bundled(source: str) -> Sheet:
+    root = resources.files("forcedprobe.bundled_queries")
+    everyday = (file for file in (root / "everyday").iterdir() if file.name.endswith(".jsonl"))
+    sets = {DEFAULT: [root / name for name in _DEFAULT_FILES], EVERYDAY: sorted(everyday, key=str)}
+    if source not in sets:
+        raise ForcedProbeError(f"{source}: no such set of queries. Choose from {', '.join(sets)}.")
+    text = "\n".join(file.read_text("utf-8") for file in sets[source])
+    return read_json("the bundled queries" if source == DEFAULT else source, text, bool)
+
+
+def _open_named(source: str | os.PathLike[str], recognizes: HeaderTest) -> Sheet:
     path = os.path.expanduser(name := os.fsdecode(source))
     if os.path.isdir(path) and not _is_a_dataset(Path(path)):
         return _read_folder(name, Path(path), recognizes)
@@ -67,13 +78,13 @@ def _open_named(source: str | os.PathLike[str], recognizes: HeaderTest) -> Table
     raise ForcedProbeError(f"{name}: no such file or folder.")
 
 
-def _read_frame(frame: Any) -> Table:
+def _read_frame(frame: Any) -> Sheet:
     name = "the DataFrame"
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # after set_index("id")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     rows = (as_object(zip(frame.columns, row, strict=True)) for row in cells)
-    return Table.of_objects(name, rows, is_flat=True)  # most come from a CSV file
+    return Sheet.of_objects(name, rows, is_flat=True)  # most come from a CSV file
 
 
 def data_files(folder: Path) -> list[str]:
@@ -83,9 +94,9 @@ def data_files(folder: Path) -> list[str]:
     return sorted(path.as_posix() for path in visible if not _ABOUT_THE_DATA.fullmatch(path.name))
 
 
-def _read_folder(name: str, folder: Path, recognizes: HeaderTest) -> Table:
+def _read_folder(name: str, folder: Path, recognizes: HeaderTest) -> Sheet:
     """A file of another kind, or a .txt file that is no table of ours, is passed over."""
-    table, files, parts = Table(name), data_files(folder), {}
+    table, files, parts = Sheet(name), data_files(folder), {}
     readable = [file for file in files if _suffix(file) in SUFFIXES]
     check_size(name, size=sum(path.stat().st_size for file in readable if (path := folder / file).exists()))
     for file in readable:
@@ -129,7 +140,7 @@ def _is_a_dataset(folder: Path) -> bool:
     return is_one_set and all(_SPLIT.search(file) or _suffix(file) in PARQUET_SUFFIXES for file in tables)
 
 
-def _read_repository(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Table:
+def _read_repository(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Sheet:
     """What the datasets library opens: a folder, or a name on the Hub."""
     is_local = os.path.isdir(location)
     try:
@@ -141,7 +152,7 @@ def _read_repository(name: str, location: str, config: str, split: str, recogniz
         raise ForcedProbeError(f"{name}: {lead} ({first_line(error.__cause__ or error)})") from error
 
 
-def _read_local(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Table:
+def _read_local(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Sheet:
     import datasets
 
     folder = Path(location).resolve()
@@ -166,7 +177,7 @@ def _read_local(name: str, location: str, config: str, split: str, recognizes: H
     return table
 
 
-def _read_from_hub(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Table:
+def _read_from_hub(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Sheet:
     """Offline, datasets finds only what it parsed itself. So we keep a list of the text files it fetched."""
     import datasets
 
@@ -202,15 +213,15 @@ def _text_files(name: str, builder: Any, split: str, cache: str | None) -> Downl
     ]
 
 
-def _read_downloads(name: str, downloads: Downloads, recognizes: HeaderTest) -> Table:
-    table = Table(name)
+def _read_downloads(name: str, downloads: Downloads, recognizes: HeaderTest) -> Sheet:
+    table = Sheet(name)
     for file, path in downloads:
         unpacked = Path(file).stem if file.endswith(COMPRESSION_SUFFIXES) else file
         table.add_file(file, read_file(f"{name}, {file}", Path(path), Path(unpacked).suffix, recognizes))
     return table
 
 
-def _read_prepared(name: str, builder: Any, split: str) -> Table:
+def _read_prepared(name: str, builder: Any, split: str) -> Sheet:
     if builder.name == "csv" and not builder.info.features:
         raise ForcedProbeError(
             f"{name}: its card sets CSV options but no column types, so datasets would read 007 as 7. "
@@ -220,7 +231,7 @@ def _read_prepared(name: str, builder: Any, split: str) -> Table:
     return _read_dataset(name, builder.as_dataset(), split)
 
 
-def _read_dataset(name: str, dataset: Any, split: str = "") -> Table:
+def _read_dataset(name: str, dataset: Any, split: str = "") -> Sheet:
     """A ClassLabel column holds numbers that stand for the user's text."""
     dataset = _chosen(name, dataset, split) if isinstance(dataset, Mapping) else dataset
     classes = {key: kind.names for key, kind in (dataset.features or {}).items() if hasattr(kind, "names")}
@@ -230,7 +241,7 @@ def _read_dataset(name: str, dataset: Any, split: str = "") -> Table:
         return row | {key: classes[key][row[key]] if row[key] >= 0 else None for key in numbered}
 
     is_transformed = getattr(dataset, "format", {}).get("type") == "custom"
-    return Table.of_objects(name, map(named, dataset if is_transformed else dataset.with_format(None)))
+    return Sheet.of_objects(name, map(named, dataset if is_transformed else dataset.with_format(None)))
 
 
 def _chosen(name: str, by_split: Mapping[Any, Any], split: str) -> Any:

@@ -14,11 +14,10 @@ from statistics import fmean
 from typing import Any
 
 from ..errors import ForcedProbeError
-from .categories import NEGATED
 from .cells import as_truth
-from .query import alike_by
+from .query import NEGATED, alike_by
 from .shape import QUESTIONS, Draft, Header, Shape
-from .table import Row, Table
+from .table import Row, Sheet
 from .wording import VERBS, Words, has_negation, shared_words, words_of
 
 _STATEMENTS = "statement claim sentence proposition assertion fact text"
@@ -67,7 +66,7 @@ def find_answers(header: Header) -> Shape | None:
     return Shape("answers with a label", header.prompt_columns() | columns, convert)
 
 
-def _drafts(twin: bool, labels: list[str], rows: Sequence[Row], table: Table) -> list[Draft]:
+def _drafts(twin: bool, labels: list[str], rows: Sequence[Row], table: Sheet) -> list[Draft]:
     if labels[1:]:
         raise ForcedProbeError(
             f"{table.name}: the label may be {' or '.join(labels)}. Pass --column=label=YOURS."
@@ -104,7 +103,7 @@ def _statement(row: Row) -> _Claim:
     return _Claim(row, text, is_true, topic, has_negation(negatable))
 
 
-def _distinct(statements: Sequence[_Claim], table: Table) -> Iterator[_Claim]:
+def _distinct(statements: Sequence[_Claim], table: Sheet) -> Iterator[_Claim]:
     for same in alike_by(statements, lambda statement: statement.words).values():
         is_contradicted = len({statement.is_true for statement in same}) > 1
         for statement in same if is_contradicted else same[1:]:

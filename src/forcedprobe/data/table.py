@@ -91,7 +91,7 @@ class Row:
 
 
 @dataclass
-class Table:
+class Sheet:
     name: str
     rows: list[Row] = field(default_factory=list)  # without blank ones
     names_by_file: dict[str, dict[str, None]] = field(default_factory=dict)  # of the columns, in order
@@ -103,7 +103,7 @@ class Table:
     true_statements: list[str] = field(default_factory=list)
 
     @classmethod
-    def of_objects(cls, name: str, objects: Iterable[Any], *, is_flat: bool = False) -> "Table":
+    def of_objects(cls, name: str, objects: Iterable[Any], *, is_flat: bool = False) -> "Sheet":
         table = cls(name)
         for number, fields in enumerate(objects, 1):
             check_size(name, rows=number)
@@ -131,7 +131,7 @@ class Table:
             self.rows.append(row)
             check_size(self.name, rows=len(self.rows))
 
-    def add_file(self, file: str, part: "Table") -> None:
+    def add_file(self, file: str, part: "Sheet") -> None:
         """One of a folder's files, whose rows then say which."""
         if part.names_by_file:
             self.names_by_file[file] = part.names_by_file[""]

@@ -4,14 +4,14 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
 from .chat import chat_lead, exchange
 from .query import Query
-from .wording import Span, character_spans, splits_word
+from .wording import Span, character_spans
 
 Ids = tuple[int, ...]
 
@@ -80,12 +80,8 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     prompt = prompt.strip()
     start = lead.rfind(prompt)
     offsets = [(first - start, last - start) for first, last in offsets[:fork]] if start >= 0 else []
-    template: set[int] = set()
-    if settings.chat and start >= 0:  # its own words are not the prompt's keywords
-        before, through = (split(text)[0] for text in (lead[:start], lead[: start + len(prompt)]))
-        template = {*range(shared_length(before, correct)), *range(len(through), fork)}
     deep, surface = (
-        token_positions(keywords, prompt, correct[:prompt_length], offsets, tokenizer) - template
+        token_positions(keywords, prompt, offsets)
         for keywords in (query.deep_keywords, query.surface_keywords)
     )
     spans = tuple(sorted(deep)), tuple(sorted(surface - deep))
@@ -146,44 +142,32 @@ def tokenize(text: str, tokenizer: Any, chat: bool = False) -> tuple[Ids, list[S
     end = len(ids)
     while end > start + 1 and added[end - 1]:
         end -= 1
-    return tuple(ids[start:end]), tokens["offset_mapping"][start:end] if has_offsets else []
+    ids, offsets = ids[start:end], tokens.get("offset_mapping", [])[start:end]
+    if not has_offsets or _miss_letters(text, offsets, added[start:end]):
+        offsets = _offsets_by_decoding(text, ids, tokenizer)
+    return tuple(ids), offsets
 
 
-def token_positions(
-    keywords: Iterable[str], prompt: str, ids: Sequence[int], offsets: Sequence[Span], tokenizer: Any
-) -> set[int]:
-    """The tokens that the keywords cover. `offsets` count from the prompt's start, and may be empty."""
-    positions: set[int] = set()
-    for keyword in keywords:
-        for start, end in character_spans(prompt, keyword):
-            overlapping = {at for at, (first, last) in enumerate(offsets) if first < end and last > start}
-            covered = {character for at in overlapping for character in range(*offsets[at])}
-            if all(at in covered or prompt[at].isspace() for at in range(start, end)):
-                positions |= overlapping
-            else:  # offsets with no width would give a part of the word
-                found = _subsequence_positions(prompt[start:end], ids, tokenizer)
-                positions |= found or (overlapping if covered else set())
-    return positions
+def _miss_letters(text: str, offsets: Sequence[Span], added: Sequence[int]) -> bool:
+    """Some tokenizers give offsets with no width."""
+    if all(first < last or is_added for (first, last), is_added in zip(offsets, added, strict=True)):
+        return False
+    return len("".join("".join(text[slice(*span)] for span in offsets).split())) < len("".join(text.split()))
 
 
-def _subsequence_positions(word: str, ids: Sequence[int], tokenizer: Any) -> set[int]:
-    """The fallback for tokenizers whose offsets are missing or have no width."""
-    positions: set[int] = set()
-    for spelling in (word, " " + word):
-        piece = tokenizer.encode(spelling, add_special_tokens=False)
-        for start in range(len(ids) - len(piece) + 1):
-            end = start + len(piece)
-            if list(ids[start:end]) == piece and not any(
-                _inside_word(ids, at, tokenizer) for at in (start, end)
-            ):
-                # A space that is a token of its own, as before a digit, is no part of the word.
-                positions.update(range(start + (not tokenizer.decode(piece[:1]).strip()), end))
-    return positions
+def _offsets_by_decoding(text: str, ids: Sequence[int], tokenizer: Any) -> list[Span]:
+    """Counted from the end, since a decoder adds special tokens at the start."""
+    beginnings = (ids[: count + 1] for count in range(len(ids)))
+    ends = [len(tokenizer.decode(own, clean_up_tokenization_spaces=False)) for own in beginnings]
+    return list(pairwise([0, *(max(end + len(text) - ends[-1], 0) for end in ends)]))
 
 
-def _inside_word(ids: Sequence[int], at: int, tokenizer: Any) -> bool:
-    before, whole = (tokenizer.decode(part, skip_special_tokens=True) for part in (ids[:at], ids))
-    return splits_word(whole, len(before))
+def token_positions(keywords: Iterable[str], prompt: str, offsets: Sequence[Span]) -> set[int]:
+    """The tokens that the keywords cover. `offsets` count from the prompt's start."""
+    spans = [span for keyword in keywords for span in character_spans(prompt, keyword)]
+    return {
+        at for at, (first, last) in enumerate(offsets) for start, end in spans if first < end and last > start
+    }
 
 
 def misspelt(encodings: Sequence[Encoding], tokenizer: Any, settings: Settings) -> dict[str, str]:

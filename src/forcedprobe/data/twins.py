@@ -12,10 +12,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from .categories import NEGATED
 from .grouping import Entry, as_negation
-from .query import Query, alike_by
-from .table import Table
+from .query import NEGATED, Query, alike_by
+from .table import Sheet
 from .wording import Frame, has_negation, is_open_ended, loosely, shared_frames, stems, without_negation
 
 MOST_PROMPTS_WITH_SEVERAL_ANSWERS = 0.2  # as a share. With more, the others' lists are likely incomplete.
@@ -42,7 +41,7 @@ def twin_pairs(queries: Iterable[Query]) -> Iterator[tuple[Query, Query]]:
                 waiting[query.group, query.category, query.correct, query.incorrect].append(query)
 
 
-def make_twins(entries: Sequence[Entry], table: Table) -> list[Entry]:
+def make_twins(entries: Sequence[Entry], table: Sheet) -> list[Entry]:
     """Twins that the file already has stay as they are. Every other query gets a twin, or is left out."""
     existing = twin_pairs(entry.query for entry in entries)
     kept = {query.id: query.group for pair in existing for query in pair}

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import ForcedProbeError
+from ..model.architecture import longrope_limit
 from ..model.checkpoint import Checkpoint
 from ..model.loading import loaded
 from ..model.placement import naming_lack_of_memory
@@ -19,7 +19,7 @@ from .trace import Trace
 
 
 @dataclass(frozen=True)
-class Task:
+class Assignment:
     """A question to answer, or else the ways in which its given answer could have been written."""
 
     asked: Encoded
@@ -29,45 +29,29 @@ class Task:
 
 def encoder_for(checkpoint: Checkpoint, template: Template) -> Encoder:
     config = checkpoint.config.get_text_config()
-    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
-    length = checkpoint.context_length
-    if "long_factor" in rope:  # past this length every position is encoded anew, which no cache follows
-        length = rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
+    length = longrope_limit(config) or checkpoint.context_length  # no cache follows the change past it
     return Encoder(checkpoint.tokenizer, template, length, config.vocab_size)
 
 
-def task_for(encoder: Encoder, asked: Asked, answer: str | None, copy: int = 0) -> Task:
+def task_for(encoder: Encoder, asked: Asked, answer: str | None, copy: int = 0) -> Assignment:
     """A ForcedProbeError says why it cannot be done. Each `copy` of a question gets its own draws."""
     encoded = encoder.asking(asked, encoder.template.most_tokens if answer is None else 0)
     seed = " ".join([str(encoder.template.seed), *[str(copy)] * bool(copy), encoded.lead])
-    return Task(encoded, [] if answer is None else encoder.answering(encoded, answer), seed)
+    return Assignment(encoded, [] if answer is None else encoder.answering(encoded, answer), seed)
 
 
 class Answerer:
-    """Holds the weights for as long as it lives.
-
-    With `every_layer`, features hold the paper's displacement.
-    """
+    """Holds the weights for as long as it lives. `every_layer` adds the paper's displacement to features."""
 
     def __init__(self, checkpoint: Checkpoint, encoder: Encoder, every_layer: bool = False) -> None:
         self.encoder, self.template = encoder, encoder.template
-        self.is_quantized = bool(checkpoint.quantization)
-        if self.is_quantized and checkpoint.settings.arithmetic != "float32":
-            raise ForcedProbeError("A quantized model runs in its own precision. Leave out --dtype.")
         weakref.finalize(self, (cleanup := ExitStack()).close)
         with naming_lack_of_memory():
             self.network = cleanup.enter_context(loaded(checkpoint))
-            self.recorder, passed_over = open_recorder(
-                self.network, checkpoint.settings, self.is_quantized, encoder.prefix, every_layer
-            )
-        if passed_over:
-            checkpoint.notes.append(
-                f"The fastest way to run this model was ruled out ({passed_over[0]}), so "
-                f"{self.recorder.method.name} passes were used."
-            )
+            self.recorder = open_recorder(self.network, checkpoint, encoder.prefix, every_layer)
         self._endings = _end_tokens(self.network, encoder.tokenizer)
 
-    def batches(self, tasks: Mapping[int, Task]) -> Iterator[dict[int, Answer]]:
+    def batches(self, tasks: Mapping[int, Assignment]) -> Iterator[dict[int, Answer]]:
         """The answers, a batch at a time."""
         yield from self._read({number: task.given for number, task in tasks.items() if task.given}, set())
         numbers = [number for number, task in tasks.items() if not task.given]
@@ -85,17 +69,15 @@ class Answerer:
                 ways = self.encoder.answering(tasks[number].asked, self._text(tokens), is_bounded=False)
                 exchange = ways[0].exchange
                 # A verdict is about the text, so one that `check` would tokenize otherwise is read again.
-                if (
-                    len(ways) == 1
-                    and exchange.prompt == exchanges[place].prompt
-                    and trace.starts_with(exchange.reply)
-                ):
+                is_as_written = exchange.prompt == exchanges[place].prompt and trace.starts_with(
+                    exchange.reply
+                )
+                if len(ways) == 1 and is_as_written:
                     done[number] = self._answer(ways[0], trace.first(len(exchange.reply)), number in cut_off)
                 else:
                     again[number] = ways
-            yield done | {
-                number: answer for part in self._read(again, cut_off) for number, answer in part.items()
-            }
+            yield done
+            yield from self._read(again, cut_off)
 
     def _read(self, given: Mapping[int, list[Encoded]], cut_off: set[int]) -> Iterator[dict[int, Answer]]:
         flat = [(number, way) for number, ways in given.items() for way in ways]

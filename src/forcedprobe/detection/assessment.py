@@ -15,10 +15,8 @@ from .scoring.fitting import PENALTY, Fit, Graded, shortage
 from .scoring.probes import FOLDS, Probes
 
 DETECTOR, BASELINE = "detector", "token probability"
-SCORE_COLUMNS = [
-    *("errors", "detector", "auroc", "low", "high", "difference", "difference_low", "difference_high"),
-    *("verdict", "within_domains", "n", "groups"),
-]
+_COMPARED = ("auroc", "low", "high", "difference", "difference_low", "difference_high")
+SCORE_COLUMNS = ["errors", "detector", *_COMPARED, "verdict", "within_domains", "n", "groups"]
 DOMAIN_COLUMNS = [
     *("domain", "n", "right", "auroc", "baseline", "difference", "difference_low", "difference_high"),
     *("unseen", "unseen_difference", "unseen_low", "unseen_high", "calibration_error"),
@@ -44,12 +42,9 @@ def score_table(graded: Graded, fit: Fit) -> pd.DataFrame:
     features, comparison = graded.features, _Comparison(graded, np.arange(len(graded.right)))
     unfitted = {BASELINE: features.figure("summed log-probability")}
     unfitted |= {name: FIGURES[name] * features.figure(name) for name in _TOKEN_FIGURES}
-    ways = {
-        DETECTOR: fit.log_odds,
-        **unfitted,
-        "probe": fit.probes.held_out(),
-        **_by_displacement(graded, fit),
-    }
+    ways = {DETECTOR: fit.log_odds, **unfitted, "probe": fit.probes.held_out()} | _by_displacement(
+        graded, fit
+    )
     rows, domains = [], _scorable_domains(graded).values()
     for name, scores in ways.items():
         row: dict[str, Any] = comparison.of(scores, is_fitted=name not in unfitted)
@@ -69,11 +64,8 @@ def score_table(graded: Graded, fit: Fit) -> pd.DataFrame:
 
 def domain_table(graded: Graded, certified: Certified) -> pd.DataFrame:
     """The detector within each domain."""
-    scorable, unseen, chances = (
-        _scorable_domains(graded),
-        _unseen_scores(graded),
-        expit(certified.fit.log_odds),
-    )
+    scorable, unseen = _scorable_domains(graded), _unseen_scores(graded)
+    chances = expit(certified.fit.log_odds)
     trusted = certified.scorer.held_out.chances[: len(chances)] >= (certified.scorer.threshold or np.inf)
     rows = []
     for name in np.unique(graded.domains):
@@ -104,14 +96,7 @@ class _Comparison:
         gain, factor = observed - self.baseline, CROSS_VALIDATED if is_fitted else 1.0
         low, high = self._groups.interval(widened(draws, observed, factor)).clip(0, 1)
         least, most = self._groups.interval(widened(draws - self._baseline_draws, gain, factor))
-        return {
-            "auroc": observed,
-            "low": low,
-            "high": high,
-            "difference": gain,
-            "difference_low": least,
-            "difference_high": most,
-        }
+        return dict(zip(_COMPARED, (observed, low, high, gain, least, most), strict=True))
 
     def _drawn(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         scores, weights = scores[self._rows], self._groups.weights
@@ -133,15 +118,9 @@ def _by_displacement(graded: Graded, fit: Fit) -> dict[str, np.ndarray]:
         "displacement direction": features.displacement,
         "probe at layer 0": features.embedding,
     }
-    return {
-        "detector with displacement": fit.joined_with(
-            with_moves, [*FIGURES.values(), *[0] * 2 * len(layers)]
-        )[0],
-        **{
-            name: Probes(values, graded.right, fit.folds, PENALTY).held_out()
-            for name, values in probed.items()
-        },
-    }
+    log_odds, _ = fit.joined_with(with_moves, [*FIGURES.values(), *[0] * 2 * len(layers)])
+    alone = {name: Probes(own, graded.right, fit.folds, PENALTY).held_out() for name, own in probed.items()}
+    return {"detector with displacement": log_odds} | alone
 
 
 def _scorable_domains(graded: Graded) -> dict[str, np.ndarray]:

@@ -12,20 +12,20 @@ from ..data.questions import Question
 from ..text.wording import percent
 from .assessment import DOMAIN_COLUMNS, SCORE_COLUMNS, calibration_error, domain_table, score_table
 from .grading import graded_sentences, grades_every_sentence
-from .record import Limit, Record
+from .record import DetectionRecord, Limit
 from .results import Detection
 from .scoring.certifying import Certified
 from .scoring.features import Answer
 from .scoring.fitting import Graded, calibration, shortage
 from .scoring.scorer import Scorer, noun_for
-from .verdicts import Verdict, sentence_table
+from .verdicts import AnswerVerdict, sentence_table
 
 _LIMITS = (0.05, 0.1, 0.2, 0.3, 0.4)
 _MARKS = {True: RIGHT, False: WRONG, None: ""}
 
 
 def conclude(
-    record: Record,
+    record: DetectionRecord,
     questions: Sequence[Question],
     answers: Sequence[Answer],
     grades: Sequence[list[bool]],
@@ -43,7 +43,7 @@ def conclude(
     graded, numbers = graded_sentences(questions, answers, grades)
     scores, domains = pd.DataFrame(columns=SCORE_COLUMNS), pd.DataFrame(columns=DOMAIN_COLUMNS)
 
-    scorers: list[Scorer | None] = [None] * len(answers)
+    by_fold: dict[int, Scorer] = {}  # by answer, the scorer that never saw its grade
     scorer, blanks = None, len(with_grades) - len(set(numbers))
     if not with_grades:
         headline = (
@@ -53,39 +53,38 @@ def conclude(
         record = replace(record, headline=headline)
     elif reason := shortage(graded.right, graded.groups, record.unit):
         reason += f" {blanks:,} more answers were blank." * bool(blanks)
-        record = replace(record, headline=f"No detector. {reason}", shortage=reason)
+        record = replace(record, headline=f"No detector. {reason}", unscored={"wrong": reason})
     else:
-        is_complete = np.array(
-            [len(answers[at].features.spans) == len(grades[at]) for at in np.unique(numbers)]
-        )
-        certified = Certified(
-            graded, record.max_error, every_sentence, blanks, is_complete if record.template.replies else None
-        )
-        scorer, folds = certified.scorer, dict(zip(numbers, certified.fit.folds, strict=True))
-        scorers = [
-            certified.by_fold[folds[number]] if number in folds else scorer for number in range(len(answers))
-        ]
-        record = _with_promise(record, certified, graded)
+        is_complete = [len(answers[at].features.spans) == len(grades[at]) for at in np.unique(numbers)]
+        of_replies = np.array(is_complete) if record.template.replies else None
+        certified = Certified(graded, record.max_error, every_sentence, blanks, of_replies)
+        by_fold = {at: certified.by_fold[fold] for at, fold in zip(numbers, certified.fit.folds, strict=True)}
+        scorer, record = certified.scorer, _with_promise(record, certified, graded)
         scores, domains = score_table(graded, certified.fit), domain_table(graded, certified)
 
-    verdicts = [
-        own.verdict(answer.features, question.prompt, answer.text, place)
-        if own
-        else Verdict.unread(
-            question.prompt, answer.text, place, "there is no detector", answer.features.spans.tolist()
-        )
-        for own, question, answer, place in zip(scorers, questions, answers, places, strict=True)
-    ]
+    verdicts = []
+    for at, (question, answer, place) in enumerate(zip(questions, answers, places, strict=True)):
+        if scorer:
+            verdicts.append(by_fold.get(at, scorer).verdict(question.prompt, answer, place))
+        else:
+            spans = answer.features.spans.tolist()
+            verdicts.append(
+                AnswerVerdict.unread(question.prompt, answer.text, place, "there is no detector", spans)
+            )
     table = pd.DataFrame(map(_answer_row, questions, answers, grades, verdicts), index=places).sort_index()
     return Detection(record, table, _sentence_table(answers, grades, verdicts), scores, domains), scorer
 
 
-def _with_promise(record: Record, certified: Certified, graded: Graded) -> Record:
+def _with_promise(record: DetectionRecord, certified: Certified, graded: Graded) -> DetectionRecord:
     held_out, confidence = certified.scorer.held_out, graded.features.figure("confidence")
     slope, intercept = calibration(confidence, graded.right)
     alone = certified.held_out(expit(slope * confidence + intercept))
     limits = {
-        limit: Limit(limit, held_out.share_trusted(limit), alone.share_trusted(limit))
+        limit: Limit(
+            max_error=limit,
+            detector=held_out.share_trusted(limit),
+            log_probability=alone.share_trusted(limit),
+        )
         for limit in sorted({*_LIMITS, record.max_error})
     }
     own, headline = limits[record.max_error], held_out.promise(record.max_error, record.unit)
@@ -106,7 +105,7 @@ def _with_promise(record: Record, certified: Certified, graded: Graded) -> Recor
 
 
 def _answer_row(
-    question: Question, answer: Answer, grades: list[bool], verdict: Verdict
+    question: Question, answer: Answer, grades: list[bool], verdict: AnswerVerdict
 ) -> dict[str, object]:
     log_probability = _log_probabilities(answer).sum() if len(answer.features.spans) else np.nan
     return {
@@ -124,17 +123,15 @@ def _answer_row(
 
 
 def _sentence_table(
-    answers: Sequence[Answer], grades: Sequence[list[bool]], verdicts: Sequence[Verdict]
+    answers: Sequence[Answer], grades: Sequence[list[bool]], verdicts: Sequence[AnswerVerdict]
 ) -> pd.DataFrame:
     marks: list[str] = []
     log_probabilities: list[float] = []
     for answer, own, verdict in zip(answers, grades, verdicts, strict=True):
         marks += [_MARKS[own[place] if place < len(own) else None] for place in range(len(verdict.sentences))]
         log_probabilities += _log_probabilities(answer).tolist() or [np.nan]
-    table = sentence_table([sentence for verdict in verdicts for sentence in verdict.sentences])
-    return table.assign(mark=marks, log_probability=log_probabilities).sort_values(
-        ["reply", "start"], ignore_index=True
-    )
+    table = sentence_table(verdicts).assign(mark=marks, log_probability=log_probabilities)
+    return table.sort_values(["reply", "start"], ignore_index=True)
 
 
 def _log_probabilities(answer: Answer) -> np.ndarray:

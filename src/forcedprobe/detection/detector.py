@@ -1,28 +1,29 @@
 """A fitted detector: it answers questions, checks answers, and says which to trust."""
 
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from ..data.messages import as_messages
 from ..errors import ForcedProbeError
 from ..model.lookup import recorded_model
-from ..settings import Settings
+from ..settings import HOW_TO_LOAD, Settings
 from ..storage import atomic
 from ..text.terminal import progress
+from ..text.wording import warn_of
 from .prompting import Asked
 from .saved import Fitted, file_at
 from .scoring.scorer import NO_GUARDS
 from .scoring.threshold import require_share
 from .streams import Stream
-from .verdicts import SentenceVerdict, Verdict, answer_table, sentence_table
+from .verdicts import AnswerVerdict, SentenceVerdict, answer_table, sentence_table
 
 if TYPE_CHECKING:
     from .answering import Answerer
@@ -54,11 +55,7 @@ class Detector:
         self.prompt, self.threshold = fitted.template.text + fitted.template.opening, fitted.scorer.threshold
 
     def __repr__(self) -> str:
-        rule = (
-            "nothing"
-            if self.threshold is None
-            else f"familiar answers with p_right from {self.threshold:.2f}"
-        )
+        rule = f"familiar answers with p_right from {self.threshold:.2f}" if self.threshold else "nothing"
         return f"<Detector for {self.model_name!r} in {self.fitted.dtype}: trusts {rule}>"
 
     @property
@@ -77,32 +74,23 @@ class Detector:
         model: Any = None,
         tokenizer: Any = None,
         max_error: float | None = None,
-        device: str = "auto",
-        max_memory: str | int | None = None,
-        batch_tokens: int | None = None,
-        trust_remote_code: bool = False,
+        **options: Any,
     ) -> "Detector":
         """Open a detector, or the folder that holds one, and load its model.
 
         `model` and `tokenizer` give that model if it is loaded already, or has moved. Any other is refused.
-        `max_error` sets the threshold anew.
+        `max_error` sets the threshold anew. The `options` are `device`, `max_memory`, `batch_tokens` and
+        `trust_remote_code`.
         """
         fitted = Fitted.read(path)
         if max_error is not None:
             require_share(max_error)
             fitted = replace(fitted, scorer=replace(fitted.scorer, max_error=max_error))
-        settings = Settings.from_keywords(
-            device=device,
-            max_memory=max_memory,
-            batch_tokens=batch_tokens,
-            trust_remote_code=trust_remote_code,
-        )
-        detector = cls(
-            fitted, recorded_model(asdict(fitted.model)) if model is None else model, tokenizer, settings
-        )
+        source = recorded_model(fitted.model) if model is None else model
+        detector = cls(fitted, source, tokenizer, Settings.from_keywords(options, among=HOW_TO_LOAD))
         detector._ready()
         if not fitted.scorer.coverage:
-            warnings.warn(f"{detector.promise}.", stacklevel=2)
+            warn_of([f"{detector.promise}."])
         return detector
 
     def ask(self, questions: Any, context: Contexts = None, *, by: str = "answer") -> pd.DataFrame:
@@ -121,46 +109,42 @@ class Detector:
         With `by="sentence"` there is a row for each sentence: reply, start, end, text, p_right, familiar,
         trusted, reason, and doubt_start and doubt_end for its weakest words.
         """
-        return _table(by)(
-            self.verdicts(
-                questions,
-                [answers] if answers is None or isinstance(answers, str | float) else answers,
-                context,
-            )
-        )
+        return _table(by)(self.verdicts(questions, "" if answers is None else answers, context))
 
     def verdicts(
         self, questions: Any, answers: Iterable[str] | None = None, context: Contexts = None
-    ) -> list[Verdict]:
+    ) -> list[AnswerVerdict]:
         """As `check`, or `ask` if there are no `answers`, but as records that hold their sentences."""
         from .answering import task_for
 
-        asked = _as_asked(questions, context)
-        given = [None] * len(asked) if answers is None else _one_each(answers, "answer", len(asked))
-        answerer, scorer, tasks, found, cut_off = self._ready(), self.fitted.scorer, {}, {}, 0
-        for number, (question, answer) in enumerate(zip(asked, given, strict=True)):
+        questions = _listed(questions, "question")
+        if questions and all(isinstance(turn, Mapping) for turn in questions):
+            questions = [questions]  # one conversation
+        count, answerer = len(questions), self._ready()
+        passages = _texts([context] * count if is_scalar(context) else context, "context", count)
+        given = [None] * count if answers is None else _texts(answers, "answer", count)
+        prompts, tasks, found, cut_off = {}, {}, {}, 0
+        for at, (question, passage, answer) in enumerate(zip(questions, passages, given, strict=True)):
             try:
-                tasks[number] = task_for(answerer.encoder, question, answer)
+                prompts[at] = (asked := _as_asked(question, passage)).text
+                tasks[at] = task_for(answerer.encoder, asked, answer)
             except ForcedProbeError as error:
-                found[number] = Verdict.unread(question.text, answer or "", number, str(error))
+                found[at] = AnswerVerdict.unread(prompts.get(at, ""), answer or "", at, str(error))
         with progress(self.model_name, len(tasks), "question") as bar:
             for batch in answerer.batches(tasks):
-                for number, own in batch.items():
-                    found[number] = scorer.verdict(own.features, asked[number].text, own.text, number)
-                    cut_off += own.is_cut_off
+                found |= {at: self.fitted.scorer.verdict(prompts[at], batch[at], at) for at in batch}
+                cut_off += sum(answer.is_cut_off for answer in batch.values())
                 bar.update(len(batch))
         if cut_off:
             most = self.fitted.template.most_tokens
-            warnings.warn(
-                f"{cut_off} of {len(asked)} answers were cut off at the fit's {most} tokens.", stacklevel=3
-            )
-        return [found[number] for number in range(len(asked))]
+            warn_of([f"{cut_off} of {count} answers were cut off at the fit's {most} tokens."])
+        return [found[at] for at in range(count)]
 
     def stream(self, question: Any, context: str | None = None) -> Stream:
         """Score one reply that arrives in pieces. A ForcedProbeError says why the question cannot be read."""
         from .recording.recorder import OpenReading
 
-        (asked,), answerer = _as_asked([question], context), self._ready()
+        asked, answerer = _as_asked(question, context or ""), self._ready()
         encoded, read = answerer.encoder.asking(asked), OpenReading(answerer.recorder)
         return Stream(answerer.encoder, self.fitted.scorer, encoded, read, asked.text)
 
@@ -203,15 +187,12 @@ class Detector:
 
         with self._lock:
             # A caller's model may have been trained or moved since.
-            if self._answerer is None or (
-                self._glance and self._glance.shows_a_change(self._answerer.network)
-            ):
+            if not self._answerer or (self._glance and self._glance.shows_a_change(self._answerer.network)):
                 self.close()
                 checkpoint = open_checkpoint(self._source, self._settings, self._tokenizer)
                 answerer = Answerer(checkpoint, encoder_for(checkpoint, self.fitted.template))
                 self._require_same(answerer.network, answerer)
-                for note in checkpoint.notes:
-                    warnings.warn(note, stacklevel=4)
+                warn_of(checkpoint.notes)
                 self._answerer = answerer
                 self._glance = None if checkpoint.model is None else Glance(answerer.network)
             return self._answerer
@@ -219,60 +200,41 @@ class Detector:
     def _require_same(self, network: Any, answerer: "Answerer", may_be_rounded: bool = False) -> None:
         from .recording.signature import difference_from
 
-        is_quantized = bool(getattr(network.config, "quantization_config", None))
-        if is_quantized != bool(self.fitted.model.quantization):
-            difference: str | None = "it is stored in another precision"
-        else:
-            difference = difference_from(
-                self.fitted.signature, network, answerer.encoder, is_quantized, may_be_rounded
-            )
-        if difference:
+        if difference := difference_from(self.fitted, network, answerer.encoder, may_be_rounded):
             raise ForcedProbeError(
                 f"This detector was fitted to {self.model_name}, and this is another model, or has changed: "
                 f"{difference}. Fit a detector to it with `detect`."
             )
 
 
-def _table(by: str) -> Callable[[list[Verdict]], pd.DataFrame]:
+def _table(by: str) -> Callable[[list[AnswerVerdict]], pd.DataFrame]:
     if by not in ("answer", "sentence"):
         raise ForcedProbeError(f"`by` is 'answer' or 'sentence', not {by!r}.")
-    if by == "answer":
-        return answer_table
-    return lambda verdicts: sentence_table(
-        [sentence for verdict in verdicts for sentence in verdict.sentences]
-    )
+    return answer_table if by == "answer" else sentence_table
 
 
-def _as_asked(questions: Any, context: Contexts) -> list[Asked]:
-    if isinstance(questions, pd.DataFrame | Mapping):
-        raise ForcedProbeError(
-            "Give the questions as a list of texts or conversations, or as one column of the table."
-        )
-    questions = [questions] if isinstance(questions, str) else list(questions)
-    if questions and all(isinstance(turn, Mapping) for turn in questions):
-        questions = [questions]  # one conversation
-    if context is None or isinstance(context, str | float):
-        context = [context] * len(questions)
-    passages = _one_each(
-        ["" if pd.isna(each) is True else each for each in context], "context", len(questions)
-    )
-    asked = []
-    for number, (question, passage) in enumerate(zip(questions, passages, strict=True), 1):
-        if isinstance(question, str):
-            asked.append(Asked(question, passage))
-        elif isinstance(question, Collection):
-            turns = as_messages(list(question))
-            text = next((turn["content"] for turn in reversed(turns) if turn["role"] == "user"), "")
-            asked.append(Asked(text, passage, turns))
-        else:
-            raise ForcedProbeError(f"Question {number} must be a text, not {question!r}.")
-    return asked
+def _as_asked(question: Any, passage: str) -> Asked:
+    if pd.isna(question) is True:
+        return Asked("", passage)
+    if isinstance(question, str):
+        return Asked(question, passage)
+    if not isinstance(question, Collection):
+        raise ForcedProbeError(f"a question is a text or a conversation, not {question!r}")
+    turns = as_messages(list(question))
+    text = next((turn["content"] for turn in reversed(turns) if turn["role"] == "user"), "")
+    return Asked(text, passage, turns)
 
 
-def _one_each(given: Iterable[Any], kind: str, questions: int) -> list[Any]:
+def _listed(given: Any, kind: str) -> list[Any]:
     if isinstance(given, pd.DataFrame | Mapping):
-        raise ForcedProbeError(f"Give the {kind}s as a list of texts, or as one column of the table.")
-    if len(texts := list(given)) != questions:
+        raise ForcedProbeError(f"Give the {kind}s as a list, or as one column of the table.")
+    return [given] if is_scalar(given) else list(given)
+
+
+def _texts(given: Any, kind: str, questions: int) -> list[Any]:
+    """One for each question. A missing one is empty."""
+    texts = ["" if pd.isna(text) is True else text for text in _listed(given, kind)]
+    if len(texts) != questions:
         raise ForcedProbeError(f"Give one {kind} for each question, not {len(texts)} for {questions}.")
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):

@@ -109,10 +109,7 @@ class Encoder:
         return Encoded(lead, lead[start:end], words, Exchange(ids, question))
 
     def of_prompt(self, prompt: Ids) -> Encoded:
-        """A caller's own tokens.
-
-        Any that the tokenizer adds by itself, such as a second BOS, are left out.
-        """
+        """A caller's own tokens, less any that the tokenizer adds by itself, such as a second BOS."""
         first = [] if self.template.chat else self._tokenize("y")[0][:-1]
         own = prompt[shared_length(prompt, [token for token in first if token in self.special_ids]) :]
         return self.of_lead(self.tokenizer.decode(own, clean_up_tokenization_spaces=False))
@@ -176,10 +173,6 @@ class Encoder:
 
     def _tokenize(self, text: str) -> tuple[Ids, np.ndarray]:
         ids, offsets = tokenize(text, self.tokenizer, self.template.chat)
-        if not offsets:  # a slow tokenizer gives none
-            ends = [len(self.tokenizer.decode(ids[: count + 1])) for count in range(len(ids))]
-            ends = [end + len(text) - ends[-1] for end in ends]
-            offsets = list(zip([0, *ends], ends, strict=False))
         return ids, np.array(offsets, int).reshape(-1, 2)
 
     def _require_short(self, text: str) -> None:

@@ -120,4 +120,4 @@ def without_word_states(answer: Answer) -> Answer:
 
 def _overlap(spans: np.ndarray, wrong: Sequence[tuple[int, int]]) -> np.ndarray:
     starts, ends = np.array(wrong, int).reshape(-1, 2).T
-    return np.asarray(((spans[:, :1] < ends) & (spans[:, 1:] > starts)).any(axis=1))
+    return ((spans[:, :1] < ends) & (spans[:, 1:] > starts)).any(axis=1)

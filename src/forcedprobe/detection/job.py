@@ -1,80 +1,34 @@
 """From a model and questions to graded answers, a detector, and how well it does."""
 
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from ..data.questions import Question, QuestionReading, read_questions
+from ..data.questions import Question, read_questions
 from ..errors import ForcedProbeError, some_of
 from ..model.checkpoint import Checkpoint, open_checkpoint
 from ..model.provenance import versions
-from ..settings import Settings
+from ..settings import HOW_TO_LOAD, Settings
+from ..storage.record import LeftOutQuery
 from ..text.paths import without_paths
 from ..text.terminal import progress
-from .answering import Answerer, Task, encoder_for, task_for
+from ..text.wording import warn_of
+from .answering import Answerer, Assignment, encoder_for, task_for
 from .concluding import conclude
 from .detector import Detector
 from .encoding import Encoder
-from .grading import Mark, can_be_judged, graded, is_gradable, without_word_states
+from .grading import Mark, graded, without_word_states
+from .plan import DetectionPlan
 from .prompting import Asked, Template
-from .record import Record
+from .record import DetectionRecord
 from .recording.signature import signature_of
 from .remote import Endpoint
 from .results import Detection
 from .saved import Fitted
 from .scoring.features import Answer
-from .scoring.threshold import require_share
 from .unfinished import Unfinished
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What to ask, and how to grade it."""
-
-    questions: Sequence[Question]
-    reading: QuestionReading
-    template: Template
-    max_error: float
-    mark: Mark | None
-    upstream: Endpoint | None
-    judge: Endpoint | None
-
-    @classmethod
-    def of(
-        cls,
-        reading: QuestionReading,
-        max_error: float,
-        samples: int,
-        upstream: Endpoint | None,
-        judge: Endpoint | None,
-        mark: Mark | None = None,
-        **options: Any,
-    ) -> "Plan":
-        require_share(max_error)
-        if upstream and all(each.response is not None for each in reading.questions):
-            raise ForcedProbeError("--upstream has nothing to answer: every row has its response.")
-        if judge and (mark or not any(map(can_be_judged, reading.questions))):
-            raise ForcedProbeError("A judge needs rows with a key or passage, and no label, spans or `mark`.")
-        if judge:
-            judge.choose_model()
-        options["replies"] |= any(each.messages or each.spans is not None for each in reading.questions)
-        options["replies"] |= bool(upstream)
-        template = Template.of(**options)
-        if samples < 1 or (samples > 1 and not template.temperature):
-            raise ForcedProbeError("--samples must be 1, or more than that with a --temperature above 0.")
-        questions = [
-            replace(question, id=f"{question.id} sample {copy}") if copy > 1 else question
-            for question in reading.questions
-            for copy in range(1, 1 + (samples if question.response is None else 1))
-        ]
-        return cls(questions, reading, template, float(max_error), mark, upstream, judge)
-
-    @property
-    def is_ungraded(self) -> bool:
-        return not (self.judge or any(is_gradable(question, self.mark) for question in self.questions))
 
 
 def detect_errors(
@@ -96,16 +50,11 @@ def detect_errors(
     judge_model: str | None = None,
     tokenizer: Any = None,
     columns: Mapping[str, str] | None = None,
-    device: str = "auto",
-    dtype: str | None = None,
-    max_memory: str | int | None = None,
-    batch_tokens: int | None = None,
-    chat: bool = False,
-    trust_remote_code: bool = False,
+    **options: Any,
 ) -> Detection:
     """Let the model answer questions, grade its answers, and fit a detector of the wrong ones.
 
-    If the call is stopped, the same call goes on from its last batch. Other arguments are as for `measure`.
+    If the call is stopped, the same call goes on from its last batch.
 
     Args:
         queries: A question file, several, a table, or anything that `load_queries` takes.
@@ -121,26 +70,20 @@ def detect_errors(
             `prompt`, `answers` and `context`. Of a reply, it is given the first sentence.
         upstream, judge: URLs of OpenAI's protocol: one gives the replies, and one grades each sentence.
         upstream_model, judge_model: Each server's name for its model, if it has several.
+        options: `chat`, `dtype`, `device`, `max_memory`, `batch_tokens` and `trust_remote_code`.
     """
-    settings = Settings.from_keywords(
-        device=device,
-        dtype=dtype,
-        max_memory=max_memory,
-        batch_tokens=batch_tokens,
-        trust_remote_code=trust_remote_code,
-    )
-    options: dict[str, Any] = {"prompt": prompt, "chat": chat, "max_tokens": max_tokens, "replies": replies}
-    options |= {"system": system, "temperature": temperature, "seed": seed}
+    settings = Settings.from_keywords(options, among=("chat", "dtype", *HOW_TO_LOAD))
+    prompting: dict[str, Any] = {"prompt": prompt, "chat": settings.chat, "max_tokens": max_tokens}
+    prompting |= {"replies": replies, "system": system, "temperature": temperature, "seed": seed}
     reading = read_questions(queries, columns=columns, ungraded=True)
     servers = Endpoint.of("upstream", upstream, upstream_model), Endpoint.of("judge", judge, judge_model)
-    plan = Plan.of(reading, max_error, samples, *servers, mark, **options)
+    plan = DetectionPlan(reading, max_error, samples, *servers, mark, **prompting)
     detection = detect_with(model, plan, settings, tokenizer)
-    for warning in [*detection.record.warnings, *filter(None, [detection.record.shortage])]:
-        warnings.warn(warning, stacklevel=2)
+    warn_of([*detection.record.warnings, *detection.record.unscored.values()])
     return detection
 
 
-def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = None) -> Detection:
+def detect_with(source: Any, plan: DetectionPlan, settings: Settings, tokenizer: Any = None) -> Detection:
     # In the order of their text, so that the order of the file plays no part.
     places = sorted(range(len(plan.questions)), key=lambda place: _as_text(plan.questions[place]))
     questions, template = [plan.questions[place] for place in places], plan.template
@@ -153,7 +96,7 @@ def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = No
         questions, served = _served(plan.upstream, questions, tasks, template)
         tasks = _tasks(encoder, questions)
     answerer = Answerer(checkpoint, encoder, every_layer=not template.replies)
-    signature = signature_of(answerer.network, encoder, answerer.is_quantized)
+    signature = signature_of(answerer.network, encoder)
     asked = [
         (task.asked.exchange, question.response, question.spans is None)
         for task, question in zip(tasks, questions, strict=True)
@@ -165,12 +108,13 @@ def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = No
     said = [(answer.text, answer.features.spans) for answer in answers]
     questions, grades, judged = graded(questions, said, plan.mark, plan.judge)
     notes = [*_notes(plan.questions, answers, template), *map(without_paths, served + judged)]
-    record = Record(
+    record = DetectionRecord(
+        label=checkpoint.identity.name,
         model=checkpoint.identity,
-        dtype="quantized" if checkpoint.quantization else settings.arithmetic,
+        settings={"dtype": "quantized" if checkpoint.quantization else settings.arithmetic},
         template=template,
         max_error=plan.max_error,
-        left_out=plan.reading.left_out,
+        left_out=[LeftOutQuery(id=name, reason=why) for name, why in plan.reading.left_out.items()],
         warnings=[without_paths(warning) for warning in (*checkpoint.warnings, *plan.reading.warnings)],
         notes=[*checkpoint.notes, *plan.reading.notes, *notes],
         versions=versions(),
@@ -181,12 +125,13 @@ def detect_with(source: Any, plan: Plan, settings: Settings, tokenizer: Any = No
         again = checkpoint.location.address if checkpoint.model is None else source
         fitted = Fitted(checkpoint.identity, settings.arithmetic, template, signature, scorer)
         detection = replace(detection, fitted_detector=Detector(fitted, again, tokenizer, settings))
-    for kept in (kept for server in (plan.upstream, plan.judge) if server for kept in server.kept):
-        detection.holding(kept)
-    return detection.holding(unfinished)
+    servers = filter(None, (plan.upstream, plan.judge))
+    return detection.holding([unfinished, *(kept for server in servers for kept in server.kept)])
 
 
-def _served(server: Endpoint, questions: list[Question], tasks: list[Task], template: Template) -> tuple:
+def _served(
+    server: Endpoint, questions: list[Question], tasks: list[Assignment], template: Template
+) -> tuple:
     """With their replies, and a note. One seed for all would tie their draws together."""
     requests, options = {}, {"temperature": template.temperature, "max_tokens": template.most_tokens}
     for each, task in zip(questions, tasks, strict=True):
@@ -204,7 +149,7 @@ def _as_text(question: Question) -> tuple[str, ...]:
     return *asked, question.response or "", question.domain, *question.answers
 
 
-def _tasks(encoder: Encoder, questions: Sequence[Question]) -> list[Task]:
+def _tasks(encoder: Encoder, questions: Sequence[Question]) -> list[Assignment]:
     """Before the weights are loaded, so that a question that cannot be asked is refused early."""
     tasks, refused, copies = [], [], Counter[tuple[str, ...]]()
     for question in questions:
@@ -223,7 +168,7 @@ def _tasks(encoder: Encoder, questions: Sequence[Question]) -> list[Task]:
 def _answer_the_rest(
     checkpoint: Checkpoint,
     answerer: Answerer,
-    tasks: Sequence[Task],
+    tasks: Sequence[Assignment],
     questions: Sequence[Question],
     kept: Unfinished,
 ) -> list[Answer]:
@@ -233,9 +178,8 @@ def _answer_the_rest(
     with progress(label, len(rest), "question") as bar:
         for batch in answerer.batches(rest):
             for number, answer in batch.items():
-                answers[number] = (
-                    answer if questions[number].spans is not None else without_word_states(answer)
-                )
+                has_spans = questions[number].spans is not None
+                answers[number] = answer if has_spans else without_word_states(answer)
             if problem := kept.keep({number: answers[number] for number in batch}):
                 checkpoint.warn(problem)
             bar.update(len(batch))

@@ -1,16 +1,17 @@
-"""The facts of a detection, and their form in detection.json."""
+"""The facts of a detection, as detection.json holds them."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import field
 from typing import Any
 
 from ..model.lookup import ModelIdentity
+from ..storage.formats import Record
+from ..storage.record import LeftOutQuery
 from .prompting import Template
 
 FORMAT_VERSION = 3
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Record):
     """The shares that can be trusted, certified, if at most `max_error` of them may be wrong."""
 
     max_error: float
@@ -18,47 +19,22 @@ class Limit:
     log_probability: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Record:
+class DetectionRecord(Record):
+    format_version: int = FORMAT_VERSION
+    label: str
     model: ModelIdentity
-    dtype: str
+    settings: dict[str, Any]
     template: Template
     max_error: float
-    left_out: dict[str, str]  # the reason, by id
+    left_out: list[LeftOutQuery]
     warnings: list[str]
     notes: list[str]
     versions: dict[str, str]
     headline: str = ""
-    shortage: str | None = None  # why there is no detector
+    unscored: dict[str, str] = field(default_factory=dict)  # under "wrong", why there is no detector
     unit: str = "answer"  # what the promise and the scores are about: each answer, or each sentence
     threshold: float | None = None
     trusted: float = 0.0
     trusted_by_log_probability: float = 0.0
     calibration_error: float | None = None
     limits: list[Limit] = field(default_factory=list)
-
-    def as_json(self) -> dict[str, Any]:
-        facts = asdict(self)
-        return (
-            {"format_version": FORMAT_VERSION, "label": self.model.name}
-            | facts
-            | {
-                "settings": {"dtype": self.dtype},
-                "left_out": [{"id": name, "reason": reason} for name, reason in self.left_out.items()],
-                "unscored": {"wrong": self.shortage} if self.shortage else {},
-            }
-        )
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Record":
-        """Format 2 has no `limits`."""
-        known = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
-        converted = {
-            "model": ModelIdentity(**saved["model"]),
-            "dtype": saved["settings"]["dtype"],
-            "template": Template(**saved["template"]),
-            "left_out": {row["id"]: row["reason"] for row in saved["left_out"]},
-            "shortage": saved["unscored"].get("wrong"),
-            "limits": [Limit(**limit) for limit in saved.get("limits", ())],
-        }
-        return cls(**known | converted)

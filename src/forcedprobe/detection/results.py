@@ -2,7 +2,8 @@
 
 import json
 import weakref
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,16 +13,16 @@ import pandas as pd
 from ..data.marking import RIGHT, WRONG
 from ..data.query import Query
 from ..errors import ForcedProbeError
-from ..storage.formats import read_versioned, reading
-from ..text.notebook import notebook_html
-from ..text.terminal import printable
+from ..storage.formats import read_versioned, reading, typed
+from ..text.notebook import Summarized, notebook_html
+from ..text.wording import remarks
 from . import summary
 from .detector import Detector
+from .highlights import for_a_notebook
 from .prompting import Asked
-from .record import FORMAT_VERSION, Record
-from .saved import FILE as DETECTOR_FILE
+from .record import FORMAT_VERSION, DetectionRecord
+from .saved import DETECTOR_FILE
 from .unfinished import Unfinished
-from .verdicts import passages_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +32,7 @@ _TABLES = ("answers", "sentences", "scores", "domains")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Detection:
+class Detection(Summarized):
     """A detector, and how it did on answers that it never saw.
 
     Attributes:
@@ -41,7 +42,7 @@ class Detection:
         domains: The detector within each domain.
     """
 
-    record: Record
+    record: DetectionRecord
     answers: pd.DataFrame
     sentences: pd.DataFrame
     scores: pd.DataFrame
@@ -64,21 +65,16 @@ class Detection:
     def in_words(self) -> list[str]:
         return summary.in_words(self.record, self.answers, self.sentences, self.scores, self.domains)
 
-    def __repr__(self) -> str:
-        lines = [*self.in_words(), *summary.domain_lines(self.domains, self.record.unit)]
-        lines += [f"warning: {text}" for text in self.record.warnings] + [
-            f"note: {text}" for text in self.record.notes
-        ]
-        return printable("\n".join(lines))
+    def blocks(self) -> Iterator[Any]:
+        yield from self.in_words()
+        yield from summary.largest_domains(self.domains, self.record.unit)
+        yield from remarks(self.record.warnings, self.record.notes)
 
     def _repr_html_(self) -> str:
-        scores, record = self.scores.drop(columns=["errors", "n", "groups"]), self.record
-        shown = (
-            summary.passages(self.answers, self.sentences, 6)
-            if record.template.replies and len(scores)
-            else []
-        )
-        return notebook_html(*self.in_words(), *record.warnings, *record.notes, scores) + passages_html(shown)
+        html = notebook_html(*self.blocks(), self.scores.drop(columns=["errors", "n", "groups"]))
+        if self.record.template.replies and len(self.scores):
+            return html + for_a_notebook(summary.telling_replies(self.answers, self.sentences, 6))
+        return html
 
     def plot(self, kind: str = "errors", *, ax: Any = None) -> "Figure":
         """The "errors" against the share of answers kept, the "calibration", or the "chances" given."""
@@ -97,11 +93,8 @@ class Detection:
         """
         first = self.sentences.drop_duplicates("reply").set_index("reply")
         rows = self.answers.assign(said=first["text"], mark=first["mark"])
-        rows, template, found = (
-            rows[(rows["said"] != "") & (rows["messages"].str.len() < 2)],
-            self.record.template,
-            [],
-        )
+        rows = rows[(rows["said"] != "") & (rows["messages"].str.len() < 2)]
+        template, found = self.record.template, []
         for (prompt, context), own in rows.groupby(["prompt", "context"], sort=False):
             right, wrong = (own["said"][own["mark"] == mark].tolist() for mark in (RIGHT, WRONG))
             if right and wrong and right[0] != wrong[0]:
@@ -132,10 +125,11 @@ class Detection:
             unfinished.discard()
         return out / FILE
 
-    def holding(self, unfinished: Unfinished) -> "Detection":
+    def holding(self, kept: Sequence[Unfinished]) -> "Detection":
         """The answers stay in the cache until this result is saved or dropped."""
-        self._kept.append((unfinished, discarding := weakref.finalize(self, unfinished.discard)))
-        discarding.atexit = False  # the program may be ending on an error
+        for unfinished in kept:
+            self._kept.append((unfinished, discarding := weakref.finalize(self, unfinished.discard)))
+            discarding.atexit = False  # the program may be ending on an error
         return self
 
     @classmethod
@@ -145,22 +139,16 @@ class Detection:
         if saved["format_version"] == 1:
             raise ForcedProbeError(f"{file} has no chances to report on. Run `forcedprobe detect` again.")
         with reading(file, "Run `forcedprobe detect` again"):
-            record, tables = (
-                Record.from_json(saved),
-                {name: pd.DataFrame(saved.get(name)) for name in _TABLES},
-            )
+            tables = {name: pd.DataFrame(saved.pop(name, None)) for name in _TABLES}
             if saved["format_version"] == 2:
                 answers = tables["answers"]
-                tables["answers"] = answers.assign(
-                    accepted=[[key] if key else [] for key in answers["correct"]]
-                )
+                answers["accepted"] = [[key] if key else [] for key in answers["correct"]]
                 tables["sentences"] = answers.assign(reply=answers.index, text=answers["answer"])
-                warning = (
+                saved["warnings"].append(
                     "This result is from a release with no check of familiarity. Its detector trusts "
                     "nothing now."
                 )
-                record = replace(record, warnings=[*record.warnings, warning])
-            return cls(record, **tables)
+            return cls(typed(DetectionRecord, saved, file), **tables)
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -20,7 +20,7 @@ from .scoring.threshold import HeldOut
 from .scoring.weights import Weights
 
 FORMAT_VERSION = 2
-FILE = "detector.safetensors"
+DETECTOR_FILE = "detector.safetensors"
 _KEY, _CHECKSUM_KEY = "forcedprobe.detector", "forcedprobe.checksum"
 
 
@@ -31,9 +31,7 @@ class Signature:
     tokens: np.ndarray  # of one question in the prompt
     states: np.ndarray  # (L, d), after the last few of those
     entropy: np.ndarray  # (1,), of the next token
-    checksums: np.ndarray = field(
-        default_factory=lambda: np.zeros(0, int)
-    )  # of the weights, in three precisions
+    checksums: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of the weights, in three precisions
 
 
 _PARTS: dict[str, Any] = {
@@ -80,10 +78,7 @@ class Fitted:
                 f"There is no detector at {file}. `detect` writes one with --out, if it has enough right and "
                 "wrong answers."
             )
-        with (
-            reading(file, "Fit the detector again"),
-            safetensors.safe_open(file, framework="numpy") as opened,
-        ):
+        with reading(file, "Fit the detector again"), safetensors.safe_open(file, "numpy") as opened:
             if _KEY not in (metadata := opened.metadata() or {}):
                 raise ForcedProbeError(f"{file} is not a detector. Name a folder that `detect` wrote.")
             facts = json.loads(metadata[_KEY])
@@ -100,14 +95,13 @@ class Fitted:
                 by_part.setdefault(part, {})[name] = values
             parts = {part: _PARTS[part](**own) for part, own in by_part.items()}
             model, template = ModelIdentity(**facts["model"]), Template(**facts["template"])
-            return cls(
-                model, facts["dtype"], template, parts.pop("signature"), Scorer(facts["max_error"], **parts)
-            )
+            signature = parts.pop("signature")
+            return cls(model, facts["dtype"], template, signature, Scorer(facts["max_error"], **parts))
 
 
 def file_at(path: str | PathLike[str]) -> Path:
     path = Path(path).expanduser()
-    return path if path.suffix == ".safetensors" or path.is_file() else path / FILE
+    return path if path.suffix == ".safetensors" or path.is_file() else path / DETECTOR_FILE
 
 
 def _of_header(header: str, arrays: dict[str, np.ndarray]) -> str:

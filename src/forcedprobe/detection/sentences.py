@@ -52,9 +52,8 @@ def sentences_of(text: str, lead: str = "") -> list[Span]:
 
 def _ends_a_sentence(text: str, start: int, end: regex.Match, is_first: bool) -> bool:
     start = max(start, end.start() - _LOOK_BACK)
-    is_an_answer = is_first and regex.fullmatch(
-        r"\s*(?!1\.)\d+\. +", text[start : end.end()]
-    )  # lists start at 1
+    # A number alone may be the answer. A list would start at 1.
+    is_an_answer = is_first and regex.fullmatch(r"\s*(?!1\.)\d+\. +", text[start : end.end()])
     if _INCOMPLETE.fullmatch(text, start, end.end()) and not is_an_answer:
         return False
     if is_an_answer or "\n" in end[0] or ("…" in end[0] and end[1][0].isupper()):

@@ -8,7 +8,7 @@ from .scoring.features import Features
 from .scoring.scorer import Scorer
 from .sentences import Span, Splitter
 from .trace import Exchange, Trace
-from .verdicts import SentenceVerdict, Verdict
+from .verdicts import AnswerVerdict, SentenceVerdict
 
 
 class Stream:
@@ -30,7 +30,7 @@ class Stream:
         self._prompt, self._number, self._splitter = prompt, number, Splitter(encoder.closing)
         self.text = ""
         self.sentences: list[SentenceVerdict] = []
-        self.verdict: Verdict | None = None
+        self.verdict: AnswerVerdict | None = None
 
     def add(self, piece: str) -> list[SentenceVerdict]:
         if self.verdict:
@@ -54,7 +54,9 @@ class Stream:
         try:
             ways = [way.up_to(spans[-1].end) for way in self._encoder.answering(self._asked, self.text)]
         except ForcedProbeError as error:
-            found = list(Verdict.unread(self._prompt, self.text, self._number, str(error), spans).sentences)
+            found = list(
+                AnswerVerdict.unread(self._prompt, self.text, self._number, str(error), spans).sentences
+            )
         else:
             encoded, trace = likeliest([(way, self._read(way.exchange)) for way in ways])
             features = Features.of(encoded, trace, spans, self._encoder.template.replies, len(self.sentences))

@@ -1,24 +1,25 @@
 """A detection in words. The terminal, a notebook and the page all say this."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..data.marking import RIGHT, WRONG
-from ..text.highlights import Passage
-from ..text.terminal import printable
-from ..text.wording import aligned, listed, percent
+from ..text.wording import MISSING, listed, percent
 from .assessment import BASELINE, DETECTOR
-from .record import Record
+from .highlights import reply_html
+from .record import DetectionRecord
 from .scoring.threshold import CONFIDENCE
-from .verdicts import passage_of
 
+DOMAIN_SHARES = ["Wrong among the trusted", "Right"]
 _MOST_DOMAINS = 12
 _FEWEST_TRUSTED = 10  # the share wrong among fewer is mostly noise
 
 
 def in_words(
-    record: Record,
+    record: DetectionRecord,
     answers: pd.DataFrame,
     sentences: pd.DataFrame,
     scores: pd.DataFrame,
@@ -43,10 +44,7 @@ def in_words(
             later = " Later sentences were not graded, so they are never trusted." * (unit != "sentence")
             said.append(f"Of whole replies, {percent(answers['trusted'].mean())} are trusted.{later}")
     if others := [limit for limit in record.limits if limit.max_error != record.max_error]:
-        shares = [
-            f"{percent(each.detector) if each.detector else 'none'} at {each.max_error:.0%}"
-            for each in others
-        ]
+        shares = [f"{percent(each.detector)} at {each.max_error:.0%}" for each in others]
         said.append(f"With other limits on the wrong ones, it could trust {listed(shares)}.")
     if len(graded):
         right = percent((graded["mark"] == RIGHT).mean())
@@ -57,48 +55,50 @@ def in_words(
         said.append(
             f"The detector ranks right {unit}s above wrong ones {how} the log-probability does: its AUROC is "
             f"{detector['auroc']:.3f} against {baseline['auroc']:.3f}, where 0.5 is chance and 1 is perfect. "
-            f"The gain is {_gain(detector)}. Its calibration error is "
+            f"The gain is {gain(detector)}. Its calibration error is "
             f"{100 * (record.calibration_error or 0):.1f} percentage points."
         )
     return said
 
 
 def worst_domain(domains: pd.DataFrame) -> dict[Any, Any] | None:
-    enough = [
-        row
+    enough = domains[(domains["trusted"] >= _FEWEST_TRUSTED) & (domains["trusted_wrong"] > 0)]
+    rows = enough.to_dict("records") if len(domains) > 1 else []
+    return max(rows, key=lambda row: row["trusted_wrong"] / row["trusted"], default=None)
+
+
+def domain_rows(domains: pd.DataFrame, unit: str) -> pd.DataFrame:
+    """The worst first."""
+    worst = worst_domain(domains) or {}
+    rows = pd.DataFrame(
+        {
+            "Domain": (row["domain"] or "(none)") + " (the worst)" * (row["domain"] == worst.get("domain")),
+            "Wrong among the trusted": row["trusted_wrong"] / row["trusted"] if row["trusted"] else np.nan,
+            "Trusted": row["trusted"],
+            f"{unit.capitalize()}s": row["n"],
+            "Right": row["right"],
+            "AUROC": row["auroc"],
+            "Gain": gain(row),
+            "Gain if never seen": with_interval(row, "unseen_difference", "unseen_low", "unseen_high", "+"),
+        }
         for row in domains.to_dict("records")
-        if row["trusted"] >= _FEWEST_TRUSTED and row["trusted_wrong"]
-    ]
-    return (
-        max(enough, key=lambda row: row["trusted_wrong"] / row["trusted"], default=None)
-        if len(domains) > 1
-        else None
     )
+    return rows.sort_values(DOMAIN_SHARES[0], ascending=False, kind="stable")
 
 
-def domain_lines(domains: pd.DataFrame, unit: str) -> list[str]:
-    if len(domains) < 2:
-        return []
-    cells = [["domain", f"{unit}s", "right", "AUROC", "gain", "gain, fit on others", "trusted"]]
-    for row in domains.nlargest(_MOST_DOMAINS, "n").to_dict("records"):
-        scored = pd.notna(row["auroc"])
-        cells.append(
-            [
-                printable(row["domain"][:30]),
-                f"{row['n']:,}",
-                percent(row["right"]),
-                f"{row['auroc']:.2f}" if scored else "too few",
-                _gain(row) if scored else "",
-                f"{row['unseen_difference']:+.3f}" if pd.notna(row["unseen_difference"]) else "",
-                f"{row['trusted']}, {row['trusted_wrong']} wrong" if row["trusted"] else "none",
-            ]
-        )
-    others = len(domains) - _MOST_DOMAINS
-    return ["", *aligned(cells), *([f"The other {others} domains are in the report."] if others > 0 else [])]
+def largest_domains(domains: pd.DataFrame, unit: str) -> Iterator[Any]:
+    """As text, in a terminal's width."""
+    if len(domains) > 1:
+        rows = domain_rows(domains, unit).drop(columns="Gain if never seen")
+        rows = rows[rows.index.isin(domains.nlargest(_MOST_DOMAINS, "n").index)]
+        rows[DOMAIN_SHARES] = rows[DOMAIN_SHARES].map(percent, na_action="ignore")
+        yield rows.round(2).fillna(MISSING).astype(str)
+    if len(domains) > _MOST_DOMAINS:
+        yield f"The other {len(domains) - _MOST_DOMAINS} domains are in the report."
 
 
-def passages(answers: pd.DataFrame, sentences: pd.DataFrame, most: int) -> list[Passage]:
-    """Replies with their doubtful parts: by turns, the most doubtful and the most confident mistakes."""
+def telling_replies(answers: pd.DataFrame, sentences: pd.DataFrame, most: int) -> list[str]:
+    """As HTML, with their doubtful parts: by turns, the most doubtful and the most confident mistakes."""
     ranked = answers.sort_values("p_right", kind="stable")
     mistakes = ranked.index[ranked["mark"] == WRONG][::-1]
     by_turns = [number for pair in zip(ranked.index, mistakes, strict=False) for number in pair]
@@ -106,13 +106,18 @@ def passages(answers: pd.DataFrame, sentences: pd.DataFrame, most: int) -> list[
     for number in list(dict.fromkeys([*by_turns, *ranked.index]))[:most]:
         row, own = answers.loc[number], by_reply.get_group(number)
         wrong = [str(place) for place, mark in enumerate(own["mark"], 1) if mark == WRONG]
-        footer = (
-            f"Graded wrong: sentence {listed(wrong)}." if wrong else "Graded right." * (row["mark"] == RIGHT)
-        )
+        footer = "Graded right." if row["mark"] == RIGHT else ""
+        footer = f"Graded wrong: sentence {listed(wrong)}." if wrong else footer
         footer += f" Accepted: {' | '.join(row['accepted'])}" * bool(row["accepted"])
-        shown.append(passage_of(row["prompt"], row["answer"], own.itertuples(), footer))
+        shown.append(reply_html(row["prompt"], row["answer"], own.itertuples(), footer))
     return shown
 
 
-def _gain(row: Any) -> str:
-    return f"{row['difference']:+.3f} ({row['difference_low']:+.3f} to {row['difference_high']:+.3f})"
+def gain(row: Any) -> str:
+    return with_interval(row, "difference", "difference_low", "difference_high", "+")
+
+
+def with_interval(row: Any, figure: str, low: str, high: str, sign: str = "") -> str:
+    if pd.isna(row[figure]):
+        return MISSING
+    return f"{row[figure]:{sign}.3f} ({row[low]:{sign}.3f} to {row[high]:{sign}.3f})"

@@ -7,10 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..text.highlights import Highlight, Passage, legend_html, passage_html
-from ..text.notebook import without_formulas
-
-UNCHECKED = "unchecked: the fit graded only the first sentence of each reply"
+from .highlights import for_a_notebook, reply_html
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class SentenceVerdict:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class AnswerVerdict:
     """A row of `Detector.check`, with its sentences.
 
     A notebook shows its doubtful ones and their weakest words.
@@ -45,7 +42,7 @@ class Verdict:
     sentences: Sequence[SentenceVerdict]
 
     def _repr_html_(self) -> str:
-        return passages_html([passage_of(self.prompt, self.answer, self.sentences, self.reason)])
+        return for_a_notebook([reply_html(self.prompt, self.answer, self.sentences, self.reason)])
 
     @classmethod
     def unread(
@@ -56,7 +53,7 @@ class Verdict:
         cause: str,
         spans: Sequence[Any] = (),
         p_right: float = math.nan,
-    ) -> "Verdict":
+    ) -> "AnswerVerdict":
         """With no `spans` it is one sentence, so that no reply is missing from a table of them."""
         sentences = [
             SentenceVerdict(number, start, end, answer[start:end], p_right, False, False, cause, start, end)
@@ -65,29 +62,12 @@ class Verdict:
         return cls(prompt, answer, p_right, False, False, cause, sentences)
 
 
-def passage_of(prompt: str, answer: str, sentences: Iterable[Any], footer: str = "") -> Passage:
-    """`sentences` are verdicts, or rows of their table."""
-    highlights = []
-    for each in sentences:
-        if each.reason == UNCHECKED:
-            highlights.append(Highlight(each.start, each.end, "unchecked", each.reason))
-            continue
-        title = f"p_right {each.p_right:.2f}. {each.reason}"
-        highlights.append(Highlight(each.start, each.end, "trusted" if each.trusted else "doubtful", title))
-        highlights += [] if each.trusted else [Highlight(each.doubt_start, each.doubt_end, "weakest", title)]
-    return Passage(prompt, answer, highlights, footer)
-
-
-def passages_html(passages: Sequence[Passage]) -> str:
-    """For a notebook."""
-    body = legend_html(passages) + "".join(map(passage_html, passages))
-    return without_formulas(body) if passages else ""
-
-
-def answer_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    columns = [field.name for field in fields(Verdict) if field.name != "sentences"]
+def answer_table(verdicts: Sequence[AnswerVerdict]) -> pd.DataFrame:
+    columns = [field.name for field in fields(AnswerVerdict) if field.name != "sentences"]
     return pd.DataFrame([vars(verdict) for verdict in verdicts], columns=columns)
 
 
-def sentence_table(sentences: Sequence[SentenceVerdict]) -> pd.DataFrame:
-    return pd.DataFrame(list(map(vars, sentences)), columns=[field.name for field in fields(SentenceVerdict)])
+def sentence_table(replies: Iterable[Any]) -> pd.DataFrame:
+    """Of verdicts, or of streams."""
+    rows = [vars(sentence) for reply in replies for sentence in reply.sentences]
+    return pd.DataFrame(rows, columns=[field.name for field in fields(SentenceVerdict)])

@@ -2,21 +2,22 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import wraps
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 from tokenizers.decoders import DecodeStream
 
-from ..errors import ForcedProbeError
 from .answering import Answerer
 from .encoding import Encoder
-from .recording.following import Following, Row, cannot_follow
+from .recording.following import Following, WrittenRow, cannot_follow
 from .scoring.scorer import Scorer
 from .streams import Stream
 from .verdicts import SentenceVerdict, answer_table, sentence_table
 
-_lock = threading.Lock()
+_lock, _restore = threading.RLock(), ExitStack()
 # By watched model: its open watches, and any `generate` of its own that ours stands in for.
 _watched: dict[Any, tuple[list["Watch"], Any]] = {}
 
@@ -44,16 +45,23 @@ class Watch:
 
     @property
     def sentences(self) -> pd.DataFrame:
-        return sentence_table([sentence for stream in self._streams for sentence in stream.sentences])
+        return sentence_table(self._streams)
 
     def _repr_html_(self) -> str:
         return "".join(stream.verdict._repr_html_() for stream in self._streams if stream.verdict)
 
     def __enter__(self) -> "Watch":
-        self._thread, self._older_threads = threading.current_thread(), set(threading.enumerate())
-        self._has_run, self._adopts = False, True  # one that generates in its own thread adopts no other
+        self._thread, self._started, self._has_run = (
+            threading.current_thread(),
+            set[threading.Thread](),
+            False,
+        )
         self._hook = self._network.register_forward_pre_hook(self._note_a_pass)
         with _lock:
+            if not _watched:
+                _restore.enter_context(
+                    patch.object(threading.Thread, "start", _noted(threading.Thread.start))
+                )
             if self._network not in _watched:
                 _watched[self._network] = [], vars(self._network).get("generate")
                 self._network.generate = _followed(self._network, self._network.generate)
@@ -70,6 +78,8 @@ class Watch:
             if not watches:
                 del _watched[self._network], self._network.generate
                 vars(self._network).update({"generate": own} if own else {})
+            if not _watched:
+                _restore.close()
         if self._has_run and not self._streams and not failure:
             raise cannot_follow("the model was run without a call of `model.generate` inside the block")
 
@@ -79,25 +89,21 @@ class Watch:
     def _follow(self, generate: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         answerer = self._ready()  # an adapter may have been switched since the block began
         encoder = answerer.encoder
-        self._adopts &= threading.current_thread() is not self._thread
         writing: dict[int, tuple[Stream, DecodeStream]] = {}
 
-        def on_token(rows: Sequence[Row]) -> None:
+        def on_token(rows: Sequence[WrittenRow]) -> None:
             for place, row in enumerate(rows):
                 if len(row.tokens) == 1 and place not in writing:
-                    writing[place] = (
-                        self._open(row, encoder),
-                        DecodeStream(skip_special_tokens=encoder.is_plain(row.tokens)),
-                    )
+                    decoder = DecodeStream(skip_special_tokens=encoder.is_plain(row.tokens))
+                    writing[place] = self._open(row, encoder), decoder
                 stream, decoder = writing[place]
                 if row.is_over and not stream.verdict:
                     finish(row, stream)
                 elif not row.is_over and encoder.template.replies:
-                    self._announce(
-                        stream.add(decoder.step(encoder.tokenizer.backend_tokenizer, row.tokens[-1]) or "")
-                    )
+                    piece = decoder.step(encoder.tokenizer.backend_tokenizer, row.tokens[-1])
+                    self._announce(stream.add(piece or ""))
 
-        def finish(row: Row, stream: Stream) -> None:
+        def finish(row: WrittenRow, stream: Stream) -> None:
             is_marker = row.is_over and row.tokens[-1] in encoder.special_ids
             self._announce(stream.finish(encoder.text_of(row.tokens[: len(row.tokens) - is_marker])))
 
@@ -110,44 +116,52 @@ class Watch:
                 if not stream.verdict:
                     finish(row, stream)
             return result
-        except BaseException:
-            if streamer := kwargs.get("streamer"):  # or its reader would wait for ever
-                streamer.end()
-            raise
         finally:
             with self._idle:
                 self._calls -= 1
                 self._idle.notify_all()
 
-    def _open(self, row: Row, encoder: Encoder) -> Stream:
+    def _open(self, row: WrittenRow, encoder: Encoder) -> Stream:
         with self._idle:
             asked = encoder.of_prompt(row.prompt)
-            self._streams.append(
-                Stream(encoder, self._scorer, asked, row, asked.question, len(self._streams))
-            )
-            return self._streams[-1]
+            stream = Stream(encoder, self._scorer, asked, row, asked.question, len(self._streams))
+            self._streams.append(stream)
+            return stream
 
     def _announce(self, sentences: Sequence[SentenceVerdict]) -> None:
         for sentence in sentences if self._on_sentence else ():
             self._on_sentence(sentence)  # type: ignore[misc]
 
 
+def _noted(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+    """Python does not say who started a thread, and another user's thread is not the block's to read."""
+
+    def noted(thread: threading.Thread) -> None:
+        with _lock:
+            for watch in (watch for watches, _ in _watched.values() for watch in watches):
+                watch._started |= {thread} if watch._thread is threading.current_thread() else set()
+        start(thread)
+
+    return noted
+
+
 def _followed(network: Any, generate: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(generate)
     def followed(*args: Any, **kwargs: Any) -> Any:
-        thread = threading.current_thread()
+        thread, streamer = threading.current_thread(), kwargs.get("streamer")
         with _lock:
             watches = _watched.get(network, ([], None))[0]
             own = [watch for watch in watches if watch._thread is thread]
-            if not own and kwargs.get("streamer"):
-                own = [watch for watch in watches if watch._adopts and thread not in watch._older_threads]
-        if len(own) > 1:
-            if streamer := kwargs.get("streamer"):
+            own = own or [watch for watch in watches if streamer and thread in watch._started]
+            for watch in watches:  # a pool's thread goes on to other users' calls
+                watch._started.discard(thread)
+        try:
+            if len(own) > 1:
+                raise cannot_follow("several watches of this model are open in one thread")
+            return own[0]._follow(generate, args, kwargs) if own else generate(*args, **kwargs)
+        except BaseException:
+            if own and streamer:  # or its reader would wait for ever
                 streamer.end()
-            raise ForcedProbeError(
-                "Several watches of this model could own this `generate`. Open one, in the thread that "
-                "generates."
-            )
-        return own[0]._follow(generate, args, kwargs) if own else generate(*args, **kwargs)
+            raise
 
     return followed

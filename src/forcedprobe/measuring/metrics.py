@@ -24,7 +24,7 @@ def displacement_geometry(
 
 def commitment(logit_difference: np.ndarray) -> np.ndarray:
     """M4, κ: equation 3 as a sigmoid, which cannot overflow."""
-    return np.asarray(expit(logit_difference, dtype=np.float64))
+    return expit(logit_difference, dtype=np.float64)
 
 
 def attention_ratio(deep: np.ndarray, surface: np.ndarray) -> np.ndarray:
@@ -33,5 +33,4 @@ def attention_ratio(deep: np.ndarray, surface: np.ndarray) -> np.ndarray:
 
 
 def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    product: np.ndarray = np.einsum("...d,...d->...", left, right, dtype=np.float64)
-    return product
+    return np.einsum("...d,...d->...", left, right, dtype=np.float64)

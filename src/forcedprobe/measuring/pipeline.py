@@ -2,17 +2,16 @@
 
 import math
 import time
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from ..data.bundled import EVERYDAY
 from ..data.chat import template_date
 from ..data.query import Query, hash_queries
 from ..data.readers import load_queries
+from ..data.sources import EVERYDAY
 from ..data.tokens import Encoding, encode_all
 from ..errors import some_of
 from ..model import provenance
@@ -22,11 +21,12 @@ from ..model.model import Model, load_model
 from ..model.placement import choose_device
 from ..model.sites import Job
 from ..scorecard.card import Scorecard
-from ..scorecard.scoring import STATES_A_QUERY, Scorer
+from ..scorecard.scoring import STATES_A_QUERY, ScoreReader
 from ..scorecard.statements import chosen_queries
 from ..settings import Settings
 from ..storage.record import FORMAT_VERSION
 from ..storage.run import Run
+from ..text.wording import warn_of
 from . import probes
 from .measurements import Measured, Measurer, measurement_table, query_table
 
@@ -51,11 +51,10 @@ def measure(
     `suffix`, `chat`, `single_token`, `paper_literal`, `trust_remote_code`, `scorecard` and `untrained`,
     which measures the same architecture with seeded random weights.
     """
-    settings = Settings.from_keywords(**options)
+    settings = Settings.from_keywords(options)
     source = EVERYDAY if settings.scorecard and queries is None else queries
     run = measure_with(model, load_queries(source, columns=columns, twin=twin), settings, tokenizer, edit)
-    for warning in run.record.warnings:
-        warnings.warn(warning, stacklevel=2)
+    warn_of(run.record.warnings)
     return run
 
 
@@ -75,15 +74,14 @@ def score(
     `queries` defaults to bundled:everyday. `controls` also scores an untrained copy of the model, to stand
     beside each score. The other arguments are those of `measure`, and the card's `run` is its result.
     """
-    settings = Settings.from_keywords(**options | {"scorecard": True})
+    settings = Settings.from_keywords(options | {"scorecard": True})
     loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns, twin=twin)
     run, untrained = measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True), None
     if controls and not settings.untrained:
         # The edit keeps its name, even if its function counts its calls.
         settings = replace(settings, untrained=True, edit=run.record.settings.edit)
         untrained = measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True)
-    for warning in run.record.warnings:
-        warnings.warn(warning, stacklevel=2)
+    warn_of(run.record.warnings)
     card = Scorecard.of(run, untrained)
     assert card is not None
     return card
@@ -131,7 +129,7 @@ class _Measuring:
             drift_rows = _drift_rows(encodings) if model.is_narrow else []
             exact = _in_float32(model, editor, [encodings[row] for row in drift_rows])
             self.measurer = Measurer(model, editor, encodings, [query.id for query in self.probed])
-            self.scorer = Scorer(model, editor, encodings) if settings.scorecard else None
+            self.scorer = ScoreReader(model, editor, encodings) if settings.scorecard else None
             jobs: list[Job] = [self.measurer, self.scorer] if self.scorer else [self.measurer]
             model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
             self._end_stage("capture")

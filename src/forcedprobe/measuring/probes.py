@@ -6,14 +6,13 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from ..data.categories import NOT_FACTS, SCORECARD_ONLY
-from ..data.query import Query
+from ..data.query import NOT_FACTS, SCORECARD_ONLY, Query
 from ..errors import ForcedProbeError
 from ..stats.auroc import cross_validated_auroc
 from ..stats.depth import layer_at
 from ..stats.logistic import Examples, fit_and_score, fit_pairs
+from ..stats.resampling import FEWEST_GROUPS
 from ..stats.threads import each_layer, one_blas_thread
-from ..stats.undecided import FEWEST_GROUPS
 from ..storage.probe import Probe
 from ..storage.run import Run
 

@@ -1,6 +1,5 @@
 """Reusing a saved run when nothing that could change it has changed."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from ..settings import Settings
 from ..storage import atomic
 from ..storage.folders import read_record, require_replaceable
 from ..storage.naming import file_stem
-from ..text.terminal import printable
+from ..text.terminal import tell
 
 # These should change no figure, which is just what a user who sets them may be checking.
 _HOW_COMPUTED = ("device", "batch_tokens", "max_memory")
@@ -98,4 +97,4 @@ def _announce(location: Location, settings: Settings) -> None:
     if (device := choose_device(settings.device)) == "cpu":
         device = "the CPU" + (", as no GPU was found" if settings.device == "auto" else "")
     model = location.name + (" (untrained)" if settings.untrained else "")
-    print(printable(f"Measuring {model} on {device}."), file=sys.stderr, flush=True)
+    tell(f"Measuring {model} on {device}.")

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from ..model.checkpoint import Checkpoint, open_checkpoint
 from ..model.lookup import IN_MEMORY, ModelIdentity, recorded_model, same_model
 from ..model.model import load_model
 from ..model.sites import Request, Site, joined
-from ..settings import Settings
+from ..settings import HOW_TO_LOAD, Settings
 from ..storage.probe import Probe
+from ..text.wording import warn_of
 
-_HOW_COMPUTED = ("device", "dtype", "max_memory", "batch_tokens", "trust_remote_code")
 _TEXTS_COMPARED = 8
 _FULL_STOP = re.compile(r"(?<!\.\w)\.$")  # and not the last dot of "U.S."
 
@@ -27,11 +28,11 @@ def read_states(model: Any, texts: Iterable[str], *, tokenizer: Any = None, **op
     For a prompt, a space and an answer, they are the states that `measure` keeps. The `options` are its
     `device`, `dtype`, `max_memory`, `batch_tokens`, `trust_remote_code` and `untrained`.
     """
-    _require_among(options, (*_HOW_COMPUTED, "untrained"), "read_states")
+    settings = Settings.from_keywords(options, among=(*HOW_TO_LOAD, "dtype", "untrained"))
     texts = [texts] if isinstance(texts, str) else list(texts)
     if not texts:
         raise ForcedProbeError("read_states was given no texts.")
-    return _read(open_checkpoint(model, Settings.from_keywords(**options), tokenizer), texts, Site())
+    return _read(open_checkpoint(model, settings, tokenizer), texts, Site())
 
 
 def states_for_probe(
@@ -50,9 +51,7 @@ def states_for_probe(
         warnings.warn(f"The probe may be guessing: {probe!r}", stacklevel=3)
     ended = [_ended(text, origin.ending) if isinstance(text, str) else text for text in texts]
     fitted_on, site = ModelIdentity(origin.name, origin.source, probe.revision), Site(layers=[probe.layer])
-    checkpoint = open_checkpoint(
-        recorded_model(vars(fitted_on)) if model is None else model, settings, tokenizer
-    )
+    checkpoint = open_checkpoint(recorded_model(fitted_on) if model is None else model, settings, tokenizer)
     another_model = ForcedProbeError(
         f"The probe was fitted on {origin.name} (revision {probe.revision}), and {checkpoint.identity.name} "
         f"(revision {checkpoint.identity.revision}) has other weights. Give that model, or make a new probe."
@@ -78,14 +77,9 @@ def _settings_of(method: Mapping[str, Any], options: Mapping[str, Any]) -> Setti
             f"The probe's run was measured with {unlike_text[0]}, so plain texts would give it the wrong "
             "states. Measure new queries in the same way, and give it their run.states[probe.layer]."
         )
-    _require_among(options, _HOW_COMPUTED, "A probe")
     dtype = None if method["dtype"] == "quantized" else method["dtype"]
-    return Settings.from_keywords(**{"dtype": dtype, "untrained": method["untrained"], **options})
-
-
-def _require_among(options: Mapping[str, Any], known: Sequence[str], whose: str) -> None:
-    if unknown := sorted(options.keys() - known):
-        raise ForcedProbeError(f"{whose} has no option {unknown[0]}. It takes {', '.join(known)}.")
+    settings = Settings.from_keywords({"dtype": dtype, **options}, among=(*HOW_TO_LOAD, "dtype"))
+    return replace(settings, untrained=method["untrained"])
 
 
 def _ended(text: str, ending: str) -> str:
@@ -102,8 +96,7 @@ def _read(checkpoint: Checkpoint, texts: Sequence[Any], site: Site) -> np.ndarra
         checkpoint.reserve_states(2 * len(texts))  # once by batch, and once in order
     with load_model(checkpoint) as loaded:
         (states,) = joined(loaded.read(requests))
-    for warning in checkpoint.warnings:
-        warnings.warn(warning, stacklevel=3)
+    warn_of(checkpoint.warnings)
     return states
 
 

@@ -66,6 +66,13 @@ def is_streamed(blocks: list[nn.Module]) -> bool:
     return any(weight.is_meta for block in blocks for weight in block.parameters())
 
 
+def longrope_limit(config: Any) -> int | None:
+    """The length past which LongRoPE gives every position of a batch other frequencies."""
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    limit = "original_max_position_embeddings"
+    return rope.get(limit) or getattr(config, limit) if "long_factor" in rope else None
+
+
 @contextmanager
 def swapped(slots: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
     """Change one entry of a module's attributes, parameters or buffers for a while."""

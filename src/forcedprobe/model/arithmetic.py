@@ -133,7 +133,7 @@ class OneDnnProducts(TorchFunctionMode):
             # GPT-2's layers call addmm(bias, inputs, weight), with the weight transposed.
             operands = (args[1], args[2].T, args[0]) if func is torch.addmm else args
             if _suit_onednn(*operands) and _onednn_leads(torch.get_num_threads()):
-                return _linear(*operands)
+                return onednn_linear(*operands)
         return func(*args, **kwargs or {})
 
 
@@ -142,7 +142,7 @@ def _onednn_leads(threads: int) -> bool:
     """By the best of four rounds each, in CPU time, which other programs hardly disturb."""
     inputs, weight = (torch.ones(rows, 1536, dtype=torch.float32, device="cpu") for rows in (1024, 768))
     seconds = []
-    for product in (nn.functional.linear, _linear) * 4:
+    for product in (nn.functional.linear, onednn_linear) * 4:
         start = time.process_time()
         product(inputs, weight)
         seconds.append(time.process_time() - start)
@@ -166,9 +166,8 @@ def _suit_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> 
     )
 
 
-def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
-    return product
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
 
 
 def processor_name() -> str:

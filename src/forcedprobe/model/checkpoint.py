@@ -2,7 +2,6 @@
 
 import copy
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from ..data.tokens import Encoding, misspelt, spells
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
 from ..text.paths import without_paths
-from ..text.terminal import printable
+from ..text.terminal import tell
 from .adapters import vocabulary_with_adapter
 from .aliases import TINY
 from .architecture import working_device
@@ -58,7 +57,7 @@ class Checkpoint:
         """For the run's record, and at once on standard error, since the work ahead may take hours."""
         if (warning := without_paths(warning)) not in self.warnings:
             self.warnings.append(warning)
-            print(f"forcedprobe: warning: {printable(warning)}", file=sys.stderr)
+            tell(f"forcedprobe: warning: {warning}")
 
     def check_tokens(self, encodings: Sequence[Encoding]) -> None:
         size = self.config.get_text_config().vocab_size
@@ -115,6 +114,17 @@ class Checkpoint:
             return None
         method = (config if isinstance(config, dict) else config.to_dict()).get("quant_method", "unknown")
         return str(getattr(method, "value", method))
+
+    @property
+    def compute_dtype(self) -> torch.dtype | None:
+        """None for a quantized model."""
+        if self.settings.untrained or not self.quantization:
+            return getattr(torch, self.settings.arithmetic)
+        if self.settings.arithmetic != "float32":
+            raise ForcedProbeError(
+                "A quantized model runs in its own precision. Leave out --dtype and --paper-literal."
+            )
+        return None
 
 
 def open_checkpoint(model: Any, settings: Settings, tokenizer: Any = None) -> Checkpoint:

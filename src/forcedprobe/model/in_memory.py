@@ -68,7 +68,7 @@ def identify(model: Any) -> Location:
         saved_buffers = module._buffers.keys() - module._non_persistent_buffers_set
         for key in (*module._parameters, *sorted(saved_buffers)):
             digest.update(f"{name}.{key}".encode())
-            for values in _contents(module, key):
+            for values in _bytes(values_of(module, key)):
                 digest.update(values)
     given = model.config.name_or_path or type(model).__name__
     revision = f"{IN_MEMORY}-{digest.hexdigest()[:16]}"
@@ -105,14 +105,17 @@ def _hook_contents(hook: Any) -> Iterator[bytes]:
             yield np.asarray(value).tobytes()
 
 
-def _contents(module: Any, key: str) -> Iterator[memoryview]:
+def values_of(module: Any, key: str) -> Any:
+    """A weight or a buffer. An offloaded one is read without putting it into the model."""
     tensor = getattr(module, key)
     if tensor is not None and has_offloaded_params(module) and (tensor.is_meta or key in module._parameters):
-        tensor = module._hf_hook.weights_map[key].to(tensor.dtype)  # without putting it into the model
-    return iter(()) if tensor is None else _bytes(tensor)
+        return module._hf_hook.weights_map[key].to(tensor.dtype)
+    return tensor
 
 
-def _bytes(tensor: Tensor) -> Iterator[memoryview]:
+def _bytes(tensor: Any) -> Iterator[memoryview]:
+    if tensor is None:
+        return
     if hasattr(tensor, "__tensor_flatten__"):  # a quantized tensor is made of plain ones
         for name in tensor.__tensor_flatten__()[0]:
             yield from _bytes(getattr(tensor, name))

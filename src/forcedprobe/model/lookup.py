@@ -6,7 +6,6 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,8 +36,8 @@ class ModelIdentity:
     """Which model a result is about."""
 
     name: str  # as the user knows it, with no private path
-    source: str | None  # its Hub id or folder
-    revision: str | None
+    source: str  # its Hub id or folder
+    revision: str
     quantization: str | None = None
 
 
@@ -96,15 +95,14 @@ def same_model(first: ModelIdentity, second: ModelIdentity) -> bool:
     return first.name == second.name or not {first.name, second.name} & set(TINY)
 
 
-def recorded_model(record: Mapping[str, Any]) -> str:
+def recorded_model(model: ModelIdentity) -> str:
     """The name that opens a recorded model again. A folder may have changed since: see `same_model`."""
-    name, revision = record["name"], record["revision"].partition("+")[0]
-    source = record.get("source", name.partition("@")[0])
+    revision = model.revision.partition("+")[0]
     if revision.startswith(IN_MEMORY):
-        raise ForcedProbeError(f"{name} was given in memory, so pass it again, with its tokenizer.")
+        raise ForcedProbeError(f"{model.name} was given in memory, so pass it again, with its tokenizer.")
     if re.fullmatch(r"[0-9a-f]{40}", revision):
-        return f"{source}@{revision}"
-    return str(source if os.path.isdir(local_path(source)) else name)
+        return f"{model.source}@{revision}"
+    return model.source if os.path.isdir(local_path(model.source)) else model.name
 
 
 def find_file(location: Location, *names: str) -> str | None:

@@ -52,15 +52,11 @@ class _KeepAll:
 class Model:
     """A loaded model. Get one from `load_model`. Torch's global switches last for one call."""
 
-    def __init__(self, network: Any, checkpoint: Checkpoint, dtype: str | None = None) -> None:
+    def __init__(self, network: Any, checkpoint: Checkpoint, dtype: torch.dtype | None = None) -> None:
         self.network, self.checkpoint, self.tokenizer = network, checkpoint, checkpoint.tokenizer
         self.settings = settings = checkpoint.settings
         self.quantization = None if settings.untrained else checkpoint.quantization
-        if self.quantization and settings.arithmetic != "float32":
-            raise ForcedProbeError(
-                "A quantized model runs in its own precision. Leave out --dtype and --paper-literal."
-            )
-        cast_to = None if self.quantization else getattr(torch, dtype or settings.arithmetic)
+        cast_to = dtype or checkpoint.compute_dtype
         self.runner = Runner(network, cast_to)
         self.device, self.layers = self.runner.device, len(self.runner.blocks)
         self.width, self.fits = self.runner.config.hidden_size, checkpoint.fits
@@ -113,7 +109,7 @@ class Model:
 
     def in_float32(self) -> "Model":
         """The same weights. A method that fails there is ruled out here, where rounding could hide it."""
-        wide = Model(self.network, self.checkpoint, "float32")
+        wide = Model(self.network, self.checkpoint, torch.float32)
         wide.check.rejected, self._float32_check = self.check.rejected, wide.check
         return wide
 

@@ -124,8 +124,7 @@ class Runner:
 
     def forward(self, ids: Tensor, **inputs: Any) -> Tensor:
         nothing_else = {"use_cache": False, "output_attentions": False, "output_hidden_states": False}
-        logits: Tensor = self.network(input_ids=ids, return_dict=True, **nothing_else | inputs).logits
-        return logits
+        return self.network(input_ids=ids, return_dict=True, **nothing_else | inputs).logits
 
     @contextmanager
     def _tapping_states(self, taps: Taps, last_layer: int | None = None) -> Iterator[None]:

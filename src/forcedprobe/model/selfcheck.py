@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..data.tokens import Ids, shared_length
 from ..errors import ForcedProbeError, first_line
-from .architecture import attention_modules, find_blocks
+from .architecture import attention_modules, find_blocks, longrope_limit
 from .batching import Bundle
 from .lens import Lens
 from .passes import read_layouts
@@ -63,11 +63,8 @@ def refusal(error: Exception) -> str:
 
 def ruled_out(runner: Runner, longest: int) -> dict[str, str]:
     """The methods whose faults a check on a few sequences cannot be trusted to find, with the reasons."""
-    config, limit = runner.config, "original_max_position_embeddings"
-    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
-    is_longrope = (rope.get("rope_type") or rope.get("type")) == "longrope"
-    # Past that limit, LongRoPE gives a whole batch other frequencies, its short rows included.
-    if is_longrope and longest > (rope.get(limit) or getattr(config, limit, 0)):
+    config = runner.config
+    if longest > (longrope_limit(config) or longest):
         return dict.fromkeys(("packed", "padded"), "a long prompt would change its neighbours")
     if runner.precision.dtype is None:
         return {"packed": "a quantized model's rounding could hide an error"}

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..claims.sample import Sample, inflation_of, mean_curve
-from ..data.categories import ALL
+from ..data.query import ALL
 from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
-from ..stats.resampling import column_means
-from ..stats.undecided import FEWEST_GROUPS
+from ..stats.resampling import FEWEST_GROUPS, column_means
 from ..storage.baselines import Baseline, Curves
 from ..storage.formats import plain
 from ..storage.run import Run
@@ -117,7 +116,7 @@ class PairedSamples:
 
     def change(self, name: str) -> np.ndarray:
         """New less old: (queries, L + 1), in the order of the new sample."""
-        return np.asarray(self.new.values(name) - self.old.arrays[name][self._old_rows])
+        return self.new.values(name) - self.old.arrays[name][self._old_rows]
 
     def largest_change(self, name: str) -> tuple[Estimate, str, float] | None:
         """The mean change where it is largest after layer 0, the query that moved most, and by how much."""

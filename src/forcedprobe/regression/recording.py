@@ -13,7 +13,7 @@ from ..claims.subjects import Subject
 from ..claims.suite import paper_suite
 from ..claims.verdicts import CellResult, Verdict
 from ..claims.wording import why_unmet
-from ..data.categories import NEGATED, NOT_FACTS
+from ..data.query import NEGATED, NOT_FACTS
 from ..errors import ForcedProbeError
 from ..model.aliases import TINY
 from ..scorecard.score import DEFINITION, Score

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..claims.wording import located, number, words_for
-from ..data.categories import ALL, SCORECARD_ONLY
+from ..data.query import ALL, SCORECARD_ONLY
 from ..errors import ForcedProbeError, some_of
 from ..storage.baselines import Recorded
 from ..text.wording import counted, listed, wrapped

@@ -11,11 +11,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..claims.wording import CATEGORY_WORDS, SYMBOLS
-from ..data.categories import ALL
+from ..data.query import ALL
 from ..scorecard.score import CHANCE, Score
 from . import paper
 from .charts import BLUE, INK, Panel, colours, set_ticks
-from .views import RunView, Trace
+from .views import MeanCurve, RunView
 
 Step = Callable[[Axes], object]
 
@@ -57,7 +57,9 @@ def depth_panel(title: str, steps: Sequence[Step], **options: Any) -> Panel:
     return Panel(title, draw, x="Relative depth", **options)
 
 
-def line(trace: Trace | None, label: str, colour: str, dashes: str = "-", *, among: int = 1) -> list[Step]:
+def line(
+    trace: MeanCurve | None, label: str, colour: str, dashes: str = "-", *, among: int = 1
+) -> list[Step]:
     """A mean and its band. `among` counts the panel's bands: many must be fainter, or they hide the lines."""
     if trace is None:
         return []
@@ -112,7 +114,7 @@ def beside_the_paper(views: Sequence[RunView]) -> list[Panel]:
 
 
 def spread(views: Sequence[RunView]) -> list[Panel]:
-    def draw(axes: Axes, view: RunView, trace: Trace) -> None:
+    def draw(axes: Axes, view: RunView, trace: MeanCurve) -> None:
         axes.plot(trace.depth, trace.mean, color=INK, label="mean")
         for label, (quantiles, opacity) in _SPREADS.items():
             low, high = pd.DataFrame(view.sample.values("eta")).quantile(quantiles).to_numpy()

@@ -1,21 +1,22 @@
 """The report of `detect`: which answers to trust, how good the chances are, and the answers themselves."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from ..data.marking import RIGHT
+from ..detection import summary
 from ..detection.assessment import BASELINE, BINS, DETECTOR, bins_of
+from ..detection.highlights import legend_html
 from ..detection.results import UNGRADED_FILE, Detection
-from ..detection.summary import passages, worst_domain
+from ..text.wording import MISSING
 from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel
-from .page import Passages, Section, write_page
-from .tables import MISSING, Table, as_csv, typeset
+from .page import Replies, Section, write_page
+from .tables import Table, as_csv, typeset
 
 _MOST_REPLIES = 100
 _FEWEST_DRAWN = 10  # the share wrong among fewer answers is mostly noise
@@ -71,31 +72,18 @@ def errors_chart(found: Detection) -> Chart:
     record, graded = found.record, _graded(found)
     is_wrong = (graded["mark"] != RIGHT).to_numpy()
     is_stopped = ~graded.get("familiar", pd.Series(True, graded.index)).to_numpy(bool)
-    ways = {
-        "detector": (graded["p_right"], [limit.detector for limit in record.limits], BLUE),
-        "log-probability": (
-            graded["log_probability"],
-            [limit.log_probability for limit in record.limits],
-            VERMILION,
-        ),
-    }
+    ways = (
+        ("detector", "p_right", "detector", "o", BLUE),
+        ("log-probability", "log_probability", "log_probability", "s", VERMILION),
+    )
 
     def draw(axes: Axes) -> None:
-        for label, (scores, shares, colour) in ways.items():
-            kept, wrong = errors_kept(np.where(is_stopped, -np.inf, scores.to_numpy(float)), is_wrong)
-            shown = kept * len(scores) >= _FEWEST_DRAWN
-            axes.plot(
-                kept[shown],
-                wrong[shown],
-                color=colour,
-                alpha=0.45,
-                linewidth=1,
-                label=f"{label}, in hindsight",
-            )
-            if points := [
-                (share, limit.max_error) for share, limit in zip(shares, record.limits, strict=True) if share
-            ]:
-                marker = "o" if colour == BLUE else "s"
+        for label, column, certified, marker, colour in ways:
+            kept, wrong = errors_kept(np.where(is_stopped, -np.inf, graded[column].to_numpy(float)), is_wrong)
+            shown = kept * len(graded) >= _FEWEST_DRAWN
+            axes.plot(kept[shown], wrong[shown], c=colour, alpha=0.45, lw=1, label=f"{label}, in hindsight")
+            points = [(getattr(limit, certified), limit.max_error) for limit in record.limits]
+            if points := [point for point in points if point[0]]:
                 axes.plot(*zip(*points, strict=True), marker, color=colour, ms=6, label=f"{label}, certified")
         limit = f"the limit: {100 * record.max_error:g}% wrong"
         axes.axhline(record.max_error, color=INK, linewidth=0.8, linestyle="--", label=limit)
@@ -109,19 +97,10 @@ def errors_chart(found: Detection) -> Chart:
         "promise more than holds on new questions."
     )
     kind = f"{record.unit.capitalize()}s"
-    return Chart(
-        "errors",
-        caption,
-        [
-            Panel(
-                f"Wrong {kind.lower()} among those kept",
-                draw,
-                f"{kind} kept",
-                "Wrong among them",
-                is_wide=True,
-            )
-        ],
+    panel = Panel(
+        f"Wrong {kind.lower()} among those kept", draw, f"{kind} kept", "Wrong among them", is_wide=True
     )
+    return Chart("errors", caption, [panel])
 
 
 def calibration_chart(found: Detection) -> Chart:
@@ -153,30 +132,20 @@ def chances_chart(found: Detection) -> Chart:
     chances, is_right = graded["p_right"].to_numpy(float), (graded["mark"] == RIGHT).to_numpy()
 
     def draw(axes: Axes) -> None:
-        for label, rows, colour in (
-            ("right answers", is_right, BLUE),
-            ("wrong answers", ~is_right, VERMILION),
-        ):
+        for label, rows, colour in (("right", is_right, BLUE), ("wrong", ~is_right, VERMILION)):
             counts, edges = np.histogram(chances[rows], 2 * BINS, (0, 1))
             shares = counts / counts.sum()
-            axes.plot(edges.repeat(2), np.pad(shares.repeat(2), 1), color=colour, label=label)
+            axes.plot(edges.repeat(2), np.pad(shares.repeat(2), 1), color=colour, label=f"{label} answers")
         if threshold := found.record.threshold:
             axes.axvline(threshold, color=INK, linewidth=0.8, linestyle="--", label="threshold")
         _in_percent(axes)
 
     caption = "The chances given. The further apart the right and the wrong answers lie, the better."
-    return Chart(
-        "chances",
-        caption,
-        [Panel("Answers by their chance", draw, "Chance of being right", "Share of each kind")],
-    )
+    panel = Panel("Answers by their chance", draw, "Chance of being right", "Share of each kind")
+    return Chart("chances", caption, [panel])
 
 
-CHARTS: dict[str, Callable[[Detection], Chart]] = {
-    "errors": errors_chart,
-    "calibration": calibration_chart,
-    "chances": chances_chart,
-}
+CHARTS = {"errors": errors_chart, "calibration": calibration_chart, "chances": chances_chart}
 
 
 def _in_percent(axes: Axes) -> None:
@@ -204,7 +173,7 @@ def _trust(found: Detection) -> Section:
         "detector": "Trusted by the detector",
         "log_probability": "By the log-probability",
     }
-    limits = pd.DataFrame(list(map(vars, found.record.limits))).rename(columns=titles)
+    limits = pd.DataFrame(limit.as_json() for limit in found.record.limits).rename(columns=titles)
     caption = (
         f"The certified share of {unit}s at each limit. Detector.load takes another max_error with no new "
         "fit."
@@ -218,12 +187,12 @@ def _trust(found: Detection) -> Section:
 
 
 def _replies(found: Detection) -> Section:
-    shown = passages(found.answers, found.sentences, _MOST_REPLIES)
+    shown = summary.telling_replies(found.answers, found.sentences, _MOST_REPLIES)
     caption = (
         f"{len(shown)} of {len(found.answers):,} replies: by turns, the most doubtful and the most confident "
         "mistakes."
     )
-    return Section("Replies", [Passages("replies", caption, shown)])
+    return Section("Replies", [Replies(caption, legend_html(shown), shown)])
 
 
 def _calibration(found: Detection) -> Section:
@@ -238,8 +207,8 @@ def _ways(found: Detection) -> Section:
     rows = [
         {
             "What is read": _WAYS.get(row["detector"], row["detector"]),
-            "AUROC": _with_interval(row, "auroc", "low", "high"),
-            "Gain": MISSING if row["detector"] == BASELINE else _gain(row, "difference"),
+            "AUROC": summary.with_interval(row, "auroc", "low", "high"),
+            "Gain": MISSING if row["detector"] == BASELINE else typeset(summary.gain(row)),
             "Verdict": MISSING if row["detector"] == BASELINE else row["verdict"],
             "AUROC within a domain": row["within_domains"],
         }
@@ -258,28 +227,15 @@ def _ways(found: Detection) -> Section:
 
 
 def _domains(found: Detection) -> Section:
-    worst = worst_domain(found.domains) or {}
-    rows = [
-        {
-            "Domain": (row["domain"] or "(none)") + " (the worst)" * (row["domain"] == worst.get("domain")),
-            "Wrong among the trusted": row["trusted_wrong"] / row["trusted"] if row["trusted"] else np.nan,
-            "Trusted": row["trusted"],
-            f"{found.record.unit.capitalize()}s": row["n"],
-            "Right": row["right"],
-            "AUROC": row["auroc"],
-            "Gain": _gain(row, "difference"),
-            "Gain if never seen": _with_interval(row, "unseen_difference", "unseen_low", "unseen_high", "+"),
-        }
-        for row in found.domains.to_dict("records")
-    ]
-    shares = ["Wrong among the trusted", "Right"]
-    shown = pd.DataFrame(rows).sort_values(shares[0], ascending=False, kind="stable")
+    shown = summary.domain_rows(found.domains, found.record.unit)
     caption = (
         "The detector within each domain. The limit is for this mix of questions as a whole, so one domain "
         "can exceed it. The gain is in AUROC, over the log-probability. “If never seen” is for a detector "
         "that was fitted without that domain. A dash means too few answers."
     )
-    return Section("Domains", [Table("domains", caption, shown, exact=found.domains, percent=shares)])
+    return Section(
+        "Domains", [Table("domains", caption, shown, exact=found.domains, percent=summary.DOMAIN_SHARES)]
+    )
 
 
 def _answers(found: Detection) -> Section:
@@ -291,12 +247,11 @@ def _answers(found: Detection) -> Section:
     titles = {"prompt": "Question", "answer": "Answer", "accepted": "Accepted answers", "mark": "Graded"}
     if not found.scores.empty:
         titles |= {"trusted": "Trusted", "p_right": "Chance of being right", "reason": "Why not trusted"}
-    titles |= {"log_probability": "Log-probability"} | (
-        {"domain": "Domain"} if answers["domain"].nunique() > 1 else {}
-    )
-    shown = answers[[name for name in titles if name in answers and answers[name].ne("").any()]].rename(
-        columns=titles
-    )
+    titles["log_probability"] = "Log-probability"
+    if answers["domain"].nunique() > 1:
+        titles["domain"] = "Domain"
+    shown = answers.filter(list(titles))
+    shown = shown.loc[:, shown.ne("").any()].rename(columns=titles)
     caption = (
         "Every answer, with the confident mistakes first. Read a few: if they are in fact right, the file "
         "lacks a form of the answer, and the figures here are too low."
@@ -310,23 +265,13 @@ def _answers(found: Detection) -> Section:
 def _method(found: Detection) -> Section:
     record, template = found.record, found.record.template
     setting = {
-        "Model": f"{record.model.name}, revision {record.model.revision or 'none'}, in {record.dtype}",
+        "Model": f"{record.model.name}, revision {record.model.revision}, in {record.settings['dtype']}",
         **({"System prompt": template.system} if template.system else {}),
         "Prompt": template.text + template.opening + "\n(sent as a user's turn in a chat)" * template.chat,
         "Answers": f"At most {template.most_tokens} tokens, at temperature {template.temperature:g}",
         "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
     }
-    left_out = pd.DataFrame(list(record.left_out.items()), columns=["Question", "Reason"])
+    left_out = pd.DataFrame([(row.id, row.reason) for row in record.left_out], columns=["Question", "Reason"])
     return Section(
         "Method", [setting, *[Table("left-out", "Questions left out.", left_out)] * bool(record.left_out)]
     )
-
-
-def _gain(row: Mapping[str, Any], name: str) -> str:
-    return _with_interval(row, name, f"{name}_low", f"{name}_high", "+")
-
-
-def _with_interval(row: Mapping[str, Any], figure: str, low: str, high: str, sign: str = "") -> str:
-    if pd.isna(row[figure]):
-        return MISSING
-    return typeset(f"{row[figure]:{sign}.3f} ({row[low]:{sign}.3f} to {row[high]:{sign}.3f})")

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 
 from ..claims.domain_transfer import Transfer
 from ..claims.verdicts import UNTRAINED
+from ..errors import Undecided
 from ..scorecard.score import CHANCE, Score
 from ..stats.estimates import Estimate
-from ..stats.undecided import Undecided
 from ..text.terminal import parameter_count
 from .charts import GREY, INK, Panel, colours, set_ticks
 from .depth_figures import score_look

@@ -19,7 +19,7 @@ from . import estimate_figures as estimates
 from .charts import BLUE, GREY, INK, VERMILION, Chart, Panel
 from .depth_figures import PLOTS, depth_panel, line
 from .estimate_figures import SIZE, STEP
-from .views import QUERY_CURVES, RunView, Trace
+from .views import QUERY_CURVES, MeanCurve, RunView
 
 _CAPTIONS = tomllib.loads((Path(__file__).parent / "templates/captions.toml").read_text("utf-8"))
 _NEEDS = {
@@ -100,7 +100,7 @@ def _query_chart(run: Run, name: str, only: str | None) -> Chart:
             steps = []
             for measure in measures:
                 look = looks.get(measure.rpartition("_")[2], ("", INK, "-"))
-                steps += line(Trace(np.asarray(rows[measure], float)), *look)
+                steps += line(MeanCurve(np.asarray(rows[measure], float)), *look)
             panels.append(depth_panel(PLOTS[what].axis, steps, level=PLOTS[what].level))
     if not panels:
         raise ForcedProbeError(f"The query {name!r} has no {only} to plot.")

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup, escape
 
-from ..text.highlights import Passage, legend_html, passage_html
 from ..text.paths import without_paths
 from ..text.terminal import printable
 from ..version import __version__
@@ -28,12 +27,12 @@ _MEDIA = {".png": "image/png", ".pdf": "application/pdf", ".csv": "text/csv", ".
 
 
 @dataclass(frozen=True)
-class Passages:
-    """Highlighted texts under a legend. The page shows the first ten, and folds the rest away."""
+class Replies:
+    """Each as HTML, under a legend. The page shows the first ten, and folds the rest away."""
 
-    name: str
     caption: str
-    items: Sequence[Passage]
+    legend: str
+    items: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Section:
     """Among `parts`, a string is a paragraph and a mapping is a list of terms."""
 
     heading: str
-    parts: Sequence["str | Mapping[str, str] | Chart | Table | Passages"]
+    parts: Sequence["str | Mapping[str, str] | Chart | Table | Replies"]
 
 
 def write_page(
@@ -91,7 +90,7 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         function.__name__.lstrip("_"): function
-        for function in (_data_url, _prose, legend_html, number, passage_html, printable, typeset)
+        for function in (_data_url, _prose, number, printable, typeset)
     }
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS)
     environment.globals |= {

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..claims.figures import attention_gap
-from ..data.categories import ALL
+from ..data.query import ALL
+from ..errors import Undecided
 from ..stats.depth import layer_at
 from ..stats.significance import LEVEL, effect_size, t_statistic
-from ..stats.undecided import Undecided
 from ..text.terminal import parameter_count
 from .tables import Table, number, p_value
 from .views import RunView

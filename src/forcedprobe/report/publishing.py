@@ -22,7 +22,8 @@ Manifest = dict[str, list[str]]  # by a file's name, the hashes of what we wrote
 
 
 def require_free(out: Path, names: Iterable[str] = (PAGE, VERDICTS)) -> None:
-    """Refuse if writing these files would destroy something of the user's. Call it before long work."""
+    """Refuse if these files cannot be written, or would destroy the user's. Call it before long work."""
+    atomic.require_writable(out)
     manifest = _read_manifest(out)
     if theirs := [
         name for name in names if os.path.lexists(out / name) and not _is_ours(out, name, manifest)

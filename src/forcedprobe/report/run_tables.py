@@ -18,8 +18,9 @@ from ..scorecard.card import Scorecard
 from ..scorecard.score import Score
 from ..stats.estimates import Estimate
 from ..text.terminal import printable
+from ..text.wording import MISSING
 from .latex import latex_table
-from .tables import MISSING, Table, rounded, typeset
+from .tables import Table, rounded, typeset
 from .views import QUERY_CURVES, RunView, claim_title, with_copies
 
 MOST_QUERIES = 15_000  # over all runs: about 1 kB each, and a browser must open the page

@@ -15,8 +15,8 @@ import pandas as pd
 
 from ..claims import wording
 from ..text.terminal import printable
+from ..text.wording import MISSING
 
-MISSING = "—"
 MOST_ROWS_UNFILTERED = 25
 MOST_ROWS_ON_PAGE = 50_000
 _FIGURES = re.compile(r"(?:[\d.,%<+−—() ]|e-|to|of|(?<=\d)[kMBT]){,30}")  # such as "0.83 (0.80 to 0.86)"

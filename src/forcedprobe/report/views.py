@@ -1,4 +1,4 @@
-"""Judged runs as the report shows them: their mean curves, and their verdicts in a self."""
+"""Judged runs as the report shows them: their mean curves, and their verdicts in a grid."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,10 +10,10 @@ import numpy as np
 from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
 from ..claims.verdicts import ALL_MODELS, UNTRAINED, ModelVerdicts, Verdict
-from ..data.categories import ALL, PAPERS
+from ..data.query import ALL, PAPERS
+from ..errors import Undecided
 from ..stats.estimates import Estimate
 from ..stats.resampling import column_means
-from ..stats.undecided import Undecided
 
 MOST_DRAWN_CATEGORIES = 6
 QUERY_CURVES = {  # the measurements of each plot of a single query
@@ -26,7 +26,7 @@ QUERY_CURVES = {  # the measurements of each plot of a single query
 
 
 @dataclass(frozen=True)
-class Trace:
+class MeanCurve:
     """A mean at each layer, (L + 1,), and its 95% interval, (2, L + 1), if there are groups enough."""
 
     mean: np.ndarray
@@ -43,21 +43,21 @@ class RunView:
         self.label, self.sample = subject.label, subject.sample
         self.run, self.card = subject.run, subject.scorecard
         self.untrained = RunView(subject.untrained) if subject.untrained else None
-        self.traces: dict[tuple[str, str], Trace | None] = {}  # by measure and category
+        self.traces: dict[tuple[str, str], MeanCurve | None] = {}  # by measure and category
         # The paper's categories, and then users' own from the largest down.
         sizes = Counter(self.sample.arrays.categories[self.sample.rows])
         self.categories = sorted(self.sample.categories, key=lambda name: (name not in PAPERS) / sizes[name])
         drawn = self.categories[:MOST_DRAWN_CATEGORIES]
         self.drawn_categories = drawn if set(drawn) == set(sizes) else [ALL, *drawn]
 
-    def trace(self, measure: str, category: str = ALL) -> Trace | None:
+    def trace(self, measure: str, category: str = ALL) -> MeanCurve | None:
         if (measure, category) not in self.traces:
             self.traces[measure, category] = None
             with suppress(Undecided):  # with too few groups for a band, the mean stands alone
                 sample = self.sample.where(category)
                 if not np.isnan(values := sample.values(measure)).all():
-                    self.traces[measure, category] = Trace(mean := column_means(values))
-                    self.traces[measure, category] = Trace(mean, sample.curve(measure).band)
+                    self.traces[measure, category] = MeanCurve(mean := column_means(values))
+                    self.traces[measure, category] = MeanCurve(mean, sample.curve(measure).band)
         return self.traces[measure, category]
 
     def headline(self, claim: str, category: str | None = ALL) -> Estimate | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..data.categories import HABIT, NEGATED, NEUTRAL
+from ..data.query import HABIT, NEGATED, NEUTRAL
 from ..errors import ForcedProbeError
 from ..storage.formats import typed
 from ..storage.probe import Probe

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import Undecided
 from ..stats.auroc import auroc_influence, paired_auroc
 from ..stats.intervals import difference_interval
-from ..stats.resampling import CROSS_VALIDATED
-from ..stats.undecided import FEWEST_GROUPS, Undecided
+from ..stats.resampling import CROSS_VALIDATED, FEWEST_GROUPS
 from .card import Scorecard
 from .score import CHANCE, Score
 

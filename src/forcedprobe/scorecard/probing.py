@@ -6,13 +6,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ..errors import Undecided
 from ..stats.auroc import auroc_influence, paired_auroc
 from ..stats.intervals import share_interval, unseen_relations_interval
 from ..stats.logistic import fit_labels
 from ..stats.resampling import CROSS_VALIDATED
 from ..stats.ridge import Ridge, probe_scores
 from ..stats.threads import each_layer
-from ..stats.undecided import Undecided
 from .score import DEFINITION, Score, TruthProbe, decided, lowest_of, require_groups, require_relations
 from .statements import Statements
 
@@ -185,7 +185,7 @@ class _Probes:
 
     def _at_own_layer(self, scores: np.ndarray) -> np.ndarray:
         """(L + 1, n, 2) gives (n, 2)."""
-        return np.asarray(scores[self._layers, np.arange(len(self._layers))])
+        return scores[self._layers, np.arange(len(self._layers))]
 
 
 def _best(curve: np.ndarray) -> int:

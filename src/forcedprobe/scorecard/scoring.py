@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..data.categories import NOT_FACTS
-from ..data.query import Query
+from ..data.query import NOT_FACTS, Query
 from ..data.tokens import Encoding
 from ..model.edits import Editor
 from ..model.model import Model
@@ -22,7 +21,7 @@ from .uses import uses
 STATES_A_QUERY = 4  # at each answer's last token, and at its full stop
 
 
-class Scorer:
+class ScoreReader:
     """A job for `Model.run`, which shares its passes with any other. Then call `intervene` and `record`."""
 
     def __init__(self, model: Model, editor: Editor, encodings: Sequence[Encoding]) -> None:

@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..data.categories import HABIT, NEGATED, NEUTRAL, NOT_FACTS
-from ..data.query import Query
+from ..data.query import HABIT, NEGATED, NEUTRAL, NOT_FACTS, Query
 from ..data.tokens import Encoding, Ids, LeftOut, encode
 from ..data.twins import twin_pairs
 from ..settings import Settings

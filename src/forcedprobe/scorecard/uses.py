@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.categories import HABIT, NOT_FACTS
-from ..data.query import Query
+from ..data.query import HABIT, NOT_FACTS, Query
 from ..data.tokens import Encoding, Ids, LeftOut, encode, shared_length, tokenize
+from ..errors import Undecided
 from ..model.edits import Editor
 from ..model.model import Model
 from ..model.prefix_cache import PrefixCache
@@ -23,7 +23,6 @@ from ..model.selfcheck import not_finite
 from ..model.sites import Patch, Site
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, unseen_ratio_interval
-from ..stats.undecided import Undecided
 from ..text.terminal import progress
 from .score import CHANCE, DEFINITION, Score, decided, require_relations
 from .statements import in_turn, twins, without_stop
@@ -44,7 +43,7 @@ EXAMPLES = (
 
 
 @dataclass(frozen=True)
-class Asked:
+class Judged:
     """One answer of one query, after the examples."""
 
     encoding: Encoding  # where an Edit finds its tokens
@@ -54,7 +53,7 @@ class Asked:
     verdicts: tuple[int, int]  # the first tokens in which TRUE and FALSE differ
 
 
-Pair = tuple[Asked, ...]
+Pair = tuple[Judged, ...]
 Direction = Callable[[np.ndarray, int], np.ndarray]  # pairs (m,) and a layer give (m, 2, d), or (2, d)
 
 
@@ -98,14 +97,14 @@ def _ask_pairs(
     return asked, left_out
 
 
-def _ask(query: Query, model: Model) -> tuple[Asked, Asked]:
+def _ask(query: Query, model: Model) -> tuple[Judged, Judged]:
     """Both answers, as plain text whatever the run's settings. Raises LeftOut if they cannot be asked."""
     prompt, tokenizer = EXAMPLES + query.prompt.strip(" "), model.tokenizer
     found = encode(replace(query, prompt=prompt), tokenizer, Settings())
     examples = shared_length(tokenize(EXAMPLES, tokenizer)[0], found.correct)
     encoding = replace(found, query=query, deep=tuple(at for at in found.deep if at >= examples))
 
-    def asked(side: int, answer: str) -> Asked:
+    def asked(side: int, answer: str) -> Judged:
         text = f"{prompt} {without_stop(answer)}"
         endings = ("", ".", *(f".{QUESTION}{verdict}" for verdict in VERDICTS))
         bare, closed, true, false = (tokenize(text + ending, tokenizer)[0] for ending in endings)
@@ -116,7 +115,9 @@ def _ask(query: Query, model: Model) -> tuple[Asked, Asked]:
             raise LeftOut("the full stop merges with an answer")
         if not model.fits(true[:fork]):
             raise LeftOut("the model's context is too short for the examples and a statement")
-        return Asked(encoding, side, true[:fork], (len(bare) - 1, len(closed) - 1), (true[fork], false[fork]))
+        return Judged(
+            encoding, side, true[:fork], (len(bare) - 1, len(closed) - 1), (true[fork], false[fork])
+        )
 
     return asked(0, query.correct), asked(1, query.incorrect)
 
@@ -153,8 +154,8 @@ class Swaps:
         judgement = Score("judgement", 0.0, mean, low, high, size)
         if low <= 0:  # a model that leans the wrong way does not judge truth either
             reason = (
-                "The model has no judgement to explain. Asked TRUE or FALSE, it should lean to TRUE more for "
-                f"true statements than for false ones, but the gap in logits is {judgement.figures}."
+                "The model has no judgement to explain. Judged TRUE or FALSE, it should lean to TRUE more "
+                f"for true statements than for false ones, but the gap in logits is {judgement.figures}."
             )
             return Score("uses", 0.0, n=size, reason=reason, parts=(judgement,))
 
@@ -247,7 +248,7 @@ class Swaps:
             for statement, donor in zip(four, reversed(four), strict=True)
         ]
         (last,) = self.replay.read(_statements(pairs), [Site(layers=[self._model.layers])], patches)
-        return np.asarray(self._before[pairs] - self._judgements(pairs, last[:, 0]))
+        return self._before[pairs] - self._judgements(pairs, last[:, 0])
 
     def _judgements(self, pairs: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Each pair's twin contrast of logit(TRUE) − logit(FALSE)."""
@@ -256,7 +257,7 @@ class Swaps:
         if not (finite := np.isfinite(logits).all(axis=1)).all():
             name = asked[finite.argmin()].encoding.query.id
             raise not_finite(self._model.runner, "The judgement of a statement", name)
-        return np.asarray((logits[:, 0] - logits[:, 1]).reshape(-1, 4) @ _TWIN_CONTRAST)
+        return (logits[:, 0] - logits[:, 1]).reshape(-1, 4) @ _TWIN_CONTRAST
 
     def _others_direction(self, pairs: np.ndarray, layer: int) -> np.ndarray:
         others = self._relations[pairs, None] != self._relations
@@ -267,7 +268,7 @@ class Swaps:
     def _random_direction(self, pairs: np.ndarray, layer: int) -> np.ndarray:
         """Each pair has its own, and keeps it throughout the band."""
         shape = (_CONTROL_PAIRS, *self._states.shape[2:])
-        return np.asarray(np.random.default_rng(0).standard_normal(shape, np.float32)[pairs])
+        return np.random.default_rng(0).standard_normal(shape, np.float32)[pairs]
 
 
 def _statements(pairs: np.ndarray) -> list[int]:
@@ -276,4 +277,4 @@ def _statements(pairs: np.ndarray) -> list[int]:
 
 def _contrasts(states: np.ndarray) -> np.ndarray:
     """Statements (4 m, ...) give pairs (m, ...). Grouped by answer, so that equal states cancel exactly."""
-    return np.asarray((states[0::4] - states[3::4] + (states[2::4] - states[1::4])) / 2)
+    return (states[0::4] - states[3::4] + (states[2::4] - states[1::4])) / 2

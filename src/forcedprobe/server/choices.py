@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from ..data.chat import Turns
-from ..detection.verdicts import SentenceVerdict, Verdict
+from ..detection.verdicts import AnswerVerdict, SentenceVerdict
 from ..errors import ForcedProbeError
 from .worker import Worker
 
@@ -38,7 +38,7 @@ class Choice:
         piece, self._fed = self.text[self._fed :], len(self.text)
         if not (new := await self._guarded(self._worker.run(self._add, piece))):
             return None
-        so_far = _as_json(Verdict.unread("", "", 0, "the reply has not ended")) | {"partial": True}
+        so_far = _as_json(AnswerVerdict.unread("", "", 0, "the reply has not ended")) | {"partial": True}
         return self._release(new), so_far | {"sentences": self._sentences[-len(new) :]}
 
     async def end(self, finish_reason: Any = None) -> tuple[str, Json]:
@@ -49,7 +49,7 @@ class Choice:
             new = verdict.sentences[len(self._sentences) :]
         else:
             rest = len(self.text) - len(self.text[self._scored :].lstrip()), len(self.text)
-            verdict = Verdict.unread("", self.text, 0, self._obstacle, [rest])
+            verdict = AnswerVerdict.unread("", self.text, 0, self._obstacle, [rest])
             new = [sentence for sentence in verdict.sentences if sentence.text]
         self._worker.count(verdict)
         return self._release(new), _as_json(verdict) | {"sentences": self._sentences}
@@ -94,6 +94,6 @@ class Choice:
         return self._released[before:]
 
 
-def _as_json(verdict: Verdict | SentenceVerdict) -> Json:
+def _as_json(verdict: AnswerVerdict | SentenceVerdict) -> Json:
     fields = {name: value for name, value in vars(verdict).items() if name not in _UNSENT}
     return fields | {"p_right": None if math.isnan(verdict.p_right) else verdict.p_right}

@@ -12,18 +12,18 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from ..data.chat import Turns
 from ..detection.detector import Detector
-from ..detection.verdicts import Verdict
+from ..detection.verdicts import AnswerVerdict
 
 
 class Worker:
     def __init__(self, detector: Detector) -> None:
         self.detector, self.thread = detector, ThreadPoolExecutor(1)
-        self._waiting = SimpleQueue[tuple[Turns, str, list[Verdict]]]()
+        self._waiting = SimpleQueue[tuple[Turns, str, list[AnswerVerdict]]]()
         self.metrics, self._outcomes = CollectorRegistry(), collections.Counter[str]()
         self._replies = Counter("forcedprobe_replies", "Replies", ["outcome"], registry=self.metrics)
         self._shares = Gauge("forcedprobe_share", "Of all replies", ["outcome"], registry=self.metrics)
 
-    def count(self, verdict: Verdict) -> None:
+    def count(self, verdict: AnswerVerdict) -> None:
         outcome = "trusted" if verdict.trusted else "doubted" if verdict.familiar else "unfamiliar"
         self._outcomes[outcome := outcome if verdict.p_right > 0 else "unread"] += 1
         self._replies.labels(outcome).inc()
@@ -33,9 +33,9 @@ class Worker:
     async def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
         return await asyncio.wrap_future(self.thread.submit(work, *arguments))
 
-    async def check(self, turns: Turns, answer: str) -> Verdict:
+    async def check(self, turns: Turns, answer: str) -> AnswerVerdict:
         """Replies that arrive while it is busy make one batch. If that fails, each is tried alone."""
-        found: list[Verdict] = []
+        found: list[AnswerVerdict] = []
         self._waiting.put((turns, answer, found))
         await self.run(self._check_the_waiting)
         return (found or await self.run(self.detector.verdicts, [turns], [answer]))[0]

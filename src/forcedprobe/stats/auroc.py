@@ -55,7 +55,7 @@ def auroc_influence(scores: np.ndarray) -> np.ndarray:
     """Each query's share of the AUROC's error, from DeLong's placements of its two answers."""
     ranks = (_ranks(scores.ravel()).reshape(-1, 2) - _ranks(scores.T).T) / len(scores)
     placements = ranks[:, 0] - ranks[:, 1]
-    return np.asarray((placements - placements.mean()) / len(scores))
+    return (placements - placements.mean()) / len(scores)
 
 
 def _ranks(scores: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
+from ..errors import Undecided
 from .estimates import NEAR, Estimate, estimate
 from .resampling import percentile_interval, tail
 from .significance import LEVEL, Side, correlations
-from .undecided import Undecided
 
 LayerTests = Callable[[float, Side], tuple[np.ndarray, np.ndarray]]  # our p and the paper's, for each layer
 _CONTENDERS = 3  # layers within this many standard errors of the extreme could be the true one

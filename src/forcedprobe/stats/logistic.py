@@ -61,7 +61,7 @@ class Examples:
 def fit_and_score(examples: Examples, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
     """Fit on the `train` indices, with labels (n,) of ±1, and score all n examples."""
     weights, intercept = _fit(examples, labels, train)
-    return np.asarray(examples.features @ weights + intercept)
+    return examples.features @ weights + intercept
 
 
 def fit_pairs(states: np.ndarray) -> tuple[np.ndarray, float]:

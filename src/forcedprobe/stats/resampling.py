@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import ndtr, stdtrit
 
 DRAWS = 2000
+FEWEST_GROUPS = 5
 # Each query's probe was fitted on the others, so chance agreement between two queries counts twice.
 # That can double the variance of a cross-validated score, and resampling the scores does not show it.
 CROSS_VALIDATED = 2**0.5
@@ -29,7 +30,7 @@ class Groups:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Values (queries, k) give (groups, k)."""
-        return np.asarray(self._members @ values)
+        return self._members @ values
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Values (queries, k) give (groups, k), passing over NaN."""
@@ -81,15 +82,13 @@ def percentile_interval(draws: np.ndarray, groups: float, level: float = 0.95) -
 
 
 def widened(draws: np.ndarray, centre: np.ndarray | float, factor: float) -> np.ndarray:
-    spread: np.ndarray = centre + factor * (draws - centre)
-    return spread
+    return centre + factor * (draws - centre)
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """NaN where there is nothing to divide by."""
     shape = np.broadcast_shapes(np.shape(above), np.shape(below))
-    quotient: np.ndarray = np.divide(above, below, out=np.full(shape, np.nan), where=below > 0)
-    return quotient
+    return np.divide(above, below, out=np.full(shape, np.nan), where=below > 0)
 
 
 def column_means(values: np.ndarray) -> np.ndarray:

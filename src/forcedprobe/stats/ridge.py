@@ -45,7 +45,7 @@ class Ridge:
 
     def probe(self) -> np.ndarray:
         """(d + 1,), from all the queries."""
-        return np.asarray(self._fitted_to(self._labels[None])[:, 0])
+        return self._fitted_to(self._labels[None])[:, 0]
 
     def without_each(self, folds: np.ndarray) -> np.ndarray:
         """Masks of queries (k, n) give (d + 1, k)."""
@@ -148,7 +148,7 @@ class RidgeProbes:
         """Over a mask of the run's queries: (1 + permutations, L + 1), NaN at layer 0."""
         accuracy = (2 + self._credits[:, rows[self.rows]].mean(axis=1).T) / 4
         accuracy[:, 0] = np.nan
-        return np.asarray(accuracy)
+        return accuracy
 
     def layer(self, layer: int) -> "LayerProbe":
         return LayerProbe(self._states[layer], self.signs)
@@ -182,7 +182,7 @@ class LayerProbe:
                 rows.compress(fitted, axis=1) + _identity(len(rows)), rows.compress(scored, axis=1)
             )
         scores = (influence[0::2] - influence[1::2]).T @ self._signs[train]
-        return np.asarray(scores.reshape(test.sum(), 2, -1) * self._signs[test, None])
+        return scores.reshape(test.sum(), 2, -1) * self._signs[test, None]
 
 
 def _identity(size: int) -> np.ndarray:
@@ -193,11 +193,11 @@ def _inverse_root(system: np.ndarray) -> np.ndarray:
     """L⁻¹, where L Lᵀ is the symmetric `system`."""
     if not len(system):
         return system
-    return np.asarray(lapack.strtri(_cholesky(system.copy()), lower=True, overwrite_c=True)[0])
+    return lapack.strtri(_cholesky(system.copy()), lower=True, overwrite_c=True)[0]
 
 
 def _solve(system: np.ndarray, side: np.ndarray) -> np.ndarray:
-    return np.asarray(lapack.spotrs(_cholesky(system), side, lower=True)[0])
+    return lapack.spotrs(_cholesky(system), side, lower=True)[0]
 
 
 def _cholesky(system: np.ndarray) -> np.ndarray:
@@ -205,4 +205,4 @@ def _cholesky(system: np.ndarray) -> np.ndarray:
     root, failure = lapack.spotrf(system.T, lower=True, overwrite_a=True)
     if failure:
         raise np.linalg.LinAlgError("A probe's equations have no solution.")
-    return np.asarray(root)
+    return root

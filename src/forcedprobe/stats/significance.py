@@ -43,8 +43,7 @@ def mann_whitney_z(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def effect_size(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The paper's r = Z/√n."""
     count = np.isfinite(first).sum(axis=0) + np.isfinite(second).sum(axis=0)
-    r: np.ndarray = mann_whitney_z(first, second) / np.sqrt(count)
-    return r
+    return mann_whitney_z(first, second) / np.sqrt(count)
 
 
 def p_of(statistic: np.ndarray, side: Side, freedom: np.ndarray | float = np.inf) -> np.ndarray:
@@ -56,7 +55,7 @@ def p_of(statistic: np.ndarray, side: Side, freedom: np.ndarray | float = np.inf
 
 def across_layers(p: np.ndarray) -> np.ndarray:
     """Benjamini-Hochberg."""
-    return np.asarray(stats.false_discovery_control(p))
+    return stats.false_discovery_control(p)
 
 
 def correlations(curves: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -94,7 +94,7 @@ class Probe:
                 f"The probe reads states of width {len(self.weights)}, from layer {self.layer} of "
                 f"{self.model}, but these have the shape {states.shape}. The width goes last."
             )
-        return np.asarray(states.astype(np.float64) @ self.weights + self.intercept)
+        return states.astype(np.float64) @ self.weights + self.intercept
 
     def save(self, path: str | PathLike[str], *, allow_chance: bool = False) -> Path:
         """Write one safetensors file, as a whole or not at all. A probe that may be guessing is refused."""

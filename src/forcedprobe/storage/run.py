@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..data.categories import SCORECARD_ONLY
+from ..data.query import SCORECARD_ONLY
 from ..errors import ForcedProbeError, first_line
 from ..text.notebook import notebook_html
 from . import atomic

@@ -5,7 +5,6 @@ Workers get the queries by value and return each run by value, so they need none
 
 import logging
 import os
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -22,7 +21,7 @@ from ..model import provenance
 from ..model.lookup import Location
 from ..settings import Settings
 from ..storage.run import Run
-from ..text.terminal import printable
+from ..text.terminal import tell
 from ..version import __version__
 from .jobs import MEMORY_HINT, Resources, Task, fits, request
 
@@ -63,9 +62,8 @@ def measure_on_ray(
     try:
         nodes = survey([task.location for task in tasks])
         wanted = request([node.resources for node in nodes], tasks[0].settings.device, gpus, cpus)
-        yield from _measure_all(
-            tasks, queries, [node for node in nodes if fits(node.resources, wanted)], wanted
-        )
+        able = [node for node in nodes if fits(node.resources, wanted)]
+        yield from _measure_all(tasks, queries, able, wanted)
     finally:
         ray.shutdown()
 
@@ -89,10 +87,7 @@ def _measure_all(
             selector = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else None
             placed = remote.options(name=task.folder.name, label_selector=selector)
             pending[placed.remote(task.location.address, shared, task.settings)] = task, set(unfit)
-    print(
-        f"Sent {len(pending)} runs to Ray, with {wanted['GPU']} GPU and {wanted['CPU']} CPU each.",
-        file=sys.stderr,
-    )
+    tell(f"Sent {len(pending)} runs to Ray, with {wanted['GPU']} GPU and {wanted['CPU']} CPU each.")
     yield from _collect(pending, wanted)
 
 
@@ -111,7 +106,7 @@ def _collect(pending: dict[Any, tuple[Task, set[str]]], wanted: dict[str, float]
             ray.cancel(sent, force=True)
             yield pending.pop(sent)[0].failed("The cluster no longer has a node that can measure it.")
         if pending:
-            print(f"Still waiting for {len(pending)} runs, with {len(alive)} nodes alive.", file=sys.stderr)
+            tell(f"Still waiting for {len(pending)} runs, with {len(alive)} nodes alive.")
 
 
 def _measure(model: str, queries: Sequence[Query], settings: Settings) -> Run:
@@ -177,8 +172,7 @@ def survey(models: Sequence[Location]) -> list[Node]:
     faults = [node.fault for node in nodes if node.fault]
     if faults and len(faults) == len(nodes):
         raise ForcedProbeError(f"No node of the Ray cluster can measure. {faults[0]}")
-    for fault in faults:
-        print(printable(f"warning: {fault} It is left out."), file=sys.stderr)
+    tell(*(f"Warning: {fault} It is left out." for fault in faults))
     return nodes
 
 

@@ -74,18 +74,16 @@ def measure_here(tasks: Sequence[Task], queries: Sequence[Query]) -> Iterator[Ta
     for task in tasks:
         receiver, sender = _CONTEXT.Pipe(duplex=False)
         child = _CONTEXT.Process(target=_measure, args=(task, queries, sender))
-        with receiver, sender:
-            child.start()
-            try:
-                sender.close()
-                outcome = receiver.recv()
-            except EOFError:
-                child.join()
-                outcome = task.failed(f"Its process died (status {child.exitcode}). {MEMORY_HINT}")
-            finally:
-                child.join(_SECONDS_TO_CLEAR_UP)
-                child.kill()
-                child.join()
+        child.start()
+        sender.close()
+        try:
+            outcome = receiver.recv()
+        except EOFError:
+            child.join()
+            outcome = task.failed(f"Its process died (status {child.exitcode}). {MEMORY_HINT}")
+        finally:
+            child.join(_SECONDS_TO_CLEAR_UP)
+            child.kill()
         yield outcome
 
 

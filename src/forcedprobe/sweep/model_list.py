@@ -14,7 +14,7 @@ _NAME = re.compile(r"[\w./~\\:+=-]+(@[\w./+-]+)?")
 
 def read_models(file: Path) -> list[str]:
     try:
-        text = file.expanduser().read_text("utf-8-sig")
+        text = file.read_text("utf-8-sig")
         lines = [line for line in text.split("\n") if not _EMPTY_OR_COMMENT.fullmatch(line)]
         names = _in_table(lines)
     except UnicodeDecodeError:

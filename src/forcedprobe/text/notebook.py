@@ -1,9 +1,11 @@
 """How a result looks at the end of a notebook's cell."""
 
+from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .terminal import printable
+from .wording import as_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,6 +26,20 @@ def notebook_html(headline: str, *parts: "str | DataFrame") -> str:
 
 def without_formulas(html: str) -> str:
     return f'<div class="{_NO_FORMULAS}">{html}</div>'
+
+
+class Summarized:
+    """A result that says the same in a terminal and in a notebook."""
+
+    def blocks(self) -> Iterable[Any]:
+        """The answer, and then paragraphs and tables."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self.blocks())
+
+    def _repr_html_(self) -> str:
+        return notebook_html(*self.blocks())
 
 
 def _paragraph(text: str) -> str:

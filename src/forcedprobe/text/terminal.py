@@ -1,11 +1,12 @@
 """What we print: users' text made inert, and progress."""
 
 import io
+import re
 import sys
-import unicodedata
 from typing import Any
 
 _FEWEST_STEPS = 5  # that get a bar
+_CONTROLS = re.compile("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _logs_progress = False
 
 
@@ -33,17 +34,17 @@ def parameter_count(count: float) -> str:
 
 def printable(text: str) -> str:
     """Spell out the characters that would move the cursor, recolour or reorder a terminal's text."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(character)[1:-1] if character != "\n" and _is_control(character) else character
-        for character in text
-    )
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def _is_control(character: str) -> bool:
-    overrides_direction = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
-    return overrides_direction or unicodedata.category(character) in ("Cc", "Cs")
+def say(*lines: object) -> None:
+    print(printable("\n".join(map(str, lines))), flush=True)
+
+
+def tell(*lines: str) -> None:
+    """On standard error, which is for progress and warnings."""
+    for line in lines:
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 def progress(label: str, total: int, unit: str) -> Any:

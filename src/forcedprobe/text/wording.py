@@ -1,12 +1,16 @@
 """Lists, counts, shares and paragraphs as plain text."""
 
 import shutil
+import sys
 import textwrap
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .terminal import printable
+
+MISSING = "—"
 
 
 def percent(share: float) -> str:
@@ -25,6 +29,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def remarks(warned: Iterable[str], notes: Iterable[str] = ()) -> list[str]:
+    return [*(f"Warning: {warning}" for warning in warned), *(f"Note: {note}" for note in notes)]
+
+
+def warn_of(texts: Iterable[str]) -> None:
+    """As Python's warnings, at the line that called our caller."""
+    for text in texts:
+        warnings.warn(text, stacklevel=3)
+
+
 def wrapped(paragraphs: Iterable[str], width: int, indent: str = "  ") -> Iterator[str]:
     for paragraph in paragraphs:
         own = " " * (len(paragraph) - len(paragraph.lstrip(" ")))
@@ -41,11 +55,11 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def as_text(blocks: Iterable[Any]) -> str:
-    """Paragraphs, and DataFrames of text, as a terminal shows them."""
+    """Paragraphs, and DataFrames of text, as a terminal shows them. In a log, no line is broken."""
 
     def lines(block: Any) -> Iterator[str]:
         if isinstance(block, str):
-            return wrapped([block], min(shutil.get_terminal_size().columns, 110), indent="")
-        return (f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
+            return wrapped([block], shutil.get_terminal_size((sys.maxsize, 0)).columns, indent="")
+        return (f"  {printable(line)}" for line in aligned([list(block), *block.to_numpy().tolist()]))
 
     return "\n\n".join("\n".join(lines(block)) for block in blocks)

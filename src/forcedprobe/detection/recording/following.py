@@ -1,7 +1,6 @@
 """Following one call of a caller's own `generate`, by hooks that change nothing."""
 
 import copy
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +15,7 @@ from ...errors import ForcedProbeError
 from ..trace import Exchange, Trace
 from .recorder import OpenReading, Recorder
 from .rows import cache_name
-from .taps import Seen, Taps, before_question, figures_after, token_figures, trace_of
+from .taps import Seen, Taps, before_question, figures_after, own_thread, token_figures, trace_of
 
 # Options of `generate`, each with the values that are harmless, and why no other can be followed.
 _UNFOLLOWED = {
@@ -30,7 +29,7 @@ _UNFOLLOWED = {
     "custom_generate": ((None,), "it has its own loop"),
     "cache_implementation": (
         (None, "dynamic", "offloaded"),
-        "such a cache compiles the model or hides the padding",
+        "that cache compiles the model or hides padding",
     ),
     "inputs_embeds": ((None,), "the prompt's tokens are unknown"),
     "pixel_values": ((None,), "the detector reads text alone"),
@@ -42,7 +41,7 @@ def cannot_follow(cause: str) -> ForcedProbeError:
 
 
 @dataclass
-class Row:
+class WrittenRow:
     """One sequence of the batch. Called with an exchange, it gives the trace."""
 
     prompt: Ids
@@ -76,9 +75,11 @@ class Row:
 class Following(StoppingCriteria):
     """A criterion is told each token as it is chosen. This one stops nothing."""
 
-    def __init__(self, network: Any, recorder: Recorder, on_token: Callable[[Sequence[Row]], None]) -> None:
+    def __init__(
+        self, network: Any, recorder: Recorder, on_token: Callable[[Sequence[WrittenRow]], None]
+    ) -> None:
         self._network, self._recorder, self._on_token = network, recorder, on_token
-        self.rows: list[Row] = []
+        self.rows: list[WrittenRow] = []
         self._passes: list[Seen] = []
         self._endings: set[int] = set()
 
@@ -89,9 +90,7 @@ class Following(StoppingCriteria):
 
         def option(name: str) -> Any:
             values = (getattr(config, name, None) for config in configs)
-            return (
-                kwargs[name] if name in kwargs else next((each for each in values if each is not None), None)
-            )
+            return kwargs.get(name, next((each for each in values if each is not None), None))
 
         for name, (harmless, cause) in _UNFOLLOWED.items():
             if isinstance(option(name), Tensor) or option(name) not in harmless:
@@ -105,16 +104,13 @@ class Following(StoppingCriteria):
         if (endings := option("eos_token_id")) is not None:
             self._endings = set(torch.as_tensor(endings).flatten().tolist())
 
-        thread = threading.get_ident()
-
-        def after_pass(_: Any, __: Any, *kwargs_and_output: Any) -> None:
-            if threading.get_ident() == thread:
-                self._inputs, self._output = kwargs_and_output
+        def after_pass(_: Any, inputs: Any, output: Any) -> None:
+            self._inputs, self._output = inputs, output
 
         criteria = StoppingCriteriaList([*(kwargs.get("stopping_criteria") or ()), self])
         with (
             Taps(self._network).attached() as self._passes,
-            self._network.register_forward_hook(after_pass, with_kwargs=True),
+            self._network.register_forward_hook(own_thread(after_pass), with_kwargs=True),
         ):
             result = generate(*args, **{**kwargs, "stopping_criteria": criteria})
             self._feed_last_tokens()
@@ -147,14 +143,11 @@ class Following(StoppingCriteria):
         seen = Seen.joined(self._passes, axis=1)
         for number, length in enumerate(mask.sum(dim=1).tolist()):
             prompt = tuple(prompts[number, -length:].tolist())
-            self.rows.append(Row(prompt, self._recorder, seen.at((number, slice(-length, None)))))
+            self.rows.append(WrittenRow(prompt, self._recorder, seen.at((number, slice(-length, None)))))
 
     def _take_states(self) -> None:
-        latest = self._passes[-1]
-        states, nothing = (
-            latest.states[:, -1:].clone(),
-            latest.states.new_empty((1, 0, latest.states.shape[-1])),
-        )
+        states = self._passes[-1].states[:, -1:].clone()
+        nothing = states.new_empty((1, 0, states.shape[-1]))
         self._passes.clear()
         for row, own in zip(self.rows, states, strict=True):
             if len(row.steps) == len(row.tokens):
@@ -165,10 +158,7 @@ class Following(StoppingCriteria):
         name = cache_name(self._network)
         if all(row.is_over for row in self.rows) or self._output.get(name) is None:
             return
-        inputs = {
-            name: copy.deepcopy(self._output[name]),
-            "use_cache": True,
-        }  # the caller may use theirs again
+        inputs = {name: copy.deepcopy(self._output[name]), "use_cache": True}  # the caller may reuse theirs
         if (mask := self._inputs.get("attention_mask")) is not None:
             inputs["attention_mask"] = torch.nn.functional.pad(mask, (0, 1), value=1)
         if (positions := self._inputs.get("position_ids")) is not None:

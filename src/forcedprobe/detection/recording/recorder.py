@@ -50,7 +50,6 @@ class Recorder:
         replica: Replica,
         method: Method,
         prefix: Ids = (),
-        *,
         batch_tokens: int | None = None,
         every_layer: bool = False,
     ) -> None:
@@ -61,7 +60,8 @@ class Recorder:
         # Padding takes up places in a window of attention.
         self._window = min(getattr(config, name, None) or np.inf for name in _WINDOWS)
         self._prefix = prefix if method.shares else ()
-        self._after_prefix = Rows(replica, self._taps, method.caches)
+        self._empty = Rows(replica, self._taps, method.caches)
+        self._after_prefix = self._empty.copy()
         if self._prefix:
             self._after_prefix.feed([self._prefix])
 
@@ -86,10 +86,7 @@ class Recorder:
     def write(
         self, exchanges: Sequence[Exchange], writing: Writing, seeds: Sequence[str]
     ) -> Iterator[dict[int, tuple[Trace, int]]]:
-        """As `read`.
-
-        With each trace comes the next token, which was not fed. A seed decides a reply's draws.
-        """
+        """As `read`, with each trace's next token, which was not fed. A seed decides a reply's draws."""
         lengths = [len(exchange.prompt) + writing.most_tokens for exchange in exchanges]
         kinds = {
             number: (length.bit_length(), 0 if self.method.pads and length <= self._window else length)
@@ -109,9 +106,7 @@ class Recorder:
             and exchange.question.start > len(self._prefix)
             for exchange in exchanges
         )
-        rows = (
-            self._after_prefix.copy() if is_prefixed else Rows(self.replica, self._taps, self.method.caches)
-        )
+        rows = (self._after_prefix if is_prefixed else self._empty).copy()
         start = shared = len(self._prefix) if is_prefixed else 0
         common: list[Seen] = []
         if self.method.shares and len(exchanges) > 1:
@@ -124,14 +119,10 @@ class Recorder:
 
     def traces(self, exchanges: Sequence[Exchange], start: int, seen: Sequence[Seen]) -> list[Trace]:
         """From what `start` gave."""
-        replies = [
-            own.at(slice(len(each.prompt) - 1 - start, None))
-            for each, own in zip(exchanges, seen, strict=True)
-        ]
-        # Replies to one prompt share its question's figures.
-        questions = {
-            each.prompt: before_question(each, own, start) for each, own in zip(exchanges, seen, strict=True)
-        }
+        replies, questions = [], {}  # replies to one prompt share its question's figures
+        for each, own in zip(exchanges, seen, strict=True):
+            replies.append(own.at(slice(len(each.prompt) - 1 - start, None)))
+            questions[each.prompt] = before_question(each, own, start)
         runs = [(own.final[:-1], each.reply) for each, own in zip(exchanges, replies, strict=True)]
         figures = figures_after(self.replica, *zip(*runs, *questions.values(), strict=True))
         asked = dict(zip(questions, figures[len(runs) :], strict=True))
@@ -154,9 +145,9 @@ class Recorder:
             logits = self.replica.logits(torch.cat([seen[number][-1].final for number in unfinished]))
             chosen = _choose(logits, writing.temperature, [dice[number] for number in unfinished])
             for number, token, own in zip(
-                unfinished, chosen.tolist(), token_figures(logits, chosen), strict=True
+                unfinished, chosen.cpu(), token_figures(logits, chosen), strict=True
             ):
-                tokens[number].append(token)
+                tokens[number].append(int(token))
                 figures[number].append(own)
             going_on = [
                 row
@@ -190,11 +181,7 @@ class OpenReading:
 
     def __call__(self, exchange: Exchange) -> Trace:
         last, self._last = self._last, None  # a pass that fails leaves its cache half written
-        if (
-            last is None
-            or not self._recorder.method.shares
-            or exchange.ids[: len(last[0].ids)] != last[0].ids
-        ):
+        if not (last and self._recorder.method.shares and exchange.ids[: len(last[0].ids)] == last[0].ids):
             rows, start, (seen,) = self._recorder.start([exchange], goes_on=True)
             (trace,) = self._recorder.traces([exchange], start, [seen])
         else:

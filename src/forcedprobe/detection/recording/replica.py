@@ -1,7 +1,4 @@
-"""A private copy of a model's modules, on the same weights.
-
-Whatever is done to it, the model is as it was.
-"""
+"""A private copy of a model's modules, on the same weights. Nothing that is done to it changes the model."""
 
 import copy
 import threading
@@ -17,7 +14,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from ...model.architecture import find_blocks, swapped, working_device
-from ...model.arithmetic import OneDnnProducts, fast_products, without_fused_kernels
+from ...model.arithmetic import OneDnnProducts, fast_products, onednn_linear, without_fused_kernels
 from ...model.isolation import LOCK
 from ...model.precision import Precision
 
@@ -45,9 +42,7 @@ class Replica:
         self.dtype: torch.dtype = dtype or network.dtype
         self._lock, self._is_ready, self._casts = threading.RLock(), False, ExitStack()
         self._output_class: Any = None
-        self._is_hybrid = any(
-            isinstance(part, nn.Conv1d) for part in self.decoder.modules()
-        )  # as Qwen3-Next is
+        self._is_hybrid = any(isinstance(part, nn.Conv1d) for part in self.decoder.modules())
 
     def make_ready(self, packed: bool, max_bytes: int | None) -> None:
         """Cast the weights once, if there is ample room. Otherwise each is cast whenever it is used."""
@@ -123,11 +118,7 @@ def _is_ours(hook: Any) -> bool:
 
 
 def _free_bytes(device: torch.device) -> int:
-    return (
-        torch.cuda.mem_get_info(device)[0]
-        if device.type == "cuda"
-        else int(psutil.virtual_memory().available)
-    )
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
 
 
 def _pack(module: Any, dtype: torch.dtype) -> None:
@@ -142,5 +133,4 @@ def _pack(module: Any, dtype: torch.dtype) -> None:
 def _packed_product(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
     if not inputs.numel():  # an expert that no token chose
         return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
-    return product
+    return onednn_linear(inputs, weight, bias)

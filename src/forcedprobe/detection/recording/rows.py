@@ -44,10 +44,7 @@ class Rows:
                 self._cache.reorder_cache(index)
 
     def feed(self, sequences: Sequence[Ids], goes_on: bool = True) -> list[Seen]:
-        """Add a sequence to each row.
-
-        A short one is padded before if its row goes on, and otherwise after.
-        """
+        """Add a sequence to each row. A short one is padded before if its row goes on, and else after."""
         width = max(map(len, sequences))
         places = [slice(width - len(ids), width) if goes_on else slice(len(ids)) for ids in sequences]
         ids = torch.zeros((len(sequences), width), dtype=torch.long)

@@ -1,38 +1,36 @@
 """Telling a detector's model from any other: a copy passes wherever it is kept, and a fine-tune does not."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import align_module_device
-from torch import Tensor
 
+from ...model.in_memory import values_of
+from ...model.isolation import LOCK
 from ..encoding import Encoder
 from ..prompting import CONTEXT_SLOT, Asked
-from ..saved import Signature
+from ..saved import Fitted, Signature
 from ..trace import Exchange
 from .recorder import Method, Recorder
 from .replica import Replica
 
 _QUESTION, _TOKENS = "Who wrote Emma?", 8
 _PRECISIONS = (torch.float32, torch.bfloat16, torch.float16)
-# How far rounding may move the states. Where the weights are known to be the same, only the config is in
-# doubt.
+# How far rounding may move the states, which show a change of the config.
 _ROUNDING, _LOOSE_ROUNDING = 2e-3, 5e-2
 _VALUES_AT_ONCE, _SAMPLED_VALUES = 2**20, 16
 
 
-def signature_of(network: Any, encoder: Encoder, is_quantized: bool) -> Signature:
-    checksums = np.array([_checksum(network, dtype) for dtype in _PRECISIONS])
-    tokens = _tokens(encoder)
-    return Signature(tokens, *_states(network, tokens, is_quantized), checksums)
+def signature_of(network: Any, encoder: Encoder) -> Signature:
+    tokens, checksums = _tokens(encoder), [_checksum(network, dtype) for dtype in _PRECISIONS]
+    return Signature(tokens, *_states(network, tokens), np.array(checksums))
 
 
-def difference_from(
-    signature: Signature, network: Any, encoder: Encoder, is_quantized: bool, may_be_rounded: bool = False
-) -> str | None:
-    """How the network differs from the signature's, if it does."""
+def difference_from(fitted: Fitted, network: Any, encoder: Encoder, may_be_rounded: bool) -> str | None:
+    """How the network differs from the detector's, if it does."""
+    signature, is_quantized = fitted.signature, _is_quantized(network)
+    if is_quantized != bool(fitted.model.quantization):
+        return "it is stored in another precision"
     if not np.array_equal(signature.tokens, _tokens(encoder)):
         return "its tokenizer or chat template writes the prompt differently"
     if len(signature.checksums):
@@ -40,7 +38,7 @@ def difference_from(
         place = next((place for place in (1, 2) if _PRECISIONS[place] in stored), 0)
         if _checksum(network, _PRECISIONS[place]) != signature.checksums[place]:
             return "it has other weights"
-    states, entropy = _states(network, signature.tokens, is_quantized)
+    states, entropy = _states(network, signature.tokens)
     if states.shape != signature.states.shape:
         return "it has another shape"
     tolerance = _LOOSE_ROUNDING if is_quantized or may_be_rounded else _ROUNDING
@@ -80,33 +78,29 @@ def _tokens(encoder: Encoder) -> np.ndarray:
     return np.array(encoder.of_lead(encoder.lead(Asked(_QUESTION, context))).exchange.prompt)
 
 
-def _states(network: Any, tokens: np.ndarray, is_quantized: bool) -> tuple[np.ndarray, np.ndarray]:
+def _states(network: Any, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # The first token stays, since a state without it is extreme in many models.
     short = tuple(tokens[:1].tolist() + tokens[1:][1 - _TOKENS :].tolist())
-    replica = Replica(network, None if is_quantized else torch.float32)
+    replica = Replica(network, None if _is_quantized(network) else torch.float32)
     recorder = Recorder(replica, Method("plain", caches=False, shares=False), every_layer=True)
     trace = next(recorder.read([Exchange(short, range(len(short), len(short)), short[-1:])]))[0]
     return trace.layers[0, 1:], trace.figures[:, 2].astype(np.float64)
 
 
 def _checksum(network: Any, dtype: torch.dtype) -> int:
-    """The sum of every weight's bits.
+    """The sum of every weight's bits, which is the same however transformers names or joins them.
 
-    It is the same however a version of transformers names or joins them.
+    Quantized weights differ between devices, and are left to the states. A tied head counts twice.
     """
-    whole = torch.int32 if dtype == torch.float32 else torch.int16
-    parts = (part for weight in _weights(network) for part in weight.flatten().split(_VALUES_AT_ONCE))
-    return sum(int(part.to(dtype).view(whole).sum()) for part in parts) % 2**63
+    whole, total = torch.int32 if dtype == torch.float32 else torch.int16, 0
+    with LOCK:  # a model that is being measured has other weights in it
+        for module in network.modules():
+            for key, weight in module.named_parameters(recurse=False):
+                if type(weight) is torch.nn.Parameter and weight.is_floating_point():
+                    parts = values_of(module, key).detach().flatten().split(_VALUES_AT_ONCE)
+                    total += sum(int(part.to(dtype).view(whole).sum()) for part in parts)
+    return total % 2**63
 
 
-def _weights(network: Any) -> Iterator[Tensor]:
-    """Quantized weights differ between devices, and are left to the states. A tied head counts twice."""
-    for module in Replica(network, None).network.modules():
-        if any(weight.is_meta for weight in module.parameters(recurse=False)):
-            with align_module_device(module):
-                yield from (weight.detach() for weight in module.parameters(recurse=False))
-        else:
-            plain = (
-                weight for weight in module.parameters(recurse=False) if type(weight) is torch.nn.Parameter
-            )
-            yield from (weight.detach() for weight in plain if weight.is_floating_point())
+def _is_quantized(network: Any) -> bool:
+    return bool(getattr(network.config, "quantization_config", None))

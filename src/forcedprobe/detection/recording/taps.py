@@ -1,7 +1,7 @@
 """Hooks that read a pass and change nothing, and the trace that is made of what they read."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +17,10 @@ from ..trace import PROBED_DEPTHS, Exchange, Trace
 from .replica import Replica, find_decoder
 
 _LOGITS_AT_ONCE = 2**23
+
+
+class NotFiniteError(ForcedProbeError):
+    """No other way to run the model would help."""
 
 
 class Seen(NamedTuple):
@@ -38,41 +42,31 @@ class Taps:
     """A running sum over the probed layers, so that memory does not grow with depth."""
 
     def __init__(self, network: Any, every_layer: bool = False) -> None:
-        self._blocks, self._decoder, self._every_layer = (
-            find_blocks(network),
-            find_decoder(network),
-            every_layer,
-        )
+        self._blocks, self._decoder = find_blocks(network), find_decoder(network)
+        self._every_layer = every_layer
         shallow, deep = (layer_at(depth, len(self._blocks)) for depth in PROBED_DEPTHS)
         self._probed = range(shallow, deep + 1)
 
     @contextmanager
     def attached(self) -> Iterator[list[Seen]]:
-        """Gives a list to which each pass of this thread is added. Other threads' passes are let be."""
-        thread, passes = threading.get_ident(), []
+        """Gives a list to which each pass of this thread is added."""
+        passes: list[Seen] = []
         total, count, layers = None, 0, []
 
-        def read(layer: int, values: Tensor) -> None:
+        def after_block(layer: int, _: Any, output: Any) -> None:
             nonlocal total, count
-            values = values.detach().float()
+            values = (output if isinstance(output, Tensor) else output[0]).detach().float()
             if layer in self._probed:
                 unit = torch.nn.functional.normalize(values, dim=-1)
                 total, count = unit if total is None else unit.add_(total.to(unit.device)), count + 1
             if self._every_layer:
                 layers.append(values.to("cpu", copy=True))
 
-        def before_blocks(_: Any, args: Any, *kwargs: Any) -> None:
-            if threading.get_ident() == thread:
-                read(0, args[0] if args else kwargs[0]["hidden_states"])
+        def before_blocks(args: Any, kwargs: Any = None) -> None:
+            after_block(0, args, args or kwargs["hidden_states"])
 
-        def after_block(layer: int, _: Any, __: Any, output: Any) -> None:
-            if threading.get_ident() == thread:
-                read(layer, output if isinstance(output, Tensor) else output[0])
-
-        def after_decoder(_: Any, __: Any, output: Any) -> None:
+        def after_decoder(_: Any, output: Any) -> None:
             nonlocal total, count, layers
-            if threading.get_ident() != thread:
-                return
             final = output[0].detach()
             if total is None or count != len(self._probed) or total.shape[:2] != final.shape[:2]:
                 raise ForcedProbeError(
@@ -80,20 +74,28 @@ class Taps:
                     "several residual streams."
                 )
             states = (total / count).cpu()
-            stacked = torch.stack(layers, 2) if layers else states[:, :, None][:, :, :0]
-            passes.append(Seen(states, stacked, final))
+            passes.append(
+                Seen(states, torch.stack(layers, 2) if layers else states[:, :, None][:, :, :0], final)
+            )
             total, count, layers = None, 0, []
 
-        wanted = range(len(self._blocks) + 1) if self._every_layer else self._probed
         with ExitStack() as hooks:
-            for layer in wanted:
+            for layer in range(len(self._blocks) + 1) if self._every_layer else self._probed:
                 hooks.enter_context(
-                    self._blocks[layer - 1].register_forward_hook(partial(after_block, layer))
+                    self._blocks[layer - 1].register_forward_hook(own_thread(partial(after_block, layer)))
                     if layer
-                    else self._blocks[0].register_forward_pre_hook(before_blocks, with_kwargs=True)
+                    else self._blocks[0].register_forward_pre_hook(
+                        own_thread(before_blocks), with_kwargs=True
+                    )
                 )
-            hooks.enter_context(self._decoder.register_forward_hook(after_decoder))
+            hooks.enter_context(self._decoder.register_forward_hook(own_thread(after_decoder)))
             yield passes
+
+
+def own_thread(read: Callable[..., None]) -> Callable[..., None]:
+    """A hook that lets other threads' passes be."""
+    thread = threading.get_ident()
+    return lambda _, *given: read(*given) if threading.get_ident() == thread else None
 
 
 def token_figures(logits: Tensor, tokens: Tensor) -> np.ndarray:
@@ -125,13 +127,10 @@ def before_question(exchange: Exchange, seen: Seen, start: int) -> tuple[Tensor,
 
 
 def trace_of(tokens: Sequence[int], figures: np.ndarray, seen: Seen, question: np.ndarray) -> Trace:
-    """`seen` begins at the prompt's last token.
-
-    The arrays are copied, or they would keep their batch alive.
-    """
+    """`seen` begins at the prompt's last token. It is copied, or it would keep its batch alive."""
     states, layers = seen.states.numpy().copy(), seen.layers.numpy().copy()
     if not (np.isfinite(states).all() and np.isfinite(figures[:, 2]).all()):
-        raise ForcedProbeError(
+        raise NotFiniteError(
             "A state or logit is not finite. In 16 bits that is an overflow: use --dtype=float32. "
             "Otherwise check the weights."
         )

@@ -36,10 +36,8 @@ class Certified:
         limits = limits_of(strange, graded.right, is_first)
         self._is_familiar, chances = (strange <= limits).all(axis=1), expit(self.fit.log_odds)
         whole, replies = self._of_replies(chances, np.flatnonzero(is_first), is_complete)
-        cloud, coverage = (
-            Cloud.of(features.question_state[is_first]),
-            Coverage(limits, np.array([every_sentence]), whole),
-        )
+        cloud = Cloud.of(features.question_state[is_first])
+        coverage = Coverage(limits, np.array([every_sentence]), whole)
         self.scorer = Scorer(max_error, self.fit.weights, self.held_out(chances), cloud, coverage, replies)
         self.by_fold = [
             replace(self.scorer, weights=weights, cloud=cloud)

@@ -40,7 +40,7 @@ class Cloud:
         """Mahalanobis distances (n,), squared."""
         along = (states - self.mean) @ self.axes.T
         across = ((states - self.mean - along @ self.axes) ** 2).sum(axis=1)
-        return np.asarray((along**2 / self.variances[:-1]).sum(axis=1) + across / self.variances[-1])
+        return (along**2 / self.variances[:-1]).sum(axis=1) + across / self.variances[-1]
 
 
 def strangeness(features: Features, cloud: Cloud) -> np.ndarray:

@@ -122,7 +122,7 @@ class Features:
     @property
     def word_starts(self) -> np.ndarray:
         """The row of each sentence's first word."""
-        return np.asarray(self.word_counts.cumsum() - self.word_counts)
+        return self.word_counts.cumsum() - self.word_counts
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,9 @@ class Fit:
     `by_fold` has the weights that never saw each fold, and `weights` is their mean, for new answers.
     """
 
-    def __init__(self, graded: Graded, folds: np.ndarray | None = None) -> None:
+    def __init__(self, graded: Graded) -> None:
         self._graded, features = graded, graded.features
-        self.folds = folds_of(graded.right, graded.groups) if folds is None else folds
+        self.folds = folds_of(graded.right, graded.groups)
         self.probes, self._word_probes = Probes(features.states, graded.right, self.folds, PENALTY), None
         if graded.wrong_words is not None:
             word_folds = self.folds.repeat(features.word_counts)
@@ -91,10 +91,8 @@ class Fit:
         if self._word_probes is None or graded.wrong_words is None:
             return weights
         probe, offset = self._word_probes.probe(fold)
-        seen, columns = (
-            ((self.folds != fold) & ~graded.right).repeat(counts),
-            word_columns(scores, graded.features),
-        )
+        seen = ((self.folds != fold) & ~graded.right).repeat(counts)
+        columns = word_columns(scores, graded.features)
         found, base = _logistic(
             columns[seen], graded.wrong_words[seen], [0] * columns.shape[1], [1.0] * columns.shape[1]
         )

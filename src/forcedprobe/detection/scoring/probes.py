@@ -70,7 +70,7 @@ class Probes:
         return np.where(self._folds == fold, self._scores[:, fold].sum(axis=1) / (FOLDS - 1), scores)
 
     def held_out(self) -> np.ndarray:
-        return np.asarray(self._scores[np.arange(len(self._folds)), self._folds].sum(axis=1) / (FOLDS - 1))
+        return self._scores[np.arange(len(self._folds)), self._folds].sum(axis=1) / (FOLDS - 1)
 
     def probe(self, fold: int) -> tuple[np.ndarray, float]:
         """The weights and the intercept that scored this fold."""
@@ -80,4 +80,4 @@ class Probes:
 
 def _solved(products: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
     products[np.diag_indices(len(products))] += penalty
-    return np.asarray(linalg.cho_solve(linalg.cho_factor(products, overwrite_a=True), targets))
+    return linalg.cho_solve(linalg.cho_factor(products, overwrite_a=True), targets)

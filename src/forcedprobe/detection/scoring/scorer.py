@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from ..verdicts import UNCHECKED, SentenceVerdict, Verdict
+from ..highlights import UNCHECKED
+from ..verdicts import AnswerVerdict, SentenceVerdict
 from .familiarity import REASONS, Cloud, strangeness
-from .features import Features
+from .features import Answer, Features
 from .threshold import HeldOut
 from .weights import Weights
 
@@ -36,8 +37,7 @@ class Scorer:
     held_out: HeldOut
     cloud: Cloud | None = None
     coverage: Coverage | None = None
-    # Errors add up over a reply, and short replies may be worse than long ones. So they have their own
-    # certificate.
+    # Errors add up over a reply, so whole replies have their own certificate.
     held_out_replies: HeldOut | None = None
 
     @cached_property
@@ -53,61 +53,48 @@ class Scorer:
         """What the promise is about."""
         return noun_for(bool(self.held_out_replies), bool(self.coverage and self.coverage.every_sentence[0]))
 
-    def verdict(self, features: Features, prompt: str, answer: str, number: int) -> Verdict:
-        return self.whole(prompt, answer, number, self.sentences(features, answer, number))
+    def verdict(self, prompt: str, answer: Answer, number: int) -> AnswerVerdict:
+        return self.whole(prompt, answer.text, number, self.sentences(answer.features, answer.text, number))
 
     def sentences(self, features: Features, answer: str, number: int) -> list[SentenceVerdict]:
         if not len(features.spans):
             return []
         chances, weakest = expit(self.weights.log_odds(features)), self.weights.weakest_words(features)
         verdicts = []
-        for (start, end), chance, doubt, (familiar, obstacle) in zip(
-            features.spans.tolist(),
-            chances.tolist(),
-            weakest.tolist(),
-            self._obstacles(features),
-            strict=True,
-        ):
+        for at, (familiar, obstacle) in enumerate(self._obstacles(features)):
+            (start, end), chance = features.spans[at].tolist(), float(chances[at])
             reason = obstacle or _shortfall(chance, self.threshold)
+            text, doubt = answer[start:end], weakest[at].tolist()
             verdicts.append(
-                SentenceVerdict(
-                    number, start, end, answer[start:end], chance, familiar, not reason, reason, *doubt
-                )
+                SentenceVerdict(number, start, end, text, chance, familiar, not reason, reason, *doubt)
             )
         return verdicts
 
-    def whole(self, prompt: str, answer: str, number: int, sentences: Sequence[SentenceVerdict]) -> Verdict:
-        """A reply is trusted only if each of its sentences is.
-
-        Its `p_right` is for those that are checked.
-        """
+    def whole(
+        self, prompt: str, answer: str, number: int, sentences: Sequence[SentenceVerdict]
+    ) -> AnswerVerdict:
+        """Trusted only if each sentence is. Its `p_right` is for those that are checked."""
         if not sentences:
-            return Verdict.unread(
+            return AnswerVerdict.unread(
                 prompt, answer, number, "the answer is blank, or only a thought", p_right=0.0
             )
         checked = [sentence for sentence in sentences if sentence.reason != UNCHECKED]
         chance, reason = checked[0].p_right, next((each.reason for each in sentences if each.reason), "")
         if len(checked) > 1 and self.coverage:
-            chance = float(
-                expit(self.coverage.whole @ (joint_log_odds([each.p_right for each in checked]), 1))
-            )
+            joint = joint_log_odds([each.p_right for each in checked])
+            chance = float(expit(self.coverage.whole @ (joint, 1)))
         if self.held_out_replies and not reason and (shortfall := _shortfall(chance, self.reply_threshold)):
             reason = f"for the reply as a whole, {shortfall}"
-        return Verdict(
-            prompt, answer, chance, all(each.familiar for each in checked), not reason, reason, sentences
-        )
+        familiar = all(each.familiar for each in checked)
+        return AnswerVerdict(prompt, answer, chance, familiar, not reason, reason, sentences)
 
     def _obstacles(self, features: Features) -> list[tuple[bool, str]]:
         """For each sentence: whether it is familiar, and what keeps it outside the promise."""
         if not (self.cloud and self.coverage):
             return [(False, NO_GUARDS)] * len(features.spans)
-        found = []
-        for beyond, position in zip(
-            strangeness(features, self.cloud) > self.coverage.limits,
-            features.figure("log position"),
-            strict=True,
-        ):
-            if position > 0 and not self.coverage.every_sentence[0]:
+        found, is_later = [], features.figure("log position") > 0
+        for at, beyond in enumerate(strangeness(features, self.cloud) > self.coverage.limits):
+            if is_later[at] and not self.coverage.every_sentence[0]:
                 found.append((not beyond[:2].any(), UNCHECKED))
             else:
                 found.append((not beyond.any(), REASONS[beyond.argmax()] if beyond.any() else ""))

@@ -68,10 +68,8 @@ class HeldOut:
         """In words: what may be trusted, or else what would help."""
         found, limit = self.threshold(max_error), f"{100 * max_error:g}%"
         if found.chance is not None:
-            return (
-                f"Trust {percent(found.kept / len(self.right))} of {noun}s, of which at most {limit} are "
-                "wrong"
-            )
+            share = percent(found.kept / len(self.right))
+            return f"Trust {share} of {noun}s, of which at most {limit} are wrong"
         seen = f"Of the {found.kept} most promising {noun}s {found.wrong} were wrong, which is too"
         if not found.kept:
             why = "None is likelier right than wrong. A model that knows more would help"
@@ -105,11 +103,9 @@ def error_bound(right: np.ndarray, groups: np.ndarray) -> float:
     """Clopper and Pearson's upper bound at 95%, as if a group's answers were right or wrong together."""
     sizes, error = np.bincount(groups), 1 - right.mean()
     count = sizes.sum() ** 2 / (sizes**2).sum()
-    return (
-        1.0
-        if error == 1
-        else float(betaincinv(error * count + 1, (1 - error) * count, 1 - _RISK_OF_A_SEARCH))
-    )
+    if error == 1:
+        return 1.0
+    return float(betaincinv(error * count + 1, (1 - error) * count, 1 - _RISK_OF_A_SEARCH))
 
 
 def _floor(max_error: float) -> float:

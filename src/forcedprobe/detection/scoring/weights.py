@@ -21,9 +21,7 @@ class Weights:
     figures: np.ndarray
     states: np.ndarray
     intercept: np.ndarray  # (1,)
-    words: np.ndarray = field(
-        default_factory=lambda: np.zeros(2)
-    )  # of the words' highest and mean probe score
+    words: np.ndarray = field(default_factory=lambda: np.zeros(2))  # of their highest and mean probe score
     word_figures: np.ndarray = field(default_factory=lambda: np.array([1.0, 0, 1, 3, 0, 0, -20]))
     word_states: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
@@ -31,9 +29,8 @@ class Weights:
         """That each sentence is right: (n,)."""
         figures = features.figures[:, : len(self.figures)] @ self.figures
         states = features.states[:, : len(self.states)] @ self.states.astype(np.float32)
-        return np.asarray(
-            figures + states + by_sentence(self._probed(features), features) @ self.words + self.intercept
-        )
+        words = by_sentence(self._probed(features), features) @ self.words
+        return figures + states + words + self.intercept
 
     def weakest_words(self, features: Features) -> np.ndarray:
         """Each sentence's most doubtful run of words, as characters of the reply: (n, 2)."""
@@ -42,17 +39,13 @@ class Weights:
         for first, own in zip(features.word_starts, np.split(doubts, features.word_starts[1:]), strict=True):
             peak = own.argmax()
             sound = np.flatnonzero(own < min(own[peak] - _BELOW_THE_WEAKEST, _LIKELY_WRONG))
-            start, end = (
-                sound[sound < peak].max(initial=-1) + 1,
-                sound[sound > peak].min(initial=len(own)) - 1,
-            )
+            start = sound[sound < peak].max(initial=-1) + 1
+            end = sound[sound > peak].min(initial=len(own)) - 1
             spans.append((features.word_spans[first + start, 0], features.word_spans[first + end, 1]))
         return np.array(spans)
 
     def _probed(self, features: Features) -> np.ndarray:
-        return np.asarray(
-            features.word_states[:, : len(self.word_states)] @ self.word_states.astype(np.float32)
-        )
+        return features.word_states[:, : len(self.word_states)] @ self.word_states.astype(np.float32)
 
 
 def by_sentence(scores: np.ndarray, features: Features) -> np.ndarray:
