@@ -45,6 +45,11 @@ def request(**more):
     return {"model": "tiny", "messages": [{"role": "user", "content": familiar_question()}]} | more
 
 
+def test_the_client_lists_the_upstreams_models(server):
+    client = openai.OpenAI(base_url=str(server.base_url.join("/v1")), api_key="none")
+    assert [model.id for model in client.models.list()] == ["tiny"]
+
+
 def expected(reply):
     return as_sent(chat_detection().detector.verdicts([request()["messages"]], [reply])[0])
 

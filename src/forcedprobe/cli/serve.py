@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..detection import detector, prompting, remote, saved
+    from ..detection import prompting, remote, saved
+    from ..detection.scoring.scorer import NO_GUARDS
 
     with remote.needing_the_extra():
         import uvicorn
@@ -38,7 +39,7 @@ def main(arguments: argparse.Namespace) -> int:
         f"listening on {arguments.host} needs a key. Set {_KEY}": not key and arguments.host not in LOOPBACK,
         "--port is 0 to 65535": not 0 <= arguments.port < 2**16,
         "--max-requests and --max-bytes are at least 1": min(arguments.max_requests, arguments.max_bytes) < 1,
-        detector.NO_GUARDS: not fitted.scorer.coverage,
+        NO_GUARDS: not fitted.scorer.coverage,
         "this detector knows only short answers. Fit one with --replies": not fitted.template.replies,
         "clients would not send this detector's --prompt": fitted.template.text != prompting.SLOT,
     }.items():

@@ -36,7 +36,11 @@ def encoder_for(checkpoint: Checkpoint, template: Template) -> Encoder:
 def task_for(encoder: Encoder, asked: Asked, answer: str | None, copy: int = 0) -> Assignment:
     """A ForcedProbeError says why it cannot be done. Each `copy` of a question gets its own draws."""
     encoded = encoder.asking(asked, encoder.template.most_tokens if answer is None else 0)
-    seed = " ".join([str(encoder.template.seed), *[str(copy)] * bool(copy), encoded.lead])
+    seed = (
+        f"{encoder.template.seed} {copy} {encoded.lead}"
+        if copy
+        else f"{encoder.template.seed} {encoded.lead}"
+    )
     return Assignment(encoded, [] if answer is None else encoder.answering(encoded, answer), seed)
 
 

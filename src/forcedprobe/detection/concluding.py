@@ -52,7 +52,7 @@ def conclude(
         )
         record = replace(record, headline=headline)
     elif reason := shortage(graded.right, graded.groups, record.unit):
-        reason += f" {blanks:,} more answers were blank." * bool(blanks)
+        reason += f" {blanks:,} more answers were blank." if blanks else ""
         record = replace(record, headline=f"No detector. {reason}", unscored={"wrong": reason})
     else:
         is_complete = [len(answers[at].features.spans) == len(grades[at]) for at in np.unique(numbers)]

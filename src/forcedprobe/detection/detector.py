@@ -6,29 +6,30 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_scalar
 
 from ..data.messages import as_messages
 from ..errors import ForcedProbeError
+from ..model.checkpoint import open_checkpoint
+from ..model.in_memory import unwrapped
 from ..model.lookup import recorded_model
 from ..settings import HOW_TO_LOAD, Settings
 from ..storage import atomic
 from ..text.terminal import progress
 from ..text.wording import warn_of
+from .answering import Answerer, encoder_for, task_for
 from .prompting import Asked
+from .recording.recorder import OpenReading
+from .recording.signature import Glance, difference_from
 from .saved import Fitted, file_at
 from .scoring.scorer import NO_GUARDS
 from .scoring.threshold import require_share
 from .streams import Stream
 from .verdicts import AnswerVerdict, SentenceVerdict, answer_table, sentence_table
-
-if TYPE_CHECKING:
-    from .answering import Answerer
-    from .recording.signature import Glance
-    from .watching import Watch
+from .watching import Watch
 
 Contexts = str | Iterable[str | None] | None
 
@@ -115,7 +116,6 @@ class Detector:
         self, questions: Any, answers: Iterable[str] | None = None, context: Contexts = None
     ) -> list[AnswerVerdict]:
         """As `check`, or `ask` if there are no `answers`, but as records that hold their sentences."""
-        from .answering import task_for
 
         questions = _listed(questions, "question")
         if questions and all(isinstance(turn, Mapping) for turn in questions):
@@ -142,24 +142,20 @@ class Detector:
 
     def stream(self, question: Any, context: str | None = None) -> Stream:
         """Score one reply that arrives in pieces. A ForcedProbeError says why the question cannot be read."""
-        from .recording.recorder import OpenReading
 
         asked, answerer = _as_asked(question, context or ""), self._ready()
         encoded, read = answerer.encoder.asking(asked), OpenReading(answerer.recorder)
         return Stream(answerer.encoder, self.fitted.scorer, encoded, read, asked.text)
 
-    def watch(self, model: Any, on_sentence: Callable[[SentenceVerdict], Any] | None = None) -> "Watch":
+    def watch(self, model: Any, on_sentence: Callable[[SentenceVerdict], Any] | None = None) -> Watch:
         """A context in which `model.generate` is scored as it writes, with no change to its tokens.
 
         `model` is the detector's, in any precision. `on_sentence` gets each sentence's verdict as it ends.
         """
-        from ..model.in_memory import unwrapped
-        from .recording.signature import Glance
-        from .watching import Watch
 
         network = unwrapped(model)
 
-        def ready() -> "Answerer":
+        def ready() -> Answerer:
             with self._lock:
                 answerer, glance = self._ready(), self._watched.get(network)
                 if network is not answerer.network and (not glance or glance.shows_a_change(network)):
@@ -180,10 +176,7 @@ class Detector:
         atomic.write_bytes(file := file_at(path), self.fitted.to_bytes())
         return file
 
-    def _ready(self) -> "Answerer":
-        from ..model.checkpoint import open_checkpoint
-        from .answering import Answerer, encoder_for
-        from .recording.signature import Glance
+    def _ready(self) -> Answerer:
 
         with self._lock:
             # A caller's model may have been trained or moved since.
@@ -197,8 +190,7 @@ class Detector:
                 self._glance = None if checkpoint.model is None else Glance(answerer.network)
             return self._answerer
 
-    def _require_same(self, network: Any, answerer: "Answerer", may_be_rounded: bool = False) -> None:
-        from .recording.signature import difference_from
+    def _require_same(self, network: Any, answerer: Answerer, may_be_rounded: bool = False) -> None:
 
         if difference := difference_from(self.fitted, network, answerer.encoder, may_be_rounded):
             raise ForcedProbeError(

@@ -13,11 +13,10 @@ import pandas as pd
 from ..data.marking import RIGHT, WRONG
 from ..data.query import Query
 from ..errors import ForcedProbeError
-from ..storage.formats import read_versioned, reading, typed
+from ..storage.formats import plain, read_versioned, reading, typed
 from ..text.notebook import Summarized, notebook_html
 from ..text.wording import remarks
 from . import summary
-from .detector import Detector
 from .highlights import for_a_notebook
 from .prompting import Asked
 from .record import FORMAT_VERSION, DetectionRecord
@@ -26,6 +25,8 @@ from .unfinished import Unfinished
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from .detector import Detector  # a saved result is read without torch
 
 FILE, UNGRADED_FILE, QUERIES_FILE = "detection.json", "answers.csv", "queries.jsonl"
 _TABLES = ("answers", "sentences", "scores", "domains")
@@ -47,11 +48,11 @@ class Detection(Summarized):
     sentences: pd.DataFrame
     scores: pd.DataFrame
     domains: pd.DataFrame
-    fitted_detector: Detector | None = None
+    fitted_detector: "Detector | None" = None
     _kept: list[tuple[Unfinished, Any]] = field(default_factory=list)
 
     @property
-    def detector(self) -> Detector:
+    def detector(self) -> "Detector":
         """The fitted detector. If there is none, a ForcedProbeError says why."""
         if self.fitted_detector is None:
             raise ForcedProbeError(self.record.headline)
@@ -115,11 +116,12 @@ class Detection(Summarized):
         out = Path(folder).expanduser()
         if not self.fitted_detector and (out / DETECTOR_FILE).exists():
             out /= "unfitted"
-        content = self.info | {name: _records(getattr(self, name)) for name in _TABLES}
-        queries = "".join(json.dumps(query.as_row()) + "\n" for query in self.queries())
-        files = {FILE: (json.dumps(content, indent=1, allow_nan=False) + "\n").encode()}
-        files |= {DETECTOR_FILE: self.fitted_detector.fitted.to_bytes()} if self.fitted_detector else {}
-        files |= {QUERIES_FILE: queries.encode()} if queries and self.record.template.temperature else {}
+        content = self.info | {name: getattr(self, name).to_dict("records") for name in _TABLES}
+        files = {FILE: (json.dumps(plain(content), indent=1) + "\n").encode()}
+        if self.fitted_detector:
+            files[DETECTOR_FILE] = self.fitted_detector.fitted.to_bytes()
+        if self.record.template.temperature and (queries := self.queries()):
+            files[QUERIES_FILE] = "".join(json.dumps(query.as_row()) + "\n" for query in queries).encode()
         write(self, out, files)
         for unfinished, _ in self._kept:
             unfinished.discard()
@@ -149,7 +151,3 @@ class Detection(Summarized):
                     "nothing now."
                 )
             return cls(typed(DetectionRecord, saved, file), **tables)
-
-
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -41,7 +41,9 @@ def in_words(
                 "were wrong."
             )
         if record.template.replies:
-            later = " Later sentences were not graded, so they are never trusted." * (unit != "sentence")
+            later = (
+                "" if unit == "sentence" else " Later sentences were not graded, so they are never trusted."
+            )
             said.append(f"Of whole replies, {percent(answers['trusted'].mean())} are trusted.{later}")
     if others := [limit for limit in record.limits if limit.max_error != record.max_error]:
         shares = [f"{percent(each.detector)} at {each.max_error:.0%}" for each in others]
@@ -69,21 +71,19 @@ def worst_domain(domains: pd.DataFrame) -> dict[Any, Any] | None:
 
 def domain_rows(domains: pd.DataFrame, unit: str) -> pd.DataFrame:
     """The worst first."""
-    worst = worst_domain(domains) or {}
-    rows = pd.DataFrame(
-        {
-            "Domain": (row["domain"] or "(none)") + " (the worst)" * (row["domain"] == worst.get("domain")),
-            "Wrong among the trusted": row["trusted_wrong"] / row["trusted"] if row["trusted"] else np.nan,
-            "Trusted": row["trusted"],
-            f"{unit.capitalize()}s": row["n"],
-            "Right": row["right"],
-            "AUROC": row["auroc"],
-            "Gain": gain(row),
-            "Gain if never seen": with_interval(row, "unseen_difference", "unseen_low", "unseen_high", "+"),
-        }
-        for row in domains.to_dict("records")
-    )
-    return rows.sort_values(DOMAIN_SHARES[0], ascending=False, kind="stable")
+    names, worst = domains["domain"], (worst_domain(domains) or {}).get("domain")
+    unseen = ("unseen_difference", "unseen_low", "unseen_high", "+")
+    columns = {
+        "Domain": names.replace("", "(none)") + np.where(names == worst, " (the worst)", ""),
+        "Wrong among the trusted": domains["trusted_wrong"] / domains["trusted"],
+        "Trusted": domains["trusted"],
+        f"{unit.capitalize()}s": domains["n"],
+        "Right": domains["right"],
+        "AUROC": domains["auroc"].astype(float),
+        "Gain": domains.apply(gain, axis=1),
+        "Gain if never seen": domains.apply(with_interval, axis=1, args=unseen),
+    }
+    return pd.DataFrame(columns).sort_values(DOMAIN_SHARES[0], ascending=False, kind="stable")
 
 
 def largest_domains(domains: pd.DataFrame, unit: str) -> Iterator[Any]:
@@ -108,7 +108,7 @@ def telling_replies(answers: pd.DataFrame, sentences: pd.DataFrame, most: int) -
         wrong = [str(place) for place, mark in enumerate(own["mark"], 1) if mark == WRONG]
         footer = "Graded right." if row["mark"] == RIGHT else ""
         footer = f"Graded wrong: sentence {listed(wrong)}." if wrong else footer
-        footer += f" Accepted: {' | '.join(row['accepted'])}" * bool(row["accepted"])
+        footer += f" Accepted: {' | '.join(row['accepted'])}" if row["accepted"] else ""
         shown.append(reply_html(row["prompt"], row["answer"], own.itertuples(), footer))
     return shown
 

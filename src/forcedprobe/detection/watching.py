@@ -51,11 +51,8 @@ class Watch:
         return "".join(stream.verdict._repr_html_() for stream in self._streams if stream.verdict)
 
     def __enter__(self) -> "Watch":
-        self._thread, self._started, self._has_run = (
-            threading.current_thread(),
-            set[threading.Thread](),
-            False,
-        )
+        self._thread, self._has_run = threading.current_thread(), False
+        self._started: set[threading.Thread] = set()  # by the block
         self._hook = self._network.register_forward_pre_hook(self._note_a_pass)
         with _lock:
             if not _watched:
@@ -77,7 +74,8 @@ class Watch:
             watches.remove(self)
             if not watches:
                 del _watched[self._network], self._network.generate
-                vars(self._network).update({"generate": own} if own else {})
+                if own:
+                    self._network.generate = own
             if not _watched:
                 _restore.close()
         if self._has_run and not self._streams and not failure:
@@ -129,8 +127,9 @@ class Watch:
             return stream
 
     def _announce(self, sentences: Sequence[SentenceVerdict]) -> None:
-        for sentence in sentences if self._on_sentence else ():
-            self._on_sentence(sentence)  # type: ignore[misc]
+        if self._on_sentence:
+            for sentence in sentences:
+                self._on_sentence(sentence)
 
 
 def _noted(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
@@ -139,7 +138,8 @@ def _noted(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thr
     def noted(thread: threading.Thread) -> None:
         with _lock:
             for watch in (watch for watches, _ in _watched.values() for watch in watches):
-                watch._started |= {thread} if watch._thread is threading.current_thread() else set()
+                if watch._thread is threading.current_thread():
+                    watch._started.add(thread)
         start(thread)
 
     return noted

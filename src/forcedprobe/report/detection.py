@@ -39,7 +39,8 @@ _WAYS = {
 def write(found: Detection, out: Path, files: Mapping[str, bytes]) -> Path:
     record, sections = found.record, []
     if not found.scores.empty:
-        sections = [_trust(found), *[_domains(found)] * (len(found.domains) > 1)]
+        sections = [_trust(found)]
+        sections += [_domains(found)] if len(found.domains) > 1 else []
         sections += [_replies(found)] if record.template.replies else []
         sections += [_calibration(found), _ways(found)]
     elif files and not found.answers["mark"].any():
@@ -267,11 +268,10 @@ def _method(found: Detection) -> Section:
     setting = {
         "Model": f"{record.model.name}, revision {record.model.revision}, in {record.settings['dtype']}",
         **({"System prompt": template.system} if template.system else {}),
-        "Prompt": template.text + template.opening + "\n(sent as a user's turn in a chat)" * template.chat,
+        "User's turn" if template.chat else "Prompt": template.text + template.opening,
         "Answers": f"At most {template.most_tokens} tokens, at temperature {template.temperature:g}",
         "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
     }
     left_out = pd.DataFrame([(row.id, row.reason) for row in record.left_out], columns=["Question", "Reason"])
-    return Section(
-        "Method", [setting, *[Table("left-out", "Questions left out.", left_out)] * bool(record.left_out)]
-    )
+    tables = [Table("left-out", "Questions left out.", left_out)] if record.left_out else []
+    return Section("Method", [setting, *tables])

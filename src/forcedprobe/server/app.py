@@ -42,8 +42,11 @@ class Server:
             self.app.add_middleware(TrustedHostMiddleware, allowed_hosts=[*LOOPBACK, "[::1]"])
         self.app.get("/health")(lambda: {"status": "ok"})
         self.app.get("/metrics")(self._metrics)
-        for path in ["/v1/check", *["/v1/chat/completions"] * bool(upstream)]:
-            self.app.add_route(path, self, ["POST"])  # type: ignore[arg-type]
+        scoring: Any = self
+        self.app.add_route("/v1/check", scoring, ["POST"])
+        if upstream:
+            self.app.add_route("/v1/chat/completions", scoring, ["POST"])
+            self.app.get("/v1/models")(self._models)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         """A request for scoring. It is cancelled if its client leaves."""
@@ -113,6 +116,13 @@ class Server:
     async def _metrics(self, request: Request) -> Response:
         self._require_key(request)
         return Response(generate_latest(self._worker.metrics), media_type=CONTENT_TYPE_LATEST)
+
+    def _models(self, request: Request) -> Json:
+        """Chat interfaces ask for these first."""
+        self._require_key(request)
+        if not (names := self._upstream.models()):
+            raise HTTPException(502, "The upstream lists no models.")
+        return {"object": "list", "data": [{"id": name, "object": "model"} for name in names]}
 
 
 async def _json_of(request: Request) -> Json:

@@ -54,9 +54,8 @@ class Certified:
     ) -> tuple[np.ndarray, HeldOut | None]:
         graded, by_reply = self._graded, np.split(chances, firsts[1:])
         is_long, joint = np.diff([*firsts, len(chances)]) > 1, np.array(list(map(joint_log_odds, by_reply)))
-        right, familiar = (
-            np.logical_and.reduceat(each, firsts) for each in (graded.right, self._is_familiar)
-        )
+        right = np.logical_and.reduceat(graded.right, firsts)
+        familiar = np.logical_and.reduceat(self._is_familiar, firsts)
         groups, whole = graded.groups[firsts], np.array([1.0, 0])
         if not shortage(right[is_long], groups[is_long]):
             whole = calibration(joint[is_long], right[is_long])

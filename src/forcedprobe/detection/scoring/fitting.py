@@ -1,7 +1,7 @@
 """Fitting the weights, once without each fold, so that no score has seen its own grade."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
@@ -59,10 +59,8 @@ class Fit:
             word_folds = self.folds.repeat(features.word_counts)
             self._word_probes = Probes(features.word_states, graded.wrong_words, word_folds, _WORD_PENALTY)
         self.log_odds, self.by_fold = self.joined_with(features.figures, list(FIGURES.values()))
-        names = [field.name for field in fields(Weights)]
-        self.weights = Weights(
-            *(np.mean([vars(each)[name] for each in self.by_fold], axis=0) for name in names)
-        )
+        by_field = zip(*(vars(weights).values() for weights in self.by_fold), strict=True)
+        self.weights = Weights(*(np.mean(values, axis=0) for values in by_field))
 
     def joined_with(self, figures: np.ndarray, signs: list[int]) -> tuple[np.ndarray, list[Weights]]:
         """Held-out log-odds (n,), and each fold's weights. `signs` says which way a figure may count."""
@@ -70,7 +68,7 @@ class Fit:
         log_odds, by_fold = np.zeros(len(self.folds)), []
         for fold in range(FOLDS):
             words = (
-                self._word_probes.without(fold) if self._word_probes else np.zeros(features.word_counts.sum())
+                self._word_probes.without(fold) if self._word_probes else np.zeros(len(features.word_spans))
             )
             columns = np.column_stack([figures, self.probes.without(fold), by_sentence(words, features)])
             spreads = [_FIRST_SPREAD, *[_FIGURE_SPREAD] * (count - 1), *[_PROBE_SPREAD] * 3]
@@ -93,9 +91,8 @@ class Fit:
         probe, offset = self._word_probes.probe(fold)
         seen = ((self.folds != fold) & ~graded.right).repeat(counts)
         columns = word_columns(scores, graded.features)
-        found, base = _logistic(
-            columns[seen], graded.wrong_words[seen], [0] * columns.shape[1], [1.0] * columns.shape[1]
-        )
+        count = columns.shape[1]
+        found, base = _logistic(columns[seen], graded.wrong_words[seen], [0] * count, [1.0] * count)
         found[-1] = base + found[-3:-1].sum() * offset
         intercept = weights.intercept + of_words.sum() * offset
         return replace(weights, intercept=intercept, words=of_words, word_figures=found, word_states=probe)
