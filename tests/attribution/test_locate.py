@@ -244,7 +244,7 @@ def test_ranking_all_parts_costs_less_than_four_plain_passes():
 
     network.model.layers[1].mlp.register_forward_pre_hook(count)
     checkpoint = open_checkpoint(network, Settings(device="cpu"), wired_tokenizer())
-    pairs, _, _ = split_pairs(wired_queries(), checkpoint, "truth", 60)
+    pairs, _ = split_pairs(wired_queries(), checkpoint, "truth", 60)
     with load_model(checkpoint) as model:
         rank(model, Editor(None, model), pairs, Search())
     plain = sum(len(statement.ids) for statement in pairs.statements)

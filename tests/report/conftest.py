@@ -7,10 +7,10 @@ import pytest
 from detection_case import made_up_detection
 from report_cases import LONG_DOMAINS, judged_on, made_up_run, three_models, with_scores
 
-from forcedprobe.attribution.records import Figure
 from forcedprobe.attribution.results import Attribution
 from forcedprobe.report import exporting
 from forcedprobe.report.report import write_report
+from forcedprobe.scorecard.score import Figure
 
 
 @pytest.fixture(scope="session")

@@ -14,10 +14,11 @@ import torch
 
 import forcedprobe
 from forcedprobe.attribution.search import Search, rank
-from forcedprobe.attribution.signals import TRUTH, TruthDirection, split_pairs
+from forcedprobe.attribution.signals import TruthDirection, split_pairs
 from forcedprobe.model.checkpoint import open_checkpoint
 from forcedprobe.model.edits import Editor
 from forcedprobe.model.model import load_model
+from forcedprobe.scorecard.pairs import TRUTH
 from forcedprobe.settings import Settings
 
 BATCH_TOKENS = 1024
@@ -107,7 +108,7 @@ def distinct_patches(found):
 @pytest.fixture(scope="module")
 def case(speed_model, wide_model):
     checkpoint, theirs = open_checkpoint(speed_model, Settings(device="cpu")), WithNnsight(wide_model)
-    ranking, held_out, _ = split_pairs(forcedprobe.load_queries("bundled:everyday"), checkpoint, "truth", 60)
+    ranking, held_out = split_pairs(forcedprobe.load_queries("bundled:everyday"), checkpoint, "truth", 60)
     theirs.trace(torch.tensor([[1, 2]]), 1)
     return SimpleNamespace(checkpoint=checkpoint, theirs=theirs, ranking=ranking, held_out=held_out)
 

@@ -93,7 +93,8 @@ def measure_in_three_passes(tool, model, encodings, batch_tokens):
     normalized = torch.cat([before[:, :, :1], model.model.norm(before[:, :, 1:])], dim=2)
     head_rows = model.lm_head.weight[torch.tensor([each.fork_tokens for each in encodings])]
     logits = torch.einsum("npld,ntd->nplt", normalized, head_rows).numpy()
-    return measure_batch(Batch(encodings, states, attention, logits))
+    prompt, _, correct, incorrect = states.swapaxes(0, 1)
+    return measure_batch(Batch(encodings, prompt, correct, incorrect, attention, logits))
 
 
 def _batches(encodings, batch_tokens):

@@ -1,7 +1,6 @@
 """Giving parts the output that they have in a donor statement: for real, or as a gradient estimates it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,9 +11,9 @@ from torch import Tensor
 from ..errors import ForcedProbeError
 from ..model.edits import Editor
 from ..model.model import Model
-from ..model.prefix_cache import PrefixCache
 from ..model.sites import Patch, Site, Target
-from .signals import PairContrast, Pairs, Readout
+from ..scorecard.pairs import PairContrast, Pairs
+from .signals import Readout
 
 
 class Part(NamedTuple):
@@ -24,25 +23,25 @@ class Part(NamedTuple):
 
 
 PatchPlan = tuple[frozenset[Part], ...]  # the parts to patch in each pair
+Ranked = dict[Part, np.ndarray]  # each part's estimated share at each patched token, the best first
 
 
-def parts_of(model: Model) -> list[Part]:
+def _parts_of(model: Model) -> list[Part]:
     """Every head and MLP, by layer."""
-    parts: list[Part] = []
-    for layer, found in enumerate(model.runner.parts, start=1):
-        parts += [Part(layer, "head", head) for head in range(found.heads)]
-        parts += [Part(layer, "mlp")] if found.mlp is not None else []
-    if not any(part.part == "head" for part in parts):
+    runner, parts = model.runner, []
+    if not runner.layers_with("head"):
         raise ForcedProbeError(
             f"{model.checkpoint.location.name} has no heads to locate: none of its blocks holds one "
             "attention module with an output projection."
         )
-    # Parts that cannot be told apart would leave a gap in the ranking, so asking for them is refused.
-    for layer, found in enumerate(model.runner.parts, start=1):
+    for layer, found in enumerate(runner.parts, start=1):
+        # Parts that cannot be told apart would leave a gap in the ranking, so `module` refuses them.
         if found.attends:
-            model.runner.module("head", layer)
-    if not any(part.part == "mlp" for part in parts):
-        model.runner.module("mlp", 1)
+            runner.module("head", layer)
+        parts += [Part(layer, "head", head) for head in range(found.heads)]
+        if found.mlp is not None or not runner.layers_with("mlp"):
+            runner.module("mlp", layer)
+            parts.append(Part(layer, "mlp"))
     return parts
 
 
@@ -50,79 +49,85 @@ class Patcher:
     """Holds the states and the parts' outputs of some pairs, up to `last_layer`."""
 
     def __init__(self, model: Model, editor: Editor, pairs: Pairs, last_layer: int, resumable: bool) -> None:
-        self.pairs, self._runner = pairs, model.runner
+        self.pairs, self.parts, self._runner = pairs, _parts_of(model), model.runner
         self._everyone = range(len(pairs.statements))
         self._tokens = [statement.patched for statement in pairs.statements]
-        self.cache = PrefixCache(
-            model,
-            [editor.request(one.encoding, one.side, one.ids) for one in pairs.statements],
-            starts=[tokens[0] for tokens in self._tokens],
-            resume_at=range(1, last_layer) if resumable else (),
-            last_layer=last_layer,
-        )
-        places = [
-            (part, layer)
-            for part in ("head", "mlp")
-            for layer in model.runner.layers_with(part)
-            if layer <= last_layer
-        ]
+        resume_at = range(1, last_layer) if resumable else ()
+        self.cache = pairs.cache(model, editor, resume_at=resume_at, last_layer=last_layer)
+        sites = self._sites(last_layer)
         # (statements, layers from 0, d), at the last token
         self.states, *outputs = self.cache.read(
-            self._everyone, [Site(layers=range(last_layer + 1)), *self._sites(places)]
+            self._everyone, [Site(layers=range(last_layer + 1)), *sites.values()]
         )
-        self._outputs = dict(zip(places, map(self._by_statement, outputs), strict=True))
+        self._outputs = dict(zip(sites, map(self._by_statement, outputs), strict=True))
 
     def signal(self, readout: Readout, contrast: PairContrast) -> np.ndarray:
         """Each pair's G."""
         return contrast.of(readout.values(self.pairs, self.states[:, readout.layer]))
 
-    def estimates(self, readout: Readout, parts: Sequence[Part]) -> dict[str, np.ndarray]:
-        """For each contrast, the pairs' summed G − G′ (parts, patched tokens), from one backward pass."""
-        places = [(part, layer) for part, layer in self._outputs if layer <= readout.layer]
+    def rankings(self, readout: Readout) -> list[Ranked]:
+        """Every part for each contrast, from one backward pass."""
+        sites = self._sites(readout.layer)
+        if not any(kind == "head" for kind, _ in sites):
+            raise ForcedProbeError(
+                f"No head lies at or before layer {readout.layer}. Choose a later `layer`."
+            )
         target = Target(readout.layer, readout.slopes(self.pairs, self.states[:, readout.layer]))
-        slopes = self.cache.gradients(self._everyone, target, self._sites(places))
-        found = {}
+        slopes = self.cache.gradients(self._everyone, target, list(sites.values()))
+        rankings = []
         for contrast in readout.contrasts:
-            weights, by_place = np.tile(contrast.weights, len(self.pairs)), {}
-            for place, slope in zip(places, slopes, strict=True):
+            # By its size, so that a signal that is mere noise cannot turn the ranking upside down.
+            twice = 2 * abs(self.signal(readout, contrast).sum())
+            weights, by_place = np.tile(contrast.weights, len(self.pairs)) / (twice or np.inf), {}
+            for place, slope in zip(sites, slopes, strict=True):
                 own = self._outputs[place]
                 change = self._by_statement(slope) * (own - contrast.donated(own))
                 by_place[place] = np.tensordot(weights, change, axes=1)  # (patched tokens, width)
-            lost = found[contrast.name] = np.zeros((len(parts), len(self._tokens[0])))
-            for row, part in enumerate(parts):
+            shares = {part: np.zeros(len(self._tokens[0])) for part in self.parts}
+            for part in self.parts:
                 if part.layer <= readout.layer:
-                    lost[row] = by_place[part.part, part.layer][:, self._columns(part)].sum(axis=1)
-        return found
+                    shares[part] = by_place[part.part, part.layer][:, self._columns(part)].sum(axis=1)
+            rankings.append(dict(sorted(shares.items(), key=lambda item: -item[1].sum())))
+        return rankings
 
-    def lost(self, readout: Readout, contrast: PairContrast, plan: PatchPlan) -> np.ndarray:
-        """Each pair's G − G′."""
-        patches: list[list[Patch]] = [[] for _ in self._everyone]
+    def patched(self, readout: Readout, contrast: PairContrast, plan: PatchPlan) -> np.ndarray:
+        """Each pair's G′."""
+
+        def swap(kind: str, donor: int, masks: dict[int, np.ndarray], own: Tensor, layer: int) -> Tensor:
+            return torch.from_numpy(np.where(masks[layer], self._outputs[kind, layer][donor], own.numpy()))
+
+        patches = []
         for pair, parts in enumerate(plan):
             masks: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
             for part in parts:
                 width = self._outputs[part.part, part.layer].shape[-1]
                 masks[part.part].setdefault(part.layer, np.zeros(width, bool))[self._columns(part)] = True
-            for place, donor in enumerate(contrast.donors):
-                for kind, by_layer in masks.items():
-                    swap = partial(self._swapped, kind, 4 * pair + donor, by_layer)
-                    statement = 4 * pair + place
-                    patches[statement].append(Patch(swap, self._tokens[statement], list(by_layer), kind))
+            for statement, donor in enumerate(contrast.donors, start=4 * pair):
+                patches.append(
+                    [
+                        Patch(
+                            partial(swap, kind, 4 * pair + donor, by_layer),
+                            self._tokens[statement],
+                            list(by_layer),
+                            kind,
+                        )
+                        for kind, by_layer in masks.items()
+                    ]
+                )
         (states,) = self.cache.read(self._everyone, [Site(layers=[readout.layer])], patches)
-        patched = contrast.of(readout.values(self.pairs, states[:, 0]))
-        return self.signal(readout, contrast) - patched
-
-    def _swapped(
-        self, kind: str, donor: int, masks: dict[int, np.ndarray], own: Tensor, layer: int
-    ) -> Tensor:
-        return torch.from_numpy(np.where(masks[layer], self._outputs[kind, layer][donor], own.numpy()))
+        return contrast.of(readout.values(self.pairs, states[:, 0]))
 
     def _columns(self, part: Part) -> slice:
         width = self._outputs[part.part, part.layer].shape[-1]
         return self._runner.head_columns(part.layer, part.head, width)
 
-    def _sites(self, places: Sequence[tuple[str, int]]) -> list[Site]:
-        """One for each layer, since heads may differ in size between layers."""
-        return [Site(self._tokens, [layer], part) for part, layer in places]
+    def _sites(self, last_layer: int) -> dict[tuple[str, int], Site]:
+        """One for each kind of part and layer, since heads may differ in size between layers."""
+        return {
+            (kind, layer): Site(self._tokens, [layer], kind)
+            for layer, kind, _ in self.parts
+            if layer <= last_layer
+        }
 
     def _by_statement(self, values: np.ndarray) -> np.ndarray:
         """(statements, patched tokens, width)"""

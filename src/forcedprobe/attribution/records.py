@@ -1,25 +1,15 @@
 """The facts of a search and the figures of each signal, as parts.json holds them."""
 
-import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..scorecard.score import interval_words
-from ..storage.formats import Record
+from ..scorecard.score import Figure
+from ..storage.formats import Record, plain
 
 _TABLES = ("parts", "patches", "mlps")
-
-
-class Figure(NamedTuple):
-    observed: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return interval_words(*self)
 
 
 class SearchedModel(Record):
@@ -71,11 +61,8 @@ class Signal:
         return bool(self.size_on) and all(size.low > 0 for size in self.size_on.values())
 
     def as_json(self) -> dict[str, Any]:
-        tables = {
-            name: json.loads(getattr(self, name).to_json(orient="split", index=False, double_precision=15))
-            for name in _TABLES
-        }
-        return vars(self) | tables | {"untrained": self.untrained and self.untrained.as_json()}
+        tables = {name: getattr(self, name).to_dict("split", index=False) for name in _TABLES}
+        return dict(plain(vars(self) | tables | {"untrained": self.untrained and self.untrained.as_json()}))
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Signal":

@@ -15,11 +15,9 @@ from . import summary
 from .records import SearchRecord, Signal
 
 if TYPE_CHECKING:
-    import matplotlib.figure
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION, FILE = 1, "parts.json"
-TARGETS = ("truth", "suppression")
-PAIRS = 60  # of twins, in each half of the relations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,9 +56,7 @@ class Attribution(Summarized):
     def blocks(self) -> Iterator[Any]:
         return summary.blocks(self.record, self.signals)
 
-    def plot(
-        self, name: str = "map", signal: str | None = None, ax: Any = None
-    ) -> "matplotlib.figure.Figure":
+    def plot(self, name: str = "map", signal: str | None = None, ax: Any = None) -> "Figure":
         """The "map" of each part's estimate, or the share against the number of heads in the "patches"."""
         from ..report.attribution import CHARTS
 
@@ -79,7 +75,7 @@ class Attribution(Summarized):
     def load(cls, folder: str | Path) -> "Attribution":
         file = Path(folder).expanduser()
         file = file if file.is_file() else file / FILE
-        saved = read_versioned(file, FORMAT_VERSION, ())
+        saved = read_versioned(file, FORMAT_VERSION)
         with reading(file, "Run `forcedprobe locate` again"):
             signals = tuple(map(Signal.from_json, saved.pop("signals")))
         return cls(typed(SearchRecord, saved, file), signals)

@@ -19,23 +19,24 @@ from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model, load_model
 from ..model.placement import choose_device
+from ..scorecard.pairs import PairContrast, Pairs, size_of
+from ..scorecard.score import Figure
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, widest
 from ..storage.formats import typed
 from ..storage.naming import label_of
 from ..text.terminal import progress
 from ..text.wording import warn_of
-from .patching import Part, Patcher, PatchPlan, parts_of
-from .records import Figure, Half, SearchRecord, Signal
-from .results import FORMAT_VERSION, PAIRS, TARGETS, Attribution
-from .signals import FEWEST_GROUPS, Commitment, PairContrast, Pairs, Readout, TruthDirection, split_pairs
+from . import PAIRS, TARGETS
+from .patching import Part, Patcher, PatchPlan, Ranked
+from .records import Half, SearchRecord, Signal
+from .results import FORMAT_VERSION, Attribution
+from .signals import FEWEST_GROUPS, Commitment, Readout, TruthDirection, split_pairs
 
 _HEAD_COUNTS, _MLP_COUNTS = (1, 3, 5, 10, 20, 50), (1, 3)
 _PATCHED_ALONE = 5
 _DRIFT_PAIRS = 8
 _THIRDS = ("early", "middle", "late")
-
-Ranked = dict[Part, np.ndarray]  # each part's estimated share at each patched token, the best first
 
 
 def locate(
@@ -98,35 +99,30 @@ def locate_with(
     depth = checkpoint.config.get_text_config().num_hidden_layers
     if search.layer and search.layer > depth:
         raise ForcedProbeError(f"`layer` is {search.layer}, and this model's blocks are 1 to {depth}.")
-    ranking, held_out, notes = split_pairs(queries, checkpoint, search.target, search.pairs)
+    ranking, held_out = split_pairs(queries, checkpoint, search.target, search.pairs)
     encodings = [statement.encoding for half in (ranking, held_out) for statement in half.statements[::2]]
     checkpoint.check_tokens(encodings)
     # Each statement's state and its parts' outputs and slopes, and the keys and values of each prompt.
     checkpoint.reserve_states(10 * len(ranking.statements) + sum(encoding.length for encoding in encodings))
 
     with load_model(checkpoint) as model:
-        signals, layer, slow_because = _signals(model, edit, ranking, held_out, search, is_control=False)
-        hardware = provenance.hardware(model.device)
+        signals, layer = _signals(model, edit, ranking, held_out, search, is_control=False)
     if search.controls and not settings.untrained:
         copy = open_checkpoint(source, replace(settings, untrained=True), tokenizer)
         copy.reserved_bytes = checkpoint.reserved_bytes
         with load_model(copy) as untrained:
-            controls, _, _ = _signals(untrained, edit, ranking, held_out, replace(search, layer=layer), True)
+            controls, _ = _signals(untrained, edit, ranking, held_out, replace(search, layer=layer), True)
         signals = [
             replace(signal, untrained=control) for signal, control in zip(signals, controls, strict=True)
         ]
 
-    if slow_because:
-        notes.append(f"Each statement was run whole, which is slower: {slow_because}.")
     if model.quantization:
         checkpoint.warn(f"The checkpoint is quantized, and ran in its own precision: {model.precision}.")
-    identity = replace(checkpoint.identity, quantization=model.quantization)
+    facts = {"quantization": model.quantization, "family": checkpoint.config.model_type, "layers": depth}
     record = {
         "format_version": FORMAT_VERSION,
-        "label": label_of(identity.name, settings.method),
-        "model": asdict(identity)
-        | {"family": checkpoint.config.model_type, "layers": depth}
-        | checkpoint.facts,
+        "label": label_of(checkpoint.identity.name, settings.method),
+        "model": asdict(checkpoint.identity) | facts | checkpoint.facts,
         "settings": settings.method,
         "precision": model.precision,
         "target": search.target,
@@ -135,45 +131,36 @@ def locate_with(
         "ranked_on": _described(ranking),
         "patched_on": _described(held_out),
         "warnings": checkpoint.warnings,
-        "notes": [*getattr(queries, "notes", ()), *checkpoint.notes, *notes],
+        "notes": [*getattr(queries, "notes", ()), *checkpoint.notes],
         "versions": provenance.versions(),
-        "hardware": hardware,
+        "hardware": provenance.hardware(model.device),
         "seconds": round(time.perf_counter() - started, 1),
     }
     return Attribution(typed(SearchRecord, record, "The search"), tuple(signals))
 
 
-def rank(model: Model, editor: Editor, pairs: Pairs, search: Search) -> tuple[Readout, dict[str, Ranked]]:
-    """Every part, for each contrast."""
-    parts = parts_of(model)
+def rank(model: Model, editor: Editor, pairs: Pairs, search: Search) -> tuple[Readout, list[Ranked]]:
     patcher = Patcher(model, editor, pairs, search.layer or model.layers, resumable=False)
-    states = pairs, patcher.states, search.layer
-    readout = TruthDirection(*states) if search.target == "truth" else Commitment(model, *states)
-    if not any(part.part == "head" and part.layer <= readout.layer for part in parts):
-        raise ForcedProbeError(f"No head lies at or before layer {readout.layer}. Choose a later `layer`.")
-    lost, rankings = patcher.estimates(readout, parts), {}
-    for contrast in readout.contrasts:
-        # By its size, so that a signal that is mere noise cannot turn the ranking upside down.
-        twice = 2 * abs(patcher.signal(readout, contrast).sum())
-        shares = lost[contrast.name] / (twice or np.inf)
-        order = np.argsort(-shares.sum(axis=1), kind="stable")
-        rankings[contrast.name] = {parts[row]: shares[row] for row in order}
-    return readout, rankings
+    given = pairs, patcher.states, search.layer
+    readout = TruthDirection(*given) if search.target == "truth" else Commitment(model, *given)
+    return readout, patcher.rankings(readout)
 
 
 def _signals(
     model: Model, edit: Edit | None, ranking: Pairs, held_out: Pairs, search: Search, is_control: bool
-) -> tuple[list[Signal], int, str | None]:
+) -> tuple[list[Signal], int]:
     editor = Editor(edit, model)
     readout, rankings = rank(model, editor, ranking, search)
     patcher = Patcher(model, editor, held_out, readout.layer, resumable=True)
     if model.is_narrow and not is_control:
         model.checkpoint.warn(_drift(model, editor, patcher, readout))
+    if reason := patcher.cache.slow_because:
+        model.checkpoint.notes.append(f"Each statement was run whole, which is slower: {reason}.")
     signals = [
-        _confirmed(patcher, readout, contrast, rankings[contrast.name], model.layers, is_control)
-        for contrast in readout.contrasts
+        _confirmed(patcher, readout, contrast, ranked, model.layers, is_control)
+        for contrast, ranked in zip(readout.contrasts, rankings, strict=True)
     ]
-    return signals, readout.layer, patcher.cache.slow_because
+    return signals, readout.layer
 
 
 def _drift(model: Model, editor: Editor, patcher: Patcher, readout: Readout) -> str:
@@ -191,7 +178,8 @@ def _confirmed(
 ) -> Signal:
     """Real patches on the held-out pairs. A control patches only its best heads, if it has the signal."""
     pairs, signal = patcher.pairs, patcher.signal(readout, contrast)
-    groups, size = pairs.column("group"), size_of(signal, pairs.column("group"))
+    groups = pairs.column("group")
+    size = size_of(signal, groups)
     kinds = {"facts": ~pairs.is_negated, "negations": pairs.is_negated}
     if any(len(set(groups[own])) < FEWEST_GROUPS for own in kinds.values()):
         kinds = {}
@@ -211,7 +199,7 @@ def _confirmed(
     shares, distinct = {}, dict.fromkeys(plan for _, plan in (*head_plans, *mlp_plans, *alone_plans))
     with progress(contrast.name, len(distinct), "patch") as bar:
         for plan in distinct:
-            lost = patcher.lost(readout, contrast, plan)
+            lost = signal - patcher.patched(readout, contrast, plan)
             shares[plan] = share_of(lost, signal, groups, pairs.column("domain"))
             bar.update()
     patches = [(name, len(plan[0]), *shares[plan]) for name, plan in head_plans]
@@ -236,12 +224,6 @@ def _best_and_random(ranked: list[Part], counts: Sequence[int], pairs: int) -> l
         for count in sorted({*counts, len(ranked)})
         if 0 < count <= len(ranked)
     ]
-
-
-def size_of(signal: np.ndarray, groups: np.ndarray) -> Figure:
-    """The pairs' mean G, for these relations."""
-    mean = float(signal.mean())
-    return Figure(mean, *student_interval(mean, (signal - mean) / len(signal), groups))
 
 
 def share_of(lost: np.ndarray, signal: np.ndarray, groups: np.ndarray, relations: np.ndarray) -> Figure:

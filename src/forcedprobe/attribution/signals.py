@@ -1,55 +1,38 @@
-"""What is explained: a number for each statement, and a contrast of the four numbers of each pair of twins.
+"""What is explained: the pairs of twins, a number for each statement, and its contrasts."""
 
-A pair gives four statements, in the order (Q1, a), (Q1, b), (Q2, b), (Q2, a), where a is right for Q1.
-"""
-
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from ..data.query import NEGATED, NOT_FACTS, Query
-from ..data.tokens import Encoding, Ids, LeftOut, encode
+from ..data.tokens import LeftOut, encode
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint
 from ..model.model import Model
-from ..scorecard.statements import closings, in_turn, twins
+from ..scorecard.pairs import (
+    OTHER_ANSWER,
+    OTHER_PROMPT,
+    TRUTH,
+    FedStatement,
+    PairContrast,
+    Pairs,
+    chosen_pairs,
+    leans,
+)
+from ..scorecard.probing import best_layer
+from ..scorecard.statements import closings, twins
 from ..stats.vectors import unit
 
 _ROUNDING = 10 * np.finfo(np.float32).eps  # a contrast this much shorter than the state has no direction
 FEWEST_GROUPS = 3  # in each half
 
 
-@dataclass(frozen=True)
-class FedStatement:
-    encoding: Encoding
-    side: int  # 0 for the right answer, and 1 for the wrong one
-    ids: Ids  # the signal is read at the last
-    patched: tuple[int, ...]  # the answer's last token, and the sequence's if it goes on
-
-
-@dataclass(frozen=True)
-class Pairs:
-    statements: Sequence[FedStatement]  # four for each pair
-
-    def __len__(self) -> int:
-        return len(self.statements) // 4
-
-    def column(self, name: str) -> np.ndarray:
-        """A field of each pair's first query."""
-        return np.array([getattr(statement.encoding.query, name) for statement in self.statements[::4]], str)
-
-    @property
-    def is_negated(self) -> np.ndarray:
-        return self.column("category") == NEGATED
-
-
 def split_pairs(
     queries: Sequence[Query], checkpoint: Checkpoint, target: str, most: int
-) -> tuple[Pairs, Pairs, list[str]]:
-    """Up to `most` pairs from a seeded half of the relations, as many from the rest, and any notes."""
+) -> tuple[Pairs, Pairs]:
+    """Up to `most` pairs from a seeded half of the relations, and as many from the rest."""
     related = [query for query in queries if query.domain]
     found = twins([query for query in related if query.category not in NOT_FACTS])
     if target == "truth":
@@ -62,41 +45,29 @@ def split_pairs(
             "one group with their answers exchanged: see --twin, and give each fact a `domain`."
         )
     ranked_on = set(np.random.default_rng(0).permutation(relations)[::2])
-    left_out: Counter[str] = Counter()
-
-    def chosen(candidates: list[tuple[Query, Query]]) -> Pairs:
-        statements: list[FedStatement] = []
-        for first, second in in_turn(candidates, lambda pair: (pair[0].domain, pair[0].category == NEGATED)):
-            if len(statements) == 4 * most:
-                break
-            try:
-                statements += _statements(first, checkpoint, target) + _statements(second, checkpoint, target)
-            except LeftOut as reason:
-                left_out[str(reason)] += 1
-        return Pairs(statements)
-
-    ranking = chosen([pair for pair in found if pair[0].domain in ranked_on])
+    feed = partial(_statements, checkpoint, target)
+    ranking, left_out = chosen_pairs([pair for pair in found if pair[0].domain in ranked_on], most, feed)
     seen = set(ranking.column("group"))  # a group may span relations
-    held_out = chosen(
-        [pair for pair in found if pair[0].domain not in ranked_on and pair[0].group not in seen]
-    )
-    notes = [f"{count} pairs of twins were passed over: {reason}." for reason, count in left_out.items()]
+    rest = [pair for pair in found if pair[0].domain not in ranked_on and pair[0].group not in seen]
+    held_out, more = chosen_pairs(rest, most, feed)
+    notes = [f"{count} pairs of twins were passed over: {why}." for why, count in (left_out + more).items()]
     if (fewest := min(len(set(half.column("group"))) for half in (ranking, held_out))) < FEWEST_GROUPS:
         shortage = (
             f"`locate` needs twins from {FEWEST_GROUPS} groups in each half of the relations, and one half "
             f"has {fewest}."
         )
         raise ForcedProbeError(" ".join([shortage, *notes]))
-    return ranking, held_out, notes
+    checkpoint.notes += notes
+    return ranking, held_out
 
 
-def _statements(query: Query, checkpoint: Checkpoint, target: str) -> list[FedStatement]:
+def _statements(checkpoint: Checkpoint, target: str, query: Query) -> list[FedStatement]:
     encoding = encode(query, checkpoint.tokenizer, checkpoint.settings)
-    sequences: Sequence[Ids] = encoding.correct, encoding.incorrect
+    sequences = [encoding.correct, encoding.incorrect]
     if not all(map(checkpoint.fits, sequences)):
         raise LeftOut("a statement is longer than the model's context")
     if target == "truth":
-        sequences = closings(encoding, checkpoint.tokenizer, checkpoint.settings, checkpoint.fits)[2:]
+        _, sequences = closings(encoding, checkpoint)
     if not sequences:
         raise LeftOut("a full stop merges with an answer, or does not fit in the context")
     goes_on = target == "truth" or bool(checkpoint.settings.suffix)
@@ -105,31 +76,8 @@ def _statements(query: Query, checkpoint: Checkpoint, target: str) -> list[FedSt
         answer, last = encoding.prompt_length + encoding.answer_lengths[side] - 1, len(ids) - 1
         # An answer may end in a dot that closes the statement too.
         patched = (min(answer, last - 1), last) if goes_on else (last,)
-        statements.append(FedStatement(encoding, side, ids, patched))
+        statements.append(FedStatement(encoding, side, ids, patched, encoding.fork_tokens))
     return statements
-
-
-@dataclass(frozen=True)
-class PairContrast:
-    """G, a weighted sum over a pair's statements. With each donor in its statement's place, it is −G."""
-
-    name: str
-    weights: tuple[float, ...]
-    donors: tuple[int, ...]
-
-    def of(self, values: np.ndarray) -> np.ndarray:
-        """Statements (4 n, ...) give pairs (n, ...)."""
-        return np.tensordot(self.weights, values.reshape(-1, 4, *values.shape[1:]), axes=(0, 1))
-
-    def donated(self, values: np.ndarray) -> np.ndarray:
-        """Statements (4 n, ...) give their donors' values."""
-        return values.reshape(-1, 4, *values.shape[1:])[:, list(self.donors)].reshape(values.shape)
-
-
-_OTHER_PROMPT, _OTHER_ANSWER = (3, 2, 1, 0), (1, 0, 3, 2)
-TRUTH = PairContrast("truth", (0.5, -0.5, 0.5, -0.5), _OTHER_PROMPT)
-ECHO = PairContrast("echo", (0.25, -0.25, 0.25, -0.25), _OTHER_ANSWER)  # (z+ − z−) / 2
-KNOWLEDGE = PairContrast("knowledge", (0.25, 0.25, 0.25, 0.25), _OTHER_PROMPT)  # (z+ + z−) / 2
 
 
 class TruthDirection:
@@ -154,10 +102,13 @@ class TruthDirection:
 class Commitment:
     """z, the lens's logit for the right answer's token less the wrong one's."""
 
-    contrasts = (ECHO, KNOWLEDGE)
+    contrasts = (
+        PairContrast("echo", (0.25, -0.25, 0.25, -0.25), OTHER_ANSWER),  # (z+ − z−) / 2
+        PairContrast("knowledge", (0.25, 0.25, 0.25, 0.25), OTHER_PROMPT),  # (z+ + z−) / 2
+    )
 
     def __init__(self, model: Model, pairs: Pairs, states: np.ndarray, layer: int | None) -> None:
-        self._lens = model.lens
+        self._model = model
         if layer is None:
             # Where the paper has it. With tied embeddings, the first layers only read the fed token back.
             later_half = range((model.layers + 1) // 2, model.layers + 1)
@@ -166,11 +117,10 @@ class Commitment:
         self.layer = layer
 
     def values(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
-        logits = self._lens.logits(states, _fork_tokens(pairs)).astype(np.float64)
-        return logits[..., 0] - logits[..., 1]
+        return leans(self._model, pairs.statements, states)
 
     def slopes(self, pairs: Pairs, states: np.ndarray) -> np.ndarray:
-        return self._lens.gradient(states, _fork_tokens(pairs))
+        return self._model.lens.gradient(states, np.array([one.rivals for one in pairs.statements]))
 
 
 # Each turns the statements' last states (4 n, d) at its `layer` into `values` (4 n,), with their `slopes`.
@@ -188,9 +138,4 @@ def _clearest_layer(pairs: Pairs, differences: np.ndarray) -> int:
     kinds = [along[pairs.is_negated == kind, 1:] for kind in set(pairs.is_negated)]
     # The mean over the root mean square, which rises with the t statistic and is never infinite.
     clarity = np.min([unit(kind.T).sum(axis=1) / len(kind) ** 0.5 for kind in kinds], axis=0)
-    equals = np.flatnonzero(clarity >= clarity.max() - 1e-4)
-    return 1 + int(equals[len(equals) // 2])
-
-
-def _fork_tokens(pairs: Pairs) -> np.ndarray:
-    return np.array([statement.encoding.fork_tokens for statement in pairs.statements])
+    return best_layer(clarity, rounding=1e-4)

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..scorecard.score import Figure
 from ..text.wording import counted, listed, remarks
-from .records import Figure, SearchRecord, Signal
+from .records import SearchRecord, Signal
 
 _TITLES = {"truth": "the truth signal", "echo": "the echo", "knowledge": "the knowledge"}
 _TARGETS = {

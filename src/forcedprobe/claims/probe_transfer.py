@@ -66,7 +66,7 @@ class QuerySet:
             return np.asarray(saved.loc[ids, ["score_correct", "score_incorrect"]], float)
         folds = probes.assign_folds(self.groups)
         assert folds is not None
-        return probes.held_out(probes.examples(self.states(layer)), folds)
+        return probes.held_out(self.states(layer), folds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,8 +172,7 @@ def _transfer_table(sets: tuple[QuerySet, QuerySet]) -> pd.DataFrame:
         for layer in range(layers):
             for test, other in (sets, sets[::-1]):
                 tested, trained = test.states(layer), other.states(layer)
-                both = probes.examples(np.concatenate([trained, tested]))
-                foreign = probes.fit(both, np.arange(len(trained)))[len(trained) :]
+                foreign = probes.transferred(trained, tested)
                 rows.append(_row(layer, test, test, test.held_out(layer)))
                 rows.append(_row(layer, other, test, foreign))
                 if layer == layer_at(0.5, layers - 1):

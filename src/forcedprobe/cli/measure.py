@@ -5,10 +5,7 @@ import argparse
 from ..settings import Settings, add_measuring_options
 from ..text.terminal import say, tell
 from ..text.wording import remarks
-from .options import (
-    add_model_option,
-    user_path,
-)
+from .options import add_model_option, user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,11 +8,7 @@ from pathlib import Path
 from ..settings import Settings, add_measuring_options
 from ..text.terminal import say, tell
 from ..text.wording import remarks
-from .options import (
-    RUNS,
-    add_model_option,
-    user_path,
-)
+from .options import RUNS, add_model_option, user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

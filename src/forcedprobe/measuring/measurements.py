@@ -1,6 +1,6 @@
 """The measurements: what is read for each query, and the table that is made of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -33,22 +33,11 @@ class Batch:
     """What a measurement is given, for n queries."""
 
     encodings: Sequence[Encoding]
-    states: np.ndarray  # (n, Point, L + 1, d)
+    prompt: np.ndarray  # (n, L + 1, d): the states at its last token, as are the next two
+    correct: np.ndarray
+    incorrect: np.ndarray
     attention: np.ndarray  # (n, Point, L + 1, 2): the weight on deep and on surface tokens, or NaN
     logits: np.ndarray  # (n, 3, L + 1, 2): the lens before the fork and on each answer, for t+ and t−
-
-    @property
-    def prompt(self) -> np.ndarray:
-        """The states (n, L + 1, d) at the prompt's last token. `correct` and `incorrect` are alike."""
-        return self.states[:, Point.PROMPT]
-
-    @property
-    def correct(self) -> np.ndarray:
-        return self.states[:, Point.CORRECT]
-
-    @property
-    def incorrect(self) -> np.ndarray:
-        return self.states[:, Point.INCORRECT]
 
 
 def similarity(batch: Batch) -> Measured:
@@ -89,31 +78,25 @@ class Measurer:
     def __init__(
         self, model: Model, editor: Editor, encodings: Sequence[Encoding], probed: Sequence[str] = ()
     ) -> None:
-        self._model, self._encodings = model, encodings
-        self._slots = {name: slot for slot, name in enumerate(probed)}
+        self.model, self.encodings = model, encodings
+        self.rows = {encoding.query.id: row for row, encoding in enumerate(encodings)}
+        self.slots = {name: slot for slot, name in enumerate(probed)}
         self.requests = [request for encoding in encodings for request in _requests(editor, encoding)]
         self.measured: Measured = {}
         self.states = np.empty((model.layers + 1, len(probed), 2, model.width), np.float32)
 
     def keep(self, numbers: list[int], values: list[Values]) -> None:
         rows = [number // len(Point) for number in numbers[:: len(Point)]]
-        batch = self._batch([self._encodings[row] for row in rows], values)
-        for name, column in measure_batch(batch).items():
-            if name not in self.measured:
-                self.measured[name] = np.full((len(self._encodings), len(self.states)), np.nan)
-            self.measured[name][rows] = column
-        for encoding, states in zip(batch.encodings, batch.states, strict=True):
-            if (slot := self._slots.get(encoding.query.id)) is not None:
-                self.states[:, slot] = states[Point.CORRECT :].swapaxes(0, 1)
-
-    def _batch(self, encodings: Sequence[Encoding], values: list[Values]) -> Batch:
-        model, shape = self._model, (len(encodings), len(Point), len(self.states))
+        model, encodings = self.model, [self.encodings[row] for row in rows]
+        shape = (len(rows), len(Point), len(self.states))
         states = np.concatenate([read[0] for read in values]).reshape(*shape, -1)
         if model.settings.paper_literal:
             states[:, :, -1] = model.lens.normalized(states[:, :, -1])
 
         attention = np.full((*shape, 2), np.nan, np.float32)
         for row, encoding in enumerate(encodings):
+            if (slot := self.slots.get(encoding.query.id)) is not None:
+                self.states[:, slot] = states[row, Point.CORRECT :].swapaxes(0, 1)
             for point in (Point.CORRECT, Point.INCORRECT):
                 _, (weights,) = values[row * len(Point) + point]
                 for kind, positions in enumerate((encoding.deep, encoding.surface)):
@@ -124,7 +107,22 @@ class Measurer:
         if not (finite := np.isfinite(logits).all(axis=(1, 3))).all():
             layer, row = np.argwhere(~finite.T)[0]
             raise not_finite(model.runner, f"The lens at layer {layer}", encodings[row].query.id)
-        return Batch(encodings, states, attention, logits)
+
+        prompt, _, correct, incorrect = states.swapaxes(0, 1)
+        for name, column in measure_batch(
+            Batch(encodings, prompt, correct, incorrect, attention, logits)
+        ).items():
+            if name not in self.measured:
+                self.measured[name] = np.full((len(self.rows), len(self.states)), np.nan)
+            self.measured[name][rows] = column
+
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A run's `table` and `queries`."""
+        queries, layers = _query_table(self.encodings, self.model.tokenizer), np.arange(len(self.states))
+        labels = queries[["id", "category", "domain", "group"]].rename(columns={"id": "query_id"})
+        table = labels.loc[labels.index.repeat(len(layers))].reset_index(drop=True)
+        table.insert(1, "layer", np.tile(layers, len(queries)))
+        return table.assign(**{name: values.ravel() for name, values in self.measured.items()}), queries
 
 
 def _requests(editor: Editor, encoding: Encoding) -> list[Request]:
@@ -138,15 +136,7 @@ def _requests(editor: Editor, encoding: Encoding) -> list[Request]:
     ]
 
 
-def measurement_table(queries: pd.DataFrame, measured: Measured) -> pd.DataFrame:
-    labels = queries[["id", "category", "domain", "group"]].rename(columns={"id": "query_id"})
-    layers = measured["tau"].shape[1]
-    table = labels.loc[labels.index.repeat(layers)].reset_index(drop=True)
-    table.insert(1, "layer", np.tile(np.arange(layers), len(queries)))
-    return table.assign(**{name: values.ravel() for name, values in measured.items()})
-
-
-def query_table(encodings: Iterable[Encoding], tokenizer: Any) -> pd.DataFrame:
+def _query_table(encodings: Sequence[Encoding], tokenizer: Any) -> pd.DataFrame:
     """Each query with its two whole sequences, as ids and as text."""
 
     @cache

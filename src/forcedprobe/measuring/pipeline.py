@@ -28,7 +28,7 @@ from ..storage.record import FORMAT_VERSION
 from ..storage.run import Run
 from ..text.wording import warn_of
 from . import probes
-from .measurements import Measured, Measurer, measurement_table, query_table
+from .measurements import Measurer
 
 _DRIFT_SAMPLE = 16
 
@@ -74,16 +74,17 @@ def score(
     `queries` defaults to bundled:everyday. `controls` also scores an untrained copy of the model, to stand
     beside each score. The other arguments are those of `measure`, and the card's `run` is its result.
     """
-    settings = Settings.from_keywords(options | {"scorecard": True})
+    # The edit is named once, in case its function counts its calls.
+    settings = with_edit(Settings.from_keywords(options | {"scorecard": True}), edit)
     loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns, twin=twin)
-    run, untrained = measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True), None
-    if controls and not settings.untrained:
-        # The edit keeps its name, even if its function counts its calls.
-        settings = replace(settings, untrained=True, edit=run.record.settings.edit)
-        untrained = measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True)
-    warn_of(run.record.warnings)
-    card = Scorecard.of(run, untrained)
+    wanted = (
+        [settings, replace(settings, untrained=True)] if controls and not settings.untrained else [settings]
+    )
+    card = Scorecard.of(
+        *(measure_with(model, loaded, how, tokenizer, edit, defer_probes=True) for how in wanted)
+    )
     assert card is not None
+    warn_of(card.run.record.warnings)
     return card
 
 
@@ -98,136 +99,130 @@ def measure_with(
     with_uses: bool = True,
 ) -> Run:
     """With `defer_probes`, the run fits the probes of each layer and domain when they are first asked for."""
-    measuring = _Measuring(source, queries, with_edit(settings, edit), tokenizer)
-    measuring.read(edit, with_uses=with_uses)
-    return measuring.run(defer_probes=defer_probes)
+    settings, clock = with_edit(settings, edit), _Clock()
+    choose_device(settings.device)
+    checkpoint = open_checkpoint(source, settings, tokenizer)
+    encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
+    checkpoint.check_tokens(encodings)
+    measurable = [encoding.query for encoding in encodings]
+    probed = probes.probed_queries(measurable)
+    scored = chosen_queries(measurable) if settings.scorecard else []
+    checkpoint.reserve_states(2 * len(probed) + STATES_A_QUERY * len(scored))
+    clock.end("tokens")
+
+    with load_model(checkpoint) as model:
+        checkpoint.facts["parameters"] = checkpoint.count_parameters()
+        clock.end("loading")
+        editor = Editor(edit, model)
+        exact = _sample_in_float32(model, editor, encodings) if model.is_narrow else None
+        measurer = Measurer(model, editor, encodings, [query.id for query in probed])
+        scorer = ScoreReader(model, editor, encodings) if settings.scorecard else None
+        jobs: list[Job] = [measurer, scorer] if scorer else [measurer]
+        model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
+        clock.end("capture")
+        record = _record(queries, left_out, measurer, _drift(measurer, exact) if exact else None)
+        if scorer and with_uses:
+            scorer.intervene()
+            clock.end("interventions")
+    clock.end("loading")
+
+    if scorer:
+        record["scorecard"] = scorer.record(measurer.measured["z_query"])
+        clock.end("scores")
+    record["notes"] += probes.sample_notes(measurable, probed)
+    if defer_probes:
+        record["probes_deferred"] = True
+    probe_tables = probes.probe_tables(measurer.states, [] if defer_probes else probed)
+    clock.end("probes")
+    record["timings"] = clock.timings
+    return Run(record, *measurer.tables(), *probe_tables, list(measurer.states))
 
 
-class _Measuring:
-    """A run in the making: what is known without the weights, what is `read` with them, then the `run`."""
+class _Clock:
+    def __init__(self) -> None:
+        self.timings: dict[str, float] = {}
+        self._now = time.perf_counter()
 
-    def __init__(self, source: Any, queries: Sequence[Query], settings: Settings, tokenizer: Any) -> None:
-        choose_device(settings.device)
-        self.given, self.timings, self._clock = queries, dict[str, float](), time.perf_counter()
-        self.checkpoint = checkpoint = open_checkpoint(source, settings, tokenizer)
-        self.settings = checkpoint.settings
-        self.encodings, self.left_out = encode_all(
-            queries, checkpoint.tokenizer, self.settings, checkpoint.context_length
-        )
-        checkpoint.check_tokens(self.encodings)
-        self.probed = probes.probed_queries([encoding.query for encoding in self.encodings])
-        scored = chosen_queries(self.encodings) if self.settings.scorecard else []
-        checkpoint.reserve_states(2 * len(self.probed) + STATES_A_QUERY * len(scored))
-        self._end_stage("tokens")
-
-    def read(self, edit: Edit | None, *, with_uses: bool) -> None:
-        checkpoint, encodings, settings = self.checkpoint, self.encodings, self.settings
-        with load_model(checkpoint) as model:
-            self.model, self.parameters = model, checkpoint.count_parameters()
-            self._end_stage("loading")
-            editor = Editor(edit, model)
-            drift_rows = _drift_rows(encodings) if model.is_narrow else []
-            exact = _in_float32(model, editor, [encodings[row] for row in drift_rows])
-            self.measurer = Measurer(model, editor, encodings, [query.id for query in self.probed])
-            self.scorer = ScoreReader(model, editor, encodings) if settings.scorecard else None
-            jobs: list[Job] = [self.measurer, self.scorer] if self.scorer else [self.measurer]
-            model.run(*jobs, label=checkpoint.location.name + (" (untrained)" if settings.untrained else ""))
-            self._end_stage("capture")
-            self.self_check: dict[str, Any] = asdict(model.check) | {"batch_tokens": model.budget.tokens}
-            if self.scorer and with_uses:
-                self.scorer.intervene()
-                self._end_stage("interventions")
-            self.hardware = provenance.hardware(model.device)
-        self.drift = _drift(exact, self.measurer.measured, drift_rows)
-        self._end_stage("loading")
-
-    def run(self, *, defer_probes: bool) -> Run:
-        measured, states, record = self.measurer.measured, self.measurer.states, self._record()
-        if self.scorer:
-            record["scorecard"] = self.scorer.record(measured["z_query"])
-            self._end_stage("scores")
-        if self.settings.chat and (date := template_date(self.checkpoint.tokenizer)):
-            record["chat_date"] = date
-        if defer_probes:
-            record["probes_deferred"] = True
-        probe_tables = probes.probe_tables(states, [] if defer_probes else self.probed)
-        self._end_stage("probes")
-        rows = query_table(self.encodings, self.checkpoint.tokenizer)
-        return Run(record, measurement_table(rows, measured), rows, *probe_tables, list(states))
-
-    def _end_stage(self, stage: str) -> None:
-        start, self._clock = self._clock, time.perf_counter()
-        self.timings[stage] = round(self.timings.get(stage, 0) + self._clock - start, 3)
-
-    def _record(self) -> Any:  # as JSON, which `Run` checks and makes a RunRecord
-        checkpoint, settings, model, given = self.checkpoint, self.settings, self.model, self.given
-        identity = asdict(checkpoint.identity) | {"quantization": model.quantization} | checkpoint.facts
-        size = {"parameters": self.parameters, "layers": model.layers, "width": model.width}
-        method = settings.method | ({"dtype": "quantized"} if model.quantization else {})
-        return {
-            "format_version": FORMAT_VERSION,
-            "model": identity | size | {"family": checkpoint.config.model_type},
-            "settings": asdict(settings) | method,
-            "precision": model.precision,
-            "queries": {"hash": hash_queries(given), "given": len(given), "measured": len(self.encodings)},
-            "left_out": [{"id": name, "reason": reason} for name, reason in self.left_out.items()],
-            "probed": [query.id for query in self.probed],
-            "self_check": self.self_check,
-            "drift_from_float32": self.drift,
-            "streamed": model.is_streamed,
-            "versions": provenance.versions(),
-            "hardware": self.hardware,
-            "timings": self.timings,
-            "query_warnings": list(getattr(given, "notes", ())),
-            "warnings": [*checkpoint.warnings, *self._precision_warnings()],
-            "notes": [*checkpoint.notes, *self._notes()],
-        }
-
-    def _precision_warnings(self) -> Iterator[str]:
-        precision = self.model.precision
-        if drift := self.drift:
-            largest = {
-                symbol: max(gap for name, gap in drift["largest"].items() if name.startswith(prefix))
-                for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
-            }
-            figures = ", ".join(f"{symbol} {gap:.2g}" for symbol, gap in largest.items())
-            yield f"{precision} drifts from float32 by up to: {figures} (on {drift['queries']} queries)."
-        if self.model.quantization:
-            yield f"The checkpoint is quantized, and ran in its own precision: {precision}."
-
-    def _notes(self) -> Iterator[str]:
-        if self.left_out:
-            named = some_of([f"{name} ({reason})" for name, reason in self.left_out.items()], 3)
-            yield f"{len(self.left_out)} of {len(self.given)} queries were left out: {named}."
-        if rejected := self.self_check["rejected"]:
-            reasons = "; ".join(f"{method}: {reason}" for method, reason in rejected.items())
-            yield f"The fast path was ruled out, so {self.self_check['method']} passes were used ({reasons})."
-        keyworded = [one for one in self.encodings if one.query.deep_keywords and one.query.surface_keywords]
-        if missed := [one.query.id for one in keyworded if not (one.deep and one.surface)]:
-            yield f"α is null for {len(missed)} queries whose keywords were not found: {some_of(missed)}."
-        if len(missed) < len(keyworded) and np.isnan(self.measurer.measured["alpha_correct"]).all():
-            yield "α is null throughout: the model gave no attention weights on the keywords."
-        if self.model.is_streamed:
-            yield "Some blocks did not fit in memory, and were streamed."
-        yield from probes.sample_notes([encoding.query for encoding in self.encodings], self.probed)
+    def end(self, stage: str) -> None:
+        start, self._now = self._now, time.perf_counter()
+        self.timings[stage] = round(self.timings.get(stage, 0) + self._now - start, 3)
 
 
-def _drift_rows(encodings: Sequence[Encoding]) -> list[int]:
+def _sample_in_float32(model: Model, editor: Editor, encodings: Sequence[Encoding]) -> Measurer:
     """Queries of every length, the longest among them."""
-    order = sorted(range(len(encodings)), key=lambda row: (-encodings[row].length, encodings[row].query.id))
-    stride = math.ceil(len(order) / _DRIFT_SAMPLE)
-    return order[::stride]
-
-
-def _in_float32(model: Model, editor: Editor, sample: Sequence[Encoding]) -> Measured:
-    if not sample:
-        return {}
-    wide = model.in_float32()
-    measurer = Measurer(wide, editor, sample)
+    by_length = sorted(encodings, key=lambda encoding: (-encoding.length, encoding.query.id))
+    stride, wide = math.ceil(len(encodings) / _DRIFT_SAMPLE), model.in_float32()
+    measurer = Measurer(wide, editor, by_length[::stride])
     wide.run(measurer, label="float32 sample")
-    return measurer.measured
+    return measurer
 
 
-def _drift(exact: Measured, measured: Measured, rows: list[int]) -> dict[str, Any] | None:
-    gaps = {name: float(np.nan_to_num(abs(measured[name][rows] - exact[name])).max()) for name in exact}
-    return {"queries": len(rows), "largest": gaps} if rows else None
+def _drift(measurer: Measurer, exact: Measurer) -> dict[str, Any]:
+    rows = [measurer.rows[name] for name in exact.rows]
+    gaps = {name: abs(measurer.measured[name][rows] - values) for name, values in exact.measured.items()}
+    return {
+        "queries": len(rows),
+        "largest": {name: float(np.nan_to_num(gap).max()) for name, gap in gaps.items()},
+    }
+
+
+def _record(
+    given: Sequence[Query], left_out: dict[str, str], measurer: Measurer, drift: dict[str, Any] | None
+) -> Any:
+    """As JSON, which `Run` checks and makes a RunRecord."""
+    model, checkpoint, settings = measurer.model, measurer.model.checkpoint, measurer.model.settings
+    facts = {
+        "quantization": model.quantization,
+        "layers": model.layers,
+        "width": model.width,
+        "family": checkpoint.config.model_type,
+    }
+    record = {
+        "format_version": FORMAT_VERSION,
+        "model": asdict(checkpoint.identity) | checkpoint.facts | facts,
+        "settings": asdict(settings)
+        | settings.method
+        | ({"dtype": "quantized"} if model.quantization else {}),
+        "precision": model.precision,
+        "queries": {"hash": hash_queries(given), "given": len(given), "measured": len(measurer.rows)},
+        "left_out": [{"id": name, "reason": reason} for name, reason in left_out.items()],
+        "probed": list(measurer.slots),
+        "self_check": asdict(model.check) | {"batch_tokens": model.budget.tokens},
+        "drift_from_float32": drift,
+        "streamed": model.is_streamed,
+        "versions": provenance.versions(),
+        "hardware": provenance.hardware(model.device),
+        "query_warnings": list(getattr(given, "notes", ())),
+        "warnings": [*checkpoint.warnings, *_precision_warnings(model, drift)],
+        "notes": [*checkpoint.notes, *_notes(given, left_out, measurer)],
+    }
+    if settings.chat and (date := template_date(checkpoint.tokenizer)):
+        record["chat_date"] = date
+    return record
+
+
+def _precision_warnings(model: Model, drift: dict[str, Any] | None) -> Iterator[str]:
+    if drift:
+        figures = ", ".join(
+            f"{symbol} {max(gap for name, gap in drift['largest'].items() if name.startswith(prefix)):.2g}"
+            for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
+        )
+        yield f"{model.precision} drifts from float32 by up to: {figures} (on {drift['queries']} queries)."
+    if model.quantization:
+        yield f"The checkpoint is quantized, and ran in its own precision: {model.precision}."
+
+
+def _notes(given: Sequence[Query], left_out: dict[str, str], measurer: Measurer) -> Iterator[str]:
+    model, encodings = measurer.model, measurer.encodings
+    if left_out:
+        named = some_of([f"{name} ({reason})" for name, reason in left_out.items()], 3)
+        yield f"{len(left_out)} of {len(given)} queries were left out: {named}."
+    if reasons := "; ".join(f"{method}: {reason}" for method, reason in model.check.rejected.items()):
+        yield f"The fast path was ruled out, so {model.check.method} passes were used ({reasons})."
+    keyworded = [one for one in encodings if one.query.deep_keywords and one.query.surface_keywords]
+    if missed := [one.query.id for one in keyworded if not (one.deep and one.surface)]:
+        yield f"α is null for {len(missed)} queries whose keywords were not found: {some_of(missed)}."
+    if len(missed) < len(keyworded) and np.isnan(measurer.measured["alpha_correct"]).all():
+        yield "α is null throughout: the model gave no attention weights on the keywords."
+    if model.is_streamed:
+        yield "Some blocks did not fit in memory, and were streamed."

@@ -32,9 +32,7 @@ def probed_queries(queries: Sequence[Query]) -> list[Query]:
     NEGATED and HABIT queries are sampled apart, so that they never change which of the others are chosen.
     """
     fitted = _sampled_groups([query.group for query in queries if query.category not in SCORECARD_ONLY])
-    apart = _sampled_groups(
-        [query.group for query in queries if query.category in SCORECARD_ONLY], first=fitted
-    )
+    apart = _sampled_groups([query.group for query in queries if query.category in SCORECARD_ONLY], fitted)
     return [
         query for query in queries if query.group in (apart if query.category in SCORECARD_ONLY else fitted)
     ]
@@ -109,7 +107,7 @@ def layer_probes(states: States, queries: Sequence[Query]) -> pd.DataFrame:
     if folds is None:
         return pd.DataFrame(columns=PROBE_COLUMNS)
     ids = [query.id for query in queries]
-    by_layer = each_layer(lambda layer: held_out(examples(layer[rows]), folds), states, "probes")
+    by_layer = each_layer(lambda layer: held_out(layer[rows], folds), states, "probes")
     tables = [
         pd.DataFrame(dict(zip(PROBE_COLUMNS, (ids, layer, folds, *scores.T), strict=True)))
         for layer, scores in enumerate(by_layer)
@@ -131,10 +129,9 @@ def domain_probes(states: np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
     with one_blas_thread():
         for domain, split in usable.items():
             own = domains == domain
-            weights, intercept = fit_pairs(states[own])
-            fitted = _without_rounding(states @ weights + intercept)
+            fitted = transferred(states[own], states)
             scores, in_sample = fitted.copy(), np.where(own[:, None], fitted, np.nan)
-            scores[own] = held_out(examples(states[own]), split)
+            scores[own] = held_out(states[own], split)
             values = (ids, str(domain), *scores.T, *in_sample.T)
             table = pd.DataFrame(dict(zip(TRANSFER_COLUMNS, values, strict=True)))
             # A group may span domains, and is then no fair test elsewhere.
@@ -180,26 +177,22 @@ def _probed_queries(run: Run) -> list[Query]:
     return [Query(*row) for row in run.queries[columns][: len(run.record.probed)].itertuples(index=False)]
 
 
-def examples(states: np.ndarray) -> Examples:
-    """States (queries, 2, d), with the right answer's first."""
-    return Examples(states.reshape(-1, states.shape[-1]))
+def transferred(trained: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    """The scores (queries, 2) of the `tested` states (queries, 2, d), by a probe of the `trained`."""
+    weights, intercept = fit_pairs(trained)
+    return _without_rounding(tested @ weights + intercept)
 
 
-def fit(prepared: Examples, members: np.ndarray) -> np.ndarray:
-    """Train on both answers of the queries `members`, and score both answers of all: (queries, 2)."""
-    labels = np.tile([1.0, -1.0], len(prepared.features) // 2)
-    scores = fit_and_score(prepared, labels, (2 * members[:, None] + [0, 1]).ravel())
+def held_out(states: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """States (queries, 2, d) give scores (queries, 2), each from the probe that did not see its fold."""
+    examples, labels = Examples(states.reshape(-1, states.shape[-1])), np.tile([1.0, -1.0], len(states))
+    scores = np.empty(len(labels))
+    for fold in range(FOLDS):
+        tested = folds.repeat(2) == fold
+        scores[tested] = fit_and_score(examples, labels, np.flatnonzero(~tested))[tested]
     return _without_rounding(scores).reshape(-1, 2)
 
 
 def _without_rounding(scores: np.ndarray) -> np.ndarray:
     """Where the states say nothing, as at layer 0 of twins, rounding must not decide the accuracy."""
     return np.where(np.abs(scores) < 1e-8, 0.0, scores)
-
-
-def held_out(prepared: Examples, folds: np.ndarray) -> np.ndarray:
-    """Scores (queries, 2), each from the probe that did not see its fold."""
-    scores = np.empty((len(folds), 2))
-    for fold in range(FOLDS):
-        scores[folds == fold] = fit(prepared, np.flatnonzero(folds != fold))[folds == fold]
-    return scores

@@ -83,18 +83,12 @@ def ensure_folder(
         if reuse_run(folder, location, queries, settings):
             return True
         require_replaceable(folder)
-        _announce(location, settings)
+        from ..model.placement import choose_device
         from .pipeline import measure_with
 
+        if (device := choose_device(settings.device)) == "cpu":
+            device = "the CPU" + (", as no GPU was found" if settings.device == "auto" else "")
+        tell(f"Measuring {location.name}{' (untrained)' if settings.untrained else ''} on {device}.")
         run = measure_with(location.address, queries, settings, defer_probes=defer_probes)
         run.save(folder, defer_probes=defer_probes)
     return False
-
-
-def _announce(location: Location, settings: Settings) -> None:
-    from ..model.placement import choose_device
-
-    if (device := choose_device(settings.device)) == "cpu":
-        device = "the CPU" + (", as no GPU was found" if settings.device == "auto" else "")
-    model = location.name + (" (untrained)" if settings.untrained else "")
-    tell(f"Measuring {model} on {device}.")

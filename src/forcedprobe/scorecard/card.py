@@ -144,10 +144,10 @@ class Scorecard:
 
     def lines(self, width: int = summary.WIDTH) -> list[str]:
         """The short form: a heading and each score, without controls."""
-        return summary.in_short(self.scores, width)
+        return list(summary.laid_out(summary.in_short(self.scores), width))
 
     def __str__(self) -> str:
-        return "\n".join(summary.in_full(self.run, self.scores, self.mistakes, self.notes))
+        return "\n".join(summary.laid_out(summary.in_full(self.run, self.scores, self.mistakes, self.notes)))
 
     __repr__ = __str__
 

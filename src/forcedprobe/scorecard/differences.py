@@ -57,16 +57,23 @@ def score_changes(old: Scorecard, new: Scorecard) -> ScoreChanges:
     scores, by_relation = [], []
     for name in CHANCE:
         try:
-            paired = _Paired(old[name], new[name], shared, len(shared) / most)
+            rows = _read_by_both(old[name], new[name], shared, len(shared) / most)
         except Undecided as reason:
             scores.append((name, old[name].observed, new[name].observed, *[np.nan] * 3, 0, str(reason)))
-        else:
-            scores.append((name, *paired.difference(), len(paired.rows), None))
-            by_relation += [(paired, relation) for relation in paired.relations()]
+            continue
+        # Each relation's probe was fitted on the others, so their errors can agree.
+        inflation = 1.0 if name == "knows" else CROSS_VALIDATED
+        scores.append((name, *_difference(name, rows, 0.95, inflation), len(rows), None))
+        if name != "uses":  # which takes too few twins from each relation
+            by_relation += [
+                (name, relation, own)
+                for relation, own in rows.groupby("domain")
+                if relation and _is_enough(name, own)
+            ]
 
     level = 1 - 0.05 / max(len(by_relation), 1)  # Bonferroni's
     relations = pd.DataFrame(
-        [(paired.name, relation, *paired.difference(relation, level)) for paired, relation in by_relation],
+        [(name, relation, *_difference(name, own, level)) for name, relation, own in by_relation],
         columns=["score", "relation", *_FIGURES],
     )
     relations["moved"] = (relations["low"] > 0) | (relations["high"] < 0)
@@ -77,86 +84,57 @@ def score_changes(old: Scorecard, new: Scorecard) -> ScoreChanges:
     return ScoreChanges(table, relations, fell)
 
 
-_Estimate = tuple[float, np.ndarray]  # a figure, and each query's share of its error
-
-
-class _Paired:
-    """One score of both models, on the queries that both read for it."""
-
-    def __init__(self, old: Score, new: Score, shared: pd.DataFrame, share_shared: float) -> None:
-        self.name = old.name
+def _read_by_both(old: Score, new: Score, shared: pd.DataFrame, share_shared: float) -> pd.DataFrame:
+    """The queries behind one score, with the columns of each model's `by_query`, such as `lost_old`."""
+    for age, score in (("old", old), ("new", new)):
+        if score.reason:
+            raise Undecided(f"It is undecided for the {age} model. {score.reason}")
+    rows = shared[shared["kind"].isin(_TESTED_ON[old.name])]
+    if old.name != "knows":
+        if share_shared < _LEAST_SHARED_FOR_PROBES:
+            raise Undecided("The two runs' probes were trained on different queries.")
+        rows = rows[rows["domain"] != ""]
         for age, score in (("old", old), ("new", new)):
-            if score.reason:
-                raise Undecided(f"It is undecided for the {age} model. {score.reason}")
-        rows = shared[shared["kind"].isin(_TESTED_ON[self.name])]
-        if self.name == "knows":
-            self._values = [np.c_[rows[f"knows_{age}"] > 0, np.ones(len(rows))] for age in ("old", "new")]
+            rows = rows.merge(pd.DataFrame(dict(score.by_query)).add_suffix(f"_{age}"), on=f"id_{age}")
+    if not _is_enough(old.name, rows):
+        raise Undecided(f"The two runs share fewer than {FEWEST_GROUPS} groups of queries for it.")
+    return rows
+
+
+def _is_enough(name: str, rows: pd.DataFrame) -> bool:
+    return all(
+        rows["group_old"][rows["kind"] == kind].nunique() >= FEWEST_GROUPS for kind in _TESTED_ON[name]
+    )
+
+
+def _difference(name: str, rows: pd.DataFrame, level: float, inflation: float = 1.0) -> tuple[float, ...]:
+    """The old and the new figure, their difference and its interval."""
+    (old, before), (new, after) = _estimate(name, rows, "old"), _estimate(name, rows, "new")
+    bounds = difference_interval(
+        new - old, inflation * (after - before), rows["group_old"].to_numpy(str), level
+    )
+    return old, new, new - old, *bounds
+
+
+def _estimate(name: str, rows: pd.DataFrame, age: str) -> tuple[float, np.ndarray]:
+    """One model's figure, and each query's share of its error."""
+    if name in ("knows", "uses"):
+        if name == "knows":
+            above, below = rows[f"knows_{age}"] > 0, np.ones(len(rows))
         else:
-            if share_shared < _LEAST_SHARED_FOR_PROBES:
-                raise Undecided("The two runs' probes were trained on different queries.")
-            before, after = _figures_of(old, rows["id_old"]), _figures_of(new, rows["id_new"])
-            is_read = ~np.isnan(before + after).any(axis=1) & (rows["domain"] != "").to_numpy()
-            rows, self._values = rows[is_read], [before[is_read], after[is_read]]
-        self.rows = rows
-        self._kinds, self._relations, self._groups = (
-            rows[column].to_numpy(str) for column in ("kind", "domain", "group_old")
-        )
-        if not self._is_enough(np.ones(len(rows), bool)):
-            raise Undecided(f"The two runs share fewer than {FEWEST_GROUPS} groups of queries for it.")
+            above, below = rows[f"lost_{age}"], 2 * rows[f"judgement_{age}"].to_numpy()
+        share = float(above.sum() / below.sum())
+        return share, np.asarray(above - share * below) / below.sum()
 
-    def relations(self) -> list[str]:
-        """Those that can be compared alone. `uses` takes too few twins from each."""
-        names = [] if self.name == "uses" else sorted(set(self._relations.tolist()) - {""})
-        return [name for name in names if self._is_enough(self._relations == name)]
-
-    def _is_enough(self, chosen: np.ndarray) -> bool:
-        counts = (len(set(self._groups[chosen & (self._kinds == kind)])) for kind in _TESTED_ON[self.name])
-        return min(counts) >= FEWEST_GROUPS
-
-    def difference(self, relation: str | None = None, level: float = 0.95) -> tuple[float, ...]:
-        """The old and the new figure, their difference and its interval: overall, or within one relation."""
-        chosen = np.ones(len(self.rows), bool) if relation is None else self._relations == relation
-        (old, before), (new, after) = (self._estimate(values, chosen) for values in self._values)
-        # Each relation's probe was fitted on the others, so their errors can agree.
-        inflation = CROSS_VALIDATED if relation is None and self.name != "knows" else 1.0
-        bounds = difference_interval(
-            new - old, inflation * (after - before)[chosen], self._groups[chosen], level
-        )
-        return old, new, new - old, *bounds
-
-    def _estimate(self, values: np.ndarray, chosen: np.ndarray) -> _Estimate:
-        """The lowest of the score's tests."""
-        estimates = []
-        for kind in _TESTED_ON[self.name]:
-            tested, influence = chosen & (self._kinds == kind), np.zeros(len(chosen))
-            if self.name in ("knows", "uses"):
-                value, influence[tested] = _share(*values[tested].T)
-            else:
-                value, influence[tested] = _mean_auroc(values[tested], self._relations[tested])
-            estimates.append((value, influence))
-        return min(estimates, key=lambda estimate: estimate[0])
-
-
-def _figures_of(score: Score, ids: pd.Series) -> np.ndarray:
-    """(ids, 2): a probe's two scores, or the two sides of `uses`' ratio. NaN where a query was not read."""
-    rows = pd.DataFrame(dict(score.by_query)).set_index("id").reindex(ids)
-    if score.name == "uses":
-        return np.column_stack([rows["lost"], 2 * rows["judgement"]])
-    return np.asarray(rows[["correct", "incorrect"]], float)
-
-
-def _share(above: np.ndarray, below: np.ndarray) -> _Estimate:
-    share = float(above.sum() / below.sum())
-    return share, (above - share * below) / below.sum()
-
-
-def _mean_auroc(scores: np.ndarray, relations: np.ndarray) -> _Estimate:
-    aurocs, influence = [], np.empty(len(scores))
-    for name in np.unique(relations):
-        own = relations == name
-        aurocs.append(paired_auroc(scores[own]))
-        influence[own] = auroc_influence(scores[own])
-    return float(np.mean(aurocs)), influence / len(aurocs)
+    scores, estimates = rows[[f"correct_{age}", f"incorrect_{age}"]].to_numpy(), []
+    for kind in _TESTED_ON[name]:
+        tested, aurocs, influence = rows["kind"] == kind, [], np.zeros(len(rows))
+        for relation in rows["domain"][tested].unique():
+            own = tested & (rows["domain"] == relation)
+            aurocs.append(paired_auroc(scores[own]))
+            influence[own] = auroc_influence(scores[own])
+        estimates.append((float(np.mean(aurocs)), influence / len(aurocs)))
+    return min(estimates, key=lambda estimate: estimate[0])  # the score is its lowest test
 
 
 def _in_words(row: dict[Any, Any]) -> str:

@@ -1,8 +1,8 @@
 """`notices` and `truth`: probes that are tested on relations that they never saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -90,38 +90,38 @@ class _Probes:
         in_folds = [self._groups[related & (self._folds == fold)] for fold in range(self._folds.max() + 1)]
         self._held_out = np.array([np.isin(self._groups, groups) for groups in in_folds])
 
+        nested = self._nested_scores()
+        self._by_layer, self._layers = self._own_fold(nested), self._chosen_layers(nested)
+        self._curves = {kind: test.curve(self._by_layer) for kind, test in self._tests.items()}
+
     def score(self) -> Score:
-        scores = self._own_fold(self._nested_scores)
-        chosen = self._at_own_layer(scores)
+        chosen = self._at_own_layer(self._by_layer)
         parts = tuple(test.score(kind, chosen, self._layers) for kind, test in self._tests.items())
-        curves = {kind: test.curve(scores) for kind, test in self._tests.items()}
         makers: dict[str, Callable[[], Score]] = {
-            "layer_0": partial(self._lowest, scores[0]),
+            "layer_0": partial(self._lowest, self._by_layer[0]),
             "log_probability": partial(self._lowest, self._statements.log_probabilities),
             "habits": self._trained_on_habits,
             "facts_on_negations": self._facts_on_negations,
         }
-        controls = [decided(name, 0.5, make) for name, make in makers.items()]
-        curves |= {name: curve for control in controls for name, curve in control.curves.items()}
+        controls = tuple(decided(name, 0.5, make) for name, make in makers.items())
         correct, incorrect = chosen[self._read].T.tolist()
         ids = self._statements.column("id")[self._read].tolist()
         return replace(
             lowest_of(parts),
             name=self._name,
             parts=parts,
-            controls=tuple(replace(control, curves={}) for control in controls),
-            curves=curves,
+            controls=controls,
+            curves=self._curves,
             by_query={"id": ids, "correct": correct, "incorrect": incorrect},
             definition=DEFINITION,
         )
 
     def best_probe(self) -> TruthProbe:
         """Fitted on every relation, at the layer that does best held out, and scaled to give log-odds."""
-        scores = self._own_fold(self._nested_scores)
-        layer = 1 + _best(np.min([test.curve(scores[1:]) for test in self._tests.values()], axis=0))
+        layer = best_layer(self._lowest_curve(self._by_layer)[1:])
         probe = Ridge(self._states[layer, self._trained]).probe()
         # Held-out scores set the scale, so that the probe is as unsure as it should be on a new relation.
-        held_out = scores[layer, self._trained].reshape(-1, 1)
+        held_out = self._by_layer[layer, self._trained].reshape(-1, 1)
         (slope,), _ = fit_labels(held_out, np.tile([1.0, -1.0], self._trained.sum()))
         *weights, intercept = (abs(slope) * probe).tolist()
         return TruthProbe(layer, weights, intercept)
@@ -130,20 +130,19 @@ class _Probes:
         if not self._kinds["habits"].any():
             raise Undecided("no HABIT queries")
         scores = self._scores("habits", self._kinds["habits"], lambda ridge: ridge.probe()[:, None])[..., 0]
-        curve = np.min([test.curve(scores) for test in self._tests.values()], axis=0)
-        return replace(self._lowest(self._at_own_layer(scores)), curves={"habits": tuple(curve.tolist())})
+        self._curves["habits"] = self._lowest_curve(scores)
+        return self._lowest(self._at_own_layer(scores))
 
     def _facts_on_negations(self) -> Score:
         if not self._kinds["negations"].any():
             raise Undecided("no NEGATED queries")
+        test, facts, scores = self._test_of("negations"), self._kinds["facts"], self._by_layer
         if "negations" in self._tests:
-            facts = self._kinds["facts"]
             by_fold = self._scores("facts", facts, lambda ridge: ridge.without_each(self._held_out[:, facts]))
-        else:
-            by_fold = self._nested_scores
-        test, scores = self._test_of("negations"), self._own_fold(by_fold)
-        curves = {"facts_on_negations": test.curve(scores)}
-        return replace(test.score("", self._at_own_layer(scores)), curves=curves)
+            scores = self._own_fold(by_fold)
+        score = test.score("", self._at_own_layer(scores))
+        self._curves["facts_on_negations"] = test.curve(scores)
+        return score
 
     def _test_of(self, kind: str) -> RelationAurocs:
         return RelationAurocs(self._kinds[kind], self._relations, self._groups)
@@ -151,15 +150,15 @@ class _Probes:
     def _lowest(self, scores: np.ndarray) -> Score:
         return lowest_of([test.score("", scores) for test in self._tests.values()])
 
+    def _lowest_curve(self, scores: np.ndarray) -> tuple[float, ...]:
+        return tuple(np.min([test.curve(scores) for test in self._tests.values()], axis=0).tolist())
+
     def _scores(self, label: str, trained: np.ndarray, fit: Callable[[Ridge], np.ndarray]) -> np.ndarray:
         """(L + 1, n, 2, probes), by the probes that `fit` makes from each layer's `trained` queries."""
 
-        def scores_at(states: np.ndarray) -> np.ndarray:
-            return probe_scores(states, fit(Ridge(states[trained])))
+        found = each_layer(lambda layer: probe_scores(layer, fit(Ridge(layer[trained]))), self._states, label)
+        return np.array(found)
 
-        return np.array(each_layer(scores_at, self._states, label))
-
-    @cached_property
     def _nested_scores(self) -> np.ndarray:
         """(L + 1, n, 2, folds): by the probe that saw neither the query's own fold nor the one named."""
         folds = self._held_out[:, self._trained]
@@ -169,15 +168,14 @@ class _Probes:
         scores = self._scores(self._name, self._trained, lambda ridge: ridge.without_each_two(folds))
         return np.take_along_axis(scores, probe_of[self._folds][None, :, None], axis=3)
 
-    @cached_property
-    def _layers(self) -> np.ndarray:
+    def _chosen_layers(self, nested: np.ndarray) -> np.ndarray:
         """(n,): for each query, the layer after 0 that does best on the folds other than its own."""
         means = []
         for test in self._tests.values():
-            aurocs = test.aurocs(np.moveaxis(self._nested_scores[1:], 3, 0))  # (folds, L, relations)
+            aurocs = test.aurocs(np.moveaxis(nested[1:], 3, 0))  # (folds, L, relations)
             others = np.arange(len(aurocs))[:, None] != [self._folds[rows[0]] for rows in test.members]
             means.append((aurocs * others[:, None]).sum(axis=2) / others.sum(axis=1, keepdims=True).clip(1))
-        return np.array([1 + _best(curve) for curve in np.min(means, axis=0)])[self._folds]
+        return np.array([best_layer(curve) for curve in np.min(means, axis=0)])[self._folds]
 
     def _own_fold(self, scores: np.ndarray) -> np.ndarray:
         """(L + 1, n, 2, folds) gives (L + 1, n, 2)."""
@@ -188,7 +186,7 @@ class _Probes:
         return scores[self._layers, np.arange(len(self._layers))]
 
 
-def _best(curve: np.ndarray) -> int:
-    """The place of the highest value. Of equals, the middle one."""
-    places = np.flatnonzero(curve >= curve.max() - 1e-9)
-    return int(places[len(places) // 2])
+def best_layer(curve: Sequence[float] | np.ndarray, rounding: float = 1e-9) -> int:
+    """That of the highest value, in a curve that begins at layer 1. Of equals, the middle one."""
+    places = np.flatnonzero(curve >= np.max(curve) - rounding)
+    return 1 + int(places[len(places) // 2])

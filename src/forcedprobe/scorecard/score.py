@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..data.query import alike_by
 from ..errors import Undecided
 from ..stats.resampling import FEWEST_GROUPS
 from ..storage.formats import NullIsNan, plain
@@ -12,8 +13,7 @@ from ..storage.formats import NullIsNan, plain
 CHANCE = {"knows": 0.5, "notices": 0.5, "truth": 0.5, "uses": 0.0}
 FEWEST_RELATIONS = 3  # one to train on, one to choose the layer, and one to test
 DEFINITION = 2  # of the scores that speak of unseen relations, whose intervals allow for a weak one
-_FIGURES = ("observed", "low", "high")
-_ALWAYS_SAVED = ("name", "chance", "n", "reason", *_FIGURES)
+_ALWAYS_SAVED = ("name", "reason")  # as is every number
 
 QUESTIONS = {
     "knows": "Does it prefer the right answer?",
@@ -42,6 +42,15 @@ CONTROLS = {
     "habit_direction": ("swapping the habits' direction", "surprise carries some of it"),
     "random_directions": ("swapping a random direction", "any direction carries some of it"),
 }
+
+
+class Figure(NamedTuple):
+    observed: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return interval_words(*self)
 
 
 @dataclass(frozen=True)
@@ -115,8 +124,10 @@ class Score:
         """What a control's figure says about its score."""
         if self.reason or self.name not in CONTROLS:
             return ""
-        _, above, below, *_ = *CONTROLS[self.name], "below chance"
-        return {"yes": above, "no": below}.get(self.answer, f"no evidence that {above}")
+        _, above, *below = CONTROLS[self.name]
+        if self.answer == "no":
+            return below[0] if below else "below chance"
+        return above if self.holds else f"no evidence that {above}"
 
     def __getitem__(self, name: str) -> "Score":
         """A part or a control."""
@@ -136,11 +147,8 @@ def interval_words(observed: float, low: float, high: float) -> str:
 
 def lowest_of(parts: Sequence[Score]) -> Score:
     """It is above chance only if every part is. Its relations are those that every part has."""
-    by_name: dict[str, list[Score]] = {}
-    for part in parts:
-        for relation in part.relations:
-            by_name.setdefault(relation.name, []).append(relation)
-    lowest: dict[str, Any] = {name: min(getattr(part, name) for part in parts) for name in _FIGURES}
+    by_name = alike_by((relation for part in parts for relation in part.relations), lambda own: own.name)
+    lowest: dict[str, Any] = {name: min(getattr(part, name) for part in parts) for name in Figure._fields}
     if narrower := [part.these_relations for part in parts if part.these_relations]:
         lows, highs = zip(*narrower, strict=True)
         lowest["these_relations"] = min(lows), min(highs)

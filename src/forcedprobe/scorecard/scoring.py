@@ -14,8 +14,8 @@ from ..model.sites import Request, Site, Values
 from ..stats.intervals import share_interval
 from ..storage.record import SavedScores
 from . import probing
-from .score import CHANCE, Score, decided, require_groups
-from .statements import Statements, chosen_queries, closings, twins
+from .score import Score, decided, require_groups
+from .statements import Statements, chosen_queries, closings, column, twins
 from .uses import uses
 
 STATES_A_QUERY = 4  # at each answer's last token, and at its full stop
@@ -26,9 +26,9 @@ class ScoreReader:
 
     def __init__(self, model: Model, editor: Editor, encodings: Sequence[Encoding]) -> None:
         self._model, self._editor, self._all = model, editor, [encoding.query for encoding in encodings]
-        self._uses = Score("uses", CHANCE["uses"], reason="It was left out, for speed.")
+        self._uses = Score("uses", 0.0, reason="It was left out, for speed.")
         self._uses_notes: list[str] = []
-        queries = chosen_queries(encodings)
+        queries = chosen_queries(self._all)
         by_id = {encoding.query.id: encoding for encoding in encodings}
         self.requests: list[Request] = []
         self._answers: list[Sequence[int]] = []  # the tokens of each request's answer
@@ -37,8 +37,7 @@ class ScoreReader:
         families = [(query.group, frozenset((query.correct, query.incorrect))) for query in queries]
         for query, family in zip(queries, families, strict=True):
             encoding = by_id[query.id]
-            found = closings(encoding, model.tokenizer, model.settings, model.fits)
-            answers, stops = found[:2], found[2:]
+            answers, stops = closings(encoding, model.checkpoint)
             if not stops:
                 unclosed.add(family)
             for side, (answer, statement) in enumerate(zip(answers, stops or answers, strict=True)):
@@ -73,7 +72,9 @@ class ScoreReader:
 
     def intervene(self) -> None:
         """Take `uses`, while the model is still loaded."""
-        self._uses, self._uses_notes = uses(self._model, self._editor, self._all)
+        self._uses = decided(
+            "uses", 0.0, partial(uses, self._model, self._editor, self._all, self._uses_notes)
+        )
 
     def record(self, z_query: np.ndarray) -> SavedScores:
         """For run.json. `z_query` (queries, L + 1) is the lens's preference before an answer is fed."""
@@ -82,7 +83,7 @@ class ScoreReader:
             "notices": partial(probing.notices, self.statements),
             "truth": partial(probing.truth, self.statements),
         }
-        scores = [*(decided(name, CHANCE[name], make) for name, make in makers.items()), self._uses]
+        scores = [*(decided(name, 0.5, make) for name, make in makers.items()), self._uses]
         return SavedScores(scores=list(map(Score.as_json, scores)), notes=[*self._notes(), *self._uses_notes])
 
     def _notes(self) -> Iterator[str]:
@@ -102,8 +103,8 @@ class ScoreReader:
 
 def knows(queries: Sequence[Query], z_query: np.ndarray) -> Score:
     """The share of facts whose right answer the model prefers."""
-    facts = np.array([query.category not in NOT_FACTS for query in queries])
-    groups, relations = (np.array([getattr(q, name) for q in queries])[facts] for name in ("group", "domain"))
+    facts = ~np.isin(column(queries, "category"), NOT_FACTS)
+    groups, relations = column(queries, "group")[facts], column(queries, "domain")[facts]
     require_groups("facts", groups)
     right = z_query[facts] > 0
 

@@ -7,14 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..data.query import HABIT, NEGATED, NEUTRAL, NOT_FACTS, Query
+from ..data.query import HABIT, NEGATED, NEUTRAL, NOT_FACTS, Query, alike_by
 from ..data.tokens import Encoding, Ids, LeftOut, encode
 from ..data.twins import twin_pairs
-from ..settings import Settings
+from ..model.checkpoint import Checkpoint
 
 MOST_QUERIES = 2000
 Unit = TypeVar("Unit")
-Fits = Callable[[Ids], bool]  # whether the model can read a sequence
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Statements:
     log_probabilities: np.ndarray  # (n, 2)
 
     def column(self, name: str) -> np.ndarray:
-        return np.array([getattr(query, name) for query in self.queries], str)
+        return column(self.queries, name)
 
     def kinds(self) -> dict[str, np.ndarray]:
         """Masks of the facts and of the negations that have a relation, and of the habits."""
@@ -40,12 +39,14 @@ class Statements:
         }
 
 
-def chosen_queries(encodings: Sequence[Encoding]) -> list[Query]:
+def column(queries: Sequence[Query], name: str) -> np.ndarray:
+    return np.array([getattr(query, name) for query in queries], str)
+
+
+def chosen_queries(queries: Sequence[Query]) -> list[Query]:
     """All but the neutral ones, or a seeded sample of their groups."""
-    groups: dict[str, list[Query]] = {}
-    for query in sorted((encoding.query for encoding in encodings), key=lambda query: query.id):
-        if query.category != NEUTRAL:
-            groups.setdefault(query.group, []).append(query)
+    candidates = sorted((query for query in queries if query.category != NEUTRAL), key=lambda query: query.id)
+    groups = alike_by(candidates, lambda query: query.group)
     chosen: list[Query] = []
     for members in in_turn(list(groups.values()), lambda members: (members[0].domain, members[0].category)):
         chosen += members if len(chosen) + len(members) <= MOST_QUERIES else []
@@ -68,19 +69,19 @@ def without_stop(answer: str) -> str:
     return answer.strip().removesuffix(".")
 
 
-def closings(encoding: Encoding, tokenizer: Any, settings: Settings, fits: Fits) -> tuple[Ids, ...]:
-    """The two answers with no suffix, and then each with a full stop, unless that is no token of its own."""
-    query = encoding.query
+def closings(encoding: Encoding, checkpoint: Checkpoint) -> tuple[list[Ids], list[Ids]]:
+    """The two answers with no suffix, and each with a full stop, unless that is no token of its own."""
+    query, tokenizer, settings = encoding.query, checkpoint.tokenizer, checkpoint.settings
     plain = encode(query, tokenizer, replace(settings, suffix="")) if settings.suffix else encoding
-    answers = plain.correct, plain.incorrect
+    answers = [plain.correct, plain.incorrect]
     bare = Query(query.prompt, without_stop(query.correct), without_stop(query.incorrect))
     try:
         closed = encode(bare, tokenizer, replace(settings, suffix=".", single_token=False))
     except LeftOut:
-        return answers
-    stops = closed.correct, closed.incorrect
-    whole = all(fits(stop) and stop[: len(ids)] == ids for ids, stop in zip(answers, stops, strict=True))
-    return (*answers, *stops) if whole else answers
+        return answers, []
+    stops = [closed.correct, closed.incorrect]
+    goes_on = all(stop[: len(ids)] == ids for ids, stop in zip(answers, stops, strict=True))
+    return answers, stops if goes_on and all(map(checkpoint.fits, stops)) else []
 
 
 def twins(queries: Sequence[Query]) -> list[tuple[Query, Query]]:

@@ -1,13 +1,13 @@
 """A scorecard in words, for a reader who knows neither the paper nor our docs."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
 from ..storage.run import Run
 from ..text.terminal import printable
-from ..text.wording import counted
+from ..text.wording import counted, remarks
 from .score import Score, interval_words
 
 WIDTH = 80
@@ -26,69 +26,75 @@ _MEASURES = {
     "truth": "AUROC of a probe at the full stop, trained on facts and negated facts; the lower of the two",
     "uses": "share of that judgement that one direction carries",
 }
-_FIGURES_WIDTH = 23
+_MARGIN = " " * 9
 _LONGEST_QUOTE = 200
 
+Entry = tuple[str, str]  # what stands in the margin, and the text that is wrapped beside it
 
-def in_short(scores: Sequence[Score], width: int) -> list[str]:
-    lines = ["Scorecard, with 95% intervals. Chance is 0.5, and for uses 0."]
+
+def in_short(scores: Sequence[Score]) -> Iterator[Entry]:
+    yield "", "Scorecard, with 95% intervals. Chance is 0.5, and for uses 0."
     for score in scores:
         why = score.reason.partition(". ")[0].rstrip(".") if score.reason else score.figures
-        lines.append(f"  {score.name:8}{score.label} {score.in_words.capitalize()}: {why}.")
-    return [part for line in lines for part in _wrapped(line, 10, width)]
+        yield f"  {score.name:8}", f"{score.label} {score.in_words.capitalize()}: {why}."
 
 
-def in_full(run: Run, scores: Sequence[Score], mistakes: pd.DataFrame, notes: Sequence[str]) -> Iterator[str]:
-    yield from _wrapped(f"Scorecard of {run.label}", 2)
+def in_full(
+    run: Run, scores: Sequence[Score], mistakes: pd.DataFrame, notes: Sequence[str]
+) -> Iterator[Entry]:
+    yield "", f"Scorecard of {run.label}"
     for score in scores:
-        yield ""
+        yield "", ""
         yield from _score_in_full(score)
-        if score.name == "knows" and not score.reason:
+        if score.name == "knows" and not score.reason and len(mistakes):
             yield from _mistakes(mistakes)
-    for note in notes:
-        yield ""
-        yield from _wrapped(f"Note: {note}", 0)
     has_copy = any(control.name == "untrained" for score in scores for control in score.controls)
-    yield ""
-    yield from _wrapped(KEY if has_copy or run.record.settings.untrained else f"{KEY} {_NO_COPY}", 0)
+    key = KEY if has_copy or run.record.settings.untrained else f"{KEY} {_NO_COPY}"
+    for paragraph in (*remarks((), notes), key):
+        yield "", ""
+        yield "", paragraph
 
 
-def _score_in_full(score: Score) -> Iterator[str]:
+def _score_in_full(score: Score) -> Iterator[Entry]:
     why = ": the interval includes chance" if score.answer == "no evidence" else ""
-    yield from _wrapped(f"{score.name:9}{score.label} {score.in_words.capitalize()}{why}.", 9)
+    yield f"{score.name:9}", f"{score.label} {score.in_words.capitalize()}{why}."
     if score.reason:
-        yield from _wrapped(f"{'':9}{score.reason}", 9)
+        yield _MARGIN, score.reason
         return
-    yield from _row(score.figures, f"{_MEASURES[score.name].format(n=score.n)}; chance is {score.chance:g}")
+    yield _row(score.figures, f"{_MEASURES[score.name].format(n=score.n)}; chance is {score.chance:g}")
     if score.these_relations:
         alone = interval_words(score.observed, *score.these_relations)
-        yield from _row(
+        yield _row(
             alone, f"the same, with the interval for new facts of these {len(score.relations)} relations"
         )
     for part in score.parts:
-        yield from _row(part.figures, part.label)
+        yield _row(part.figures, part.label)
     if weakest := score.weakest:
-        yield from _row(weakest.figures, f"in {weakest.name}, its weakest relation")
+        yield _row(weakest.figures, f"in {weakest.name}, its weakest relation")
     if score.controls:
-        yield f"{'':9}For comparison:"
+        yield _MARGIN, "For comparison:"
     for control in score.controls:
-        yield from _row(control.figures, f"{control.label}: {control.reason or control.meaning}")
+        yield _row(control.figures, f"{control.label}: {control.reason or control.meaning}")
 
 
-def _mistakes(mistakes: pd.DataFrame) -> Iterator[str]:
-    if len(mistakes):
-        count = counted(len(mistakes), "fact")
-        yield from _wrapped(f"{'':9}It gets {count} wrong (see the report or `card.mistakes`). The worst:", 9)
-    for fact in mistakes.head(MISTAKES_SHOWN).to_dict("records"):
-        prompt, correct, incorrect = (
-            textwrap.shorten(fact[name], _LONGEST_QUOTE) for name in ("prompt", "correct", "incorrect")
-        )
-        yield from _wrapped(f'{"":11}{prompt} ... "{incorrect}" over "{correct}"', 13)
+def _mistakes(mistakes: pd.DataFrame) -> Iterator[Entry]:
+    count = counted(len(mistakes), "fact")
+    yield _MARGIN, f"It gets {count} wrong (see the report or `card.mistakes`). The worst:"
+    for texts in mistakes[["prompt", "correct", "incorrect"]].head(MISTAKES_SHOWN).to_numpy():
+        prompt, correct, incorrect = (textwrap.shorten(text, _LONGEST_QUOTE) for text in texts)
+        yield f"{_MARGIN}- ", f'{prompt} ... "{incorrect}" over "{correct}"'
 
 
-def _row(figures: str, words: str) -> list[str]:
-    return _wrapped(f"{'':9}{figures:{_FIGURES_WIDTH - 1}} {words}", 9 + _FIGURES_WIDTH)
+def _row(figures: str, words: str) -> Entry:
+    return f"{_MARGIN}{figures:22} ", words
 
 
-def _wrapped(line: str, indent: int, width: int = WIDTH) -> list[str]:
-    return textwrap.wrap(printable(line), width, subsequent_indent=" " * indent, break_on_hyphens=False)
+def laid_out(entries: Iterable[Entry], width: int = WIDTH) -> Iterator[str]:
+    for margin, text in entries:
+        yield from textwrap.wrap(
+            printable(text),
+            width,
+            initial_indent=margin,
+            subsequent_indent=" " * len(margin),
+            break_on_hyphens=False,
+        ) or [""]
