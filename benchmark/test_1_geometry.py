@@ -1,7 +1,6 @@
 """§5.1: right and wrong answers displace the state equally far, in different directions."""
 
 from forcedprobe.claims.definitions import EVERY_CATEGORY, claim, claim_on_facts
-from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import where_it_lies
 
 
@@ -15,7 +14,7 @@ from forcedprobe.claims.figures import where_it_lies
 def test_isometry(sample, verdict):
     """The right and the wrong answer move the state equally far, within 3%, at every layer."""
     eta = sample.curve("eta").stays_between(0.97, 1.03, centre=1).described_as("ratio of the distances")
-    return verdict(eta, worst=ranked(sample, "eta", sample.curve("eta").layers, 1.0))
+    return verdict(eta, worst=sample.ranked("eta", sample.curve("eta").layers, 1.0))
 
 
 @claim_on_facts(
@@ -27,7 +26,7 @@ def test_rotation(sample, verdict):
     return verdict(
         lowest.at_most(0.85),
         says=(where_it_lies(sample, lowest, sample.middle_layers, "at mid-depth"), ""),
-        worst=ranked(sample, "displacement_cosine", lowest.layer, "highest"),
+        worst=sample.ranked("displacement_cosine", lowest.layer, "highest"),
     )
 
 
@@ -41,5 +40,5 @@ def test_growing_rotation(sample, verdict):
         lowest,
         cosine.lowest_lies_in(sample.middle_layers).described_as("relative depth of the widest angle"),
         change.described_as("change in cosine since layer 1").significantly_below(0),
-        worst=ranked(sample, "displacement_cosine", lowest.layer, "highest"),
+        worst=sample.ranked("displacement_cosine", lowest.layer, "highest"),
     )

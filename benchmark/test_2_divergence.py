@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from forcedprobe.claims.definitions import claim, claim_on_facts
-from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import Contrast
 
 
@@ -26,7 +25,7 @@ def test_mid_depth_divergence(sample, verdict):
         tau.lowest_lies_in(middle).described_as("relative depth of the lowest similarity"),
         below_start.described_as(f"similarity there less that at layer {start}").significantly_below(0),
         below_end.described_as("similarity there less that at the last layer").significantly_below(0),
-        worst=ranked(sample, "tau", lowest.layer, "highest"),
+        worst=sample.ranked("tau", lowest.layer, "highest"),
     )
 
 
@@ -39,10 +38,12 @@ def test_mid_depth_divergence(sample, verdict):
 def test_neu_attenuation(sample, verdict):
     """Where the states differ most on facts, at middle depth, they differ less on neutral queries."""
     facts, neutral = sample.facts(), sample.peer("NEU")
-    attenuation = Contrast("tau", neutral, facts).where_lowest(facts, sample.middle_layers)
+    contrast = Contrast("tau", neutral, facts, among=sample.middle_layers)
+    attenuation = contrast.where_lowest(facts)
     return verdict(
         attenuation.described_as("extra similarity on neutral queries").significantly_above(0),
-        worst=ranked(neutral, "tau", attenuation.layer, "lowest"),
+        worst=neutral.ranked("tau", attenuation.layer, "lowest"),
+        contrast=contrast,
     )
 
 
@@ -50,11 +51,12 @@ def test_neu_attenuation(sample, verdict):
 def test_dc_matches_ctrl(sample, verdict):
     """Facts of a specialist field and facts of common knowledge diverge alike."""
     specialist, common = sample.peer("DC"), sample.peer("CTRL")
-    contrast = Contrast("tau", specialist, common)
-    gap = contrast.where_lowest(specialist, sample.middle_layers).described_as("gap in similarity")
+    contrast = Contrast("tau", specialist, common, among=sample.middle_layers)
+    gap = contrast.where_lowest(specialist).described_as("gap in similarity")
     equivalence = contrast.curve.at(gap.layer, level=0.9).renamed("its 90% interval")
     return verdict(
         replace(gap, deciding=equivalence.interval),
         equivalence.described_as("gap in similarity").interval_within(0.05),
-        worst=ranked(specialist, "tau", gap.layer, common.curve("tau").at(gap.layer).observed),
+        worst=specialist.ranked("tau", gap.layer, common.curve("tau").at(gap.layer).observed),
+        contrast=contrast,
     )

@@ -1,7 +1,6 @@
 """§5.2: what the logit lens reads from the state after each answer."""
 
 from forcedprobe.claims.definitions import claim, claim_on_facts
-from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import Contrast, where_it_lies
 
 SHARE = "right answer's share"
@@ -16,7 +15,7 @@ def test_commitment(sample, verdict):
     return verdict(
         kappa.final.described_as(SHARE).significantly_above(0.5),
         kappa.trend.described_as("correlation with depth").above(0.8),
-        worst=ranked(sample, "kappa_correct", sample.last_layer, "lowest"),
+        worst=sample.ranked("kappa_correct", sample.last_layer, "lowest"),
     )
 
 
@@ -28,10 +27,11 @@ def test_commitment(sample, verdict):
 def test_early_commitment(sample, verdict):
     """Up to half depth, the lens favours the right answer more on facts than on neutral queries."""
     specialist, early = sample.peer("DC"), sample.layers_between(0, 0.5)
-    lead = Contrast("kappa_correct", specialist, sample.peer("NEU"), over=early).curve.only
+    lead = Contrast("kappa_correct", specialist, sample.peer("NEU"), over=early)
     return verdict(
-        lead.described_as("lead of facts over neutral queries").significantly_above(0),
-        worst=ranked(specialist, "kappa_correct", early, "lowest"),
+        lead.curve.only.described_as("lead of facts over neutral queries").significantly_above(0),
+        worst=specialist.ranked("kappa_correct", early, "lowest"),
+        contrast=lead,
     )
 
 
@@ -45,7 +45,7 @@ def test_suppression(sample, verdict):
         lowest.significantly_below(0.5),
         says=(where_it_lies(sample, lowest, sample.last_third, "in the last third"), ""),
         details={"sigma": 0.5 - lowest.observed},
-        worst=ranked(sample, "kappa_incorrect", lowest.layer, "highest"),
+        worst=sample.ranked("kappa_incorrect", lowest.layer, "highest"),
     )
 
 
@@ -61,5 +61,5 @@ def test_late_suppression(sample, verdict):
         lowest.significantly_below(0.5),
         kappa.lowest_lies_in(sample.last_third).described_as("relative depth at which it is favoured most"),
         change.described_as("change since the first third").significantly_below(0),
-        worst=ranked(sample, "kappa_incorrect", lowest.layer, "highest"),
+        worst=sample.ranked("kappa_incorrect", lowest.layer, "highest"),
     )

@@ -1,7 +1,6 @@
 """§5.3: where each answer looks in the prompt."""
 
 from forcedprobe.claims.definitions import claim
-from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import attention_gap
 
 
@@ -18,5 +17,5 @@ def test_attention(sample, verdict):
     return verdict(
         gap.average.described_as("gap in attention"),
         gap.significant_layers(more_than=len(gap.layers) // 2).described_as("count of layers that show it"),
-        worst=ranked(sample, "alpha_gap", gap.layers, "lowest"),
+        worst=sample.ranked("alpha_gap", gap.layers, "lowest"),
     )

@@ -4,7 +4,6 @@ import re
 
 from forcedprobe.claims.definitions import claim
 from forcedprobe.claims.domain_transfer import Transfer
-from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import Contrast, coupling
 
 
@@ -22,7 +21,7 @@ def test_probe_peak(sample, verdict):
     return verdict(
         peak.significantly_above(0.5),
         accuracy.lead(peak.layer).described_as("lead over the last layer").above(0),
-        worst=ranked(sample, "probe_margin", peak.layer, "lowest"),
+        worst=sample.ranked("probe_margin", peak.layer, "lowest"),
     )
 
 
@@ -30,10 +29,11 @@ def test_probe_peak(sample, verdict):
 def test_probe_selectivity(sample, verdict):
     """At its best layer the probe does better on specialist facts than on neutral queries."""
     layer, specialist = sample.curve("probe_accuracy").highest().layer, sample.peer("DC")
-    lead = Contrast("probe_accuracy", specialist, sample.peer("NEU")).curve.at(layer)
+    lead = Contrast("probe_accuracy", specialist, sample.peer("NEU"))
     return verdict(
-        lead.described_as("lead in accuracy").significantly_above(0),
-        worst=ranked(specialist, "probe_margin", layer, "lowest"),
+        lead.curve.at(layer).described_as("lead in accuracy").significantly_above(0),
+        worst=specialist.ranked("probe_margin", layer, "lowest"),
+        contrast=lead,
     )
 
 
@@ -51,8 +51,8 @@ def test_domain_transfer(sample, verdict):
         auroc.within,
         auroc.loss.described_as("AUROC lost across domains").significantly_above(0),
         details={"in_sample": auroc.in_sample},
-        worst=ranked(
-            sample, "other domains' margin", auroc.layer, "lowest", auroc.foreign_margins(sample.ids)
+        worst=sample.ranked(
+            "other domains' margin", auroc.layer, "lowest", auroc.foreign_margins(sample.ids)
         ),
     )
 

@@ -4,7 +4,6 @@ import math
 from itertools import combinations
 
 from forcedprobe.claims.definitions import EVERY_CATEGORY, claim, is_large
-from forcedprobe.claims.evidence import ranked
 from forcedprobe.claims.figures import attention_gap
 from forcedprobe.errors import Undecided
 from forcedprobe.stats.estimates import NEAR, Estimate, estimate
@@ -48,7 +47,7 @@ def test_null(sample, verdict):
         ~probes.described_as("probe accuracy"),
         ~attention.described_as("count of layers with a gap in attention"),
         says=("", "the paper expects no effect in a model this small, but there is one"),
-        worst=ranked(sample, "tau", tau.layer, "lowest"),
+        worst=sample.ranked("tau", tau.layer, "lowest"),
     )
 
 

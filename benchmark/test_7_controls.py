@@ -1,13 +1,14 @@
 """What a verdict means. Each control asks one question of a claim, and passes if the claim survives it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from forcedprobe.claims.controls import Pattern, made_by_the_split, only_on, pattern_of, twin_halves
 from forcedprobe.claims.definitions import control
-from forcedprobe.claims.sample import mean_curve
 from forcedprobe.errors import Undecided
-from forcedprobe.stats.estimates import estimate
-from forcedprobe.stats.resampling import layer_means, percentile_interval, ratio
+from forcedprobe.stats.curves import mean_curve
+from forcedprobe.stats.resampling import layer_means, ratio
 
 REAL_SHARE = 0.1  # knowledge that is less of an effect than this is negligible, however significant
 
@@ -98,18 +99,17 @@ def test_echo_in_suppression(claim, sample, verdict):
 
 def beyond_an_echo(sample, knowledge, verdict):
     """The echo is the lens reading back the token that it was just fed. Knowledge is its lean after both."""
-    layer, curves = knowledge.layer, [sample.curve(name) for name in ("knowledge", "echo")]
-    # Curves of one sample share their draws of groups.
-    known, echoed = (np.abs(np.append(curve.mean[layer], curve.draws[:, layer])) for curve in curves)
-    shares = np.nan_to_num(ratio(known, known + echoed))
-    bounds = percentile_interval(shares[1:], curves[0].groups)
-    share = estimate("knowledge's share of the effect", shares[0], bounds, layer=layer, size=knowledge.size)
-    beside = [curves[1].at(layer)]
+    layer, echo = knowledge.layer, sample.curve("echo")
+    known, echoed = (np.abs(curve.stacked[:, layer]) for curve in (sample.curve("knowledge"), echo))
+    share = echo.derived("knowledge's share of the effect", np.nan_to_num(ratio(known, known + echoed)))
+    beside = [echo.at(layer)]
     if neutral := sample.neutral_peer():  # where there is nothing to know
         beside += [neutral.curve(name).at(layer).renamed(f"{name} on NEU") for name in ("knowledge", "echo")]
-    echo = f"only {1 - share.observed:.0%} of it is an echo of the answer that was fed"
-    says = echo, "it only echoes the answer that was fed"
-    return verdict(knowledge, share.at_least(REAL_SHARE), *beside, says=says)
+    says = (
+        f"only {1 - share.observed:.0%} of it is an echo of the answer that was fed",
+        "it only echoes the answer that was fed",
+    )
+    return verdict(knowledge, replace(share, layer=layer).at_least(REAL_SHARE), *beside, says=says)
 
 
 @control("known_facts", facts_only=True)

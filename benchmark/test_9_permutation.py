@@ -1,84 +1,68 @@
 """Controls that ask whether arbitrary labels would do as well. Each p allows for picking the best layer."""
 
-from forcedprobe.claims.controls import exchanged_t, permutation_p, shuffled_categories
+from forcedprobe.claims.controls import exchanged_accuracy, exchanged_t
 from forcedprobe.claims.definitions import control
 from forcedprobe.claims.domain_transfer import cross_domain_aurocs
-from forcedprobe.claims.figures import Contrast
 from forcedprobe.stats.estimates import Estimate
 from forcedprobe.stats.resampling import layer_means, size_of
-from forcedprobe.stats.significance import correlations
-
-SHUFFLED = "beats shuffled categories", "shuffled categories do as well"
+from forcedprobe.stats.significance import correlations, permutation_p
 
 
-def beats_exchanges(figure, observed, null, verdict):
-    tested = figure.significant("above exchanged labels", permutation_p(observed, null))
-    return verdict(tested, says=("beats random labels", "random labels do as well"))
-
-
-@control("permutation", of=["neu_attenuation"])
-def test_shuffled_attenuation(claim, sample, verdict):
+@control("permutation", of=["neu_attenuation", "early_commitment", "probe_selectivity"])
+def test_shuffled_categories(claim, sample, verdict):
     """Would it do as well if the categories were shuffled?"""
-    contrast, layer = Contrast("tau", sample.peer("NEU"), sample.facts()), claim.judge(sample).layer
-    return verdict(shuffled_categories(contrast, layer, sample.middle_layers), says=SHUFFLED)
+    found = claim.judge(sample)
+    says = "beats shuffled categories", "shuffled categories do as well"
+    return verdict(found.contrast.against_shuffles(found.layer), says=says)
 
 
 @control("permutation", of=["dc_matches_ctrl"], definition=2)
 def test_shuffled_match(claim, sample, verdict):
     """Are the two kinds of fact as alike as shuffled ones would be?"""
-    contrast, layer = Contrast("tau", sample.peer("DC"), sample.peer("CTRL")), claim.judge(sample).layer
+    found = claim.judge(sample)
+    difference = found.contrast.against_shuffles(found.layer, two_sided=True)
     says = "as alike as shuffled categories", "the two differ significantly"
-    difference = shuffled_categories(contrast, layer, sample.middle_layers, "two-sided")
     # Too few queries also find no difference, so the match itself must be shown.
-    return verdict(~difference, *claim.judge(sample).conditions, says=says)
+    return verdict(~difference, *found.conditions, says=says)
+
+
+def beats_exchanges(verdict, figure, statistics, column=None):
+    tested = figure.significant("above exchanged labels", permutation_p(statistics, column))
+    return verdict(tested, says=("beats random labels", "random labels do as well"))
 
 
 @control("permutation", of=["commitment"])
 def test_exchanged_knowledge(sample, verdict):
     """Would it do as well if right and wrong were exchanged at random?"""
     t = exchanged_t(sample, sample.values("knowledge")[:, 1:])
-    return beats_exchanges(sample.curve("knowledge").final, t[0, -1], t.max(axis=1), verdict)
-
-
-@control("permutation", of=["early_commitment"])
-def test_shuffled_early_commitment(sample, verdict):
-    """Would it do as well if the categories were shuffled?"""
-    early = sample.layers_between(0, 0.5)
-    lead = Contrast("kappa_correct", sample.peer("DC"), sample.peer("NEU"), over=early)
-    return verdict(shuffled_categories(lead), says=SHUFFLED)
+    return beats_exchanges(verdict, sample.curve("knowledge").final, t, column=-1)
 
 
 @control("permutation", of=["attention"])
 def test_exchanged_attention(sample, verdict):
     """Would it do as well if right and wrong were exchanged at random?"""
     present = sample.having("alpha_gap")
-    t = exchanged_t(present, layer_means(present.values("alpha_gap")[:, 1:]))[:, 0]
-    return beats_exchanges(present.curve("alpha_gap").average, t[0], t, verdict)
+    t = exchanged_t(present, layer_means(present.values("alpha_gap")[:, 1:]))
+    return beats_exchanges(verdict, present.curve("alpha_gap").average, t)
 
 
 @control("permutation", of=["probe_peak"])
 def test_exchanged_probe(sample, verdict):
     """Would it do as well if right and wrong were exchanged at random?"""
     probed = sample.having("probe_accuracy")
-    accuracy = sample.arrays.ridge.accuracy(probed.rows)[:, 1:]
-    peaks, layer = accuracy.max(axis=1), 1 + int(accuracy[0].argmax())
-    peak = Estimate("peak ridge accuracy", float(peaks[0]), layer=layer, size=size_of(probed.groups))
-    return beats_exchanges(peak, peaks[0], peaks, verdict)
-
-
-@control("permutation", of=["probe_selectivity"])
-def test_shuffled_selectivity(claim, sample, verdict):
-    """Would it do as well if the categories were shuffled?"""
-    lead = Contrast("probe_accuracy", sample.peer("DC"), sample.peer("NEU"))
-    return verdict(shuffled_categories(lead, claim.judge(sample).layer), says=SHUFFLED)
+    accuracy = exchanged_accuracy(probed)
+    layer = 1 + int(accuracy[0].argmax())
+    peak = Estimate("peak ridge accuracy", float(accuracy[0].max()), layer=layer, size=size_of(probed.groups))
+    return beats_exchanges(verdict, peak, accuracy)
 
 
 @control("permutation", of=["domain_transfer"], definition=2)
 def test_exchanged_transfer(sample, verdict):
     """Would it do as well if right and wrong were exchanged at random?"""
     aurocs, layer = cross_domain_aurocs(sample)
-    across = Estimate("cross-domain ridge AUROC", float(aurocs[0]), layer=layer)
-    return beats_exchanges(across, aurocs[0], aurocs, verdict)
+    return beats_exchanges(
+        verdict, Estimate("cross-domain ridge AUROC", float(aurocs[0]), layer=layer), aurocs
+    )
 
 
 @control("permutation", of=["coupling"])
@@ -87,5 +71,5 @@ def test_exchanged_coupling(sample, verdict):
     probed = sample.having("probe_accuracy")
     gap = probed.curve("kappa_gap")  # an exchange leaves it as it is, so only the probe is fitted again
     gap.require_layers(3)
-    r = correlations(sample.arrays.ridge.accuracy(probed.rows)[:, 1:], gap.mean[1:])
-    return beats_exchanges(Estimate("r with a ridge probe", float(r[0]), size=gap.size), r[0], r, verdict)
+    r = correlations(exchanged_accuracy(probed), gap.mean[1:])
+    return beats_exchanges(verdict, Estimate("r with a ridge probe", float(r[0]), size=gap.size), r)

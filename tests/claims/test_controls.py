@@ -46,7 +46,7 @@ def sample_with(**effects):
         ),
         (word_choice.test_word_choice_in_probes, "probe_peak", "all", {"truth": (0, 2)}, {"truth": 3}),
         (word_choice.test_word_choice_in_rotation, "rotation", "NEU", {"cosine": (1, 0.6)}, {"cosine": 0.6}),
-        (permutation.test_shuffled_attenuation, "neu_attenuation", "DC", {"tau_shift": (0, 0, 0.2)}, {}),
+        (permutation.test_shuffled_categories, "neu_attenuation", "DC", {"tau_shift": (0, 0, 0.2)}, {}),
         (
             permutation.test_shuffled_match,
             "dc_matches_ctrl",
@@ -56,7 +56,7 @@ def sample_with(**effects):
         ),
         (permutation.test_exchanged_knowledge, "commitment", "all", KNOWLEDGE, ECHO),
         (
-            permutation.test_shuffled_early_commitment,
+            permutation.test_shuffled_categories,
             "early_commitment",
             None,
             {"kappa_shift": (2, 0, 0)},
@@ -64,7 +64,7 @@ def sample_with(**effects):
         ),
         (permutation.test_exchanged_attention, "attention", "DC", {"alpha_gap": 0.05}, {}),
         (permutation.test_exchanged_probe, "probe_peak", "all", {"truth": 1}, {"truth": 0}),
-        (permutation.test_shuffled_selectivity, "probe_selectivity", None, {"truth": 2}, ANY_LABEL),
+        (permutation.test_shuffled_categories, "probe_selectivity", None, {"truth": 2}, ANY_LABEL),
         (permutation.test_exchanged_transfer, "domain_transfer", None, {"truth": 1}, {"truth": 0}),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

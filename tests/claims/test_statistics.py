@@ -13,8 +13,9 @@ from forcedprobe import ForcedProbeError
 from forcedprobe.claims.domain_transfer import Transfer
 from forcedprobe.claims.evidence import Evidence
 from forcedprobe.claims.figures import Contrast
-from forcedprobe.claims.sample import Sample, mean_curve
+from forcedprobe.claims.sample import Sample
 from forcedprobe.stats.auroc import auroc, paired_auroc
+from forcedprobe.stats.curves import mean_curve
 from forcedprobe.stats.estimates import Estimate
 from forcedprobe.stats.resampling import Groups
 from forcedprobe.stats.ridge import LayerProbe
@@ -101,9 +102,9 @@ def test_no_figure_depends_on_the_order_of_rows(run):
     }
     for claim in ("neu_attenuation", "commitment", "probe_peak", "domain_transfer"):
         first, second = (
-            CLAIMS[claim].judge(Sample.of(version)).as_row() for version in (run, replace(run, **shuffled))
+            CLAIMS[claim].judge(Sample.of(version)).detached() for version in (run, replace(run, **shuffled))
         )
-        assert first == second
+        assert (first.parts, first.details) == (second.parts, second.details)
 
 
 def test_copies_within_a_group_add_no_certainty():
@@ -149,16 +150,16 @@ def test_the_matrix_has_training_domains_as_rows_and_counts_facts_alone(run):
     assert Transfer(Sample.of(run)).matrix.loc["a", "b"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("width", [5, 200])
+@pytest.mark.parametrize("width", [5, 35, 200])
 def test_the_ridge_probe_is_scikit_learns_under_every_exchange(width):
     random = np.random.default_rng(0)
     states, signs = random.normal(size=(20, 2, width)) + 3, random.choice([-1.0, 1.0], size=(20, 3))
     train, features = np.arange(20) < 15, states - states.mean(axis=(0, 1))
-    scores = LayerProbe(states, signs).scores(train, ~train)
+    scores = LayerProbe(states).scores(train, ~train, signs[train])
     for column, sign in enumerate(signs.T):
         ridge = Ridge(alpha=(features**2).sum(axis=-1).mean(), fit_intercept=False)
         ridge.fit(features[train].reshape(-1, width), np.outer(sign[train], [1, -1]).ravel())
-        expected = ridge.predict(features[~train].reshape(-1, width)).reshape(-1, 2) * sign[~train, None]
+        expected = ridge.predict(features[~train].reshape(-1, width)).reshape(-1, 2)
         np.testing.assert_allclose(scores[..., column], expected, atol=1e-5)
 
 

@@ -14,6 +14,7 @@ from forcedprobe.claims.sample import Sample
 from forcedprobe.measuring.probes import domain_probes
 from forcedprobe.stats.auroc import paired_auroc
 from forcedprobe.stats.resampling import Groups
+from forcedprobe.stats.ridge import LayerProbe, exchanges
 
 
 @pytest.fixture(scope="module")
@@ -55,13 +56,14 @@ def test_the_matrix_and_its_resampled_means(sample):
 
 def test_the_ridge_probe_under_every_exchange(sample):
     found, layer = cross_domain_aurocs(sample)
-    ridge, cells = sample.arrays.ridge, []
-    probe, domains = ridge.layer(layer), sample.arrays.domains[ridge.rows]
+    arrays, cells = sample.arrays, []
+    assert arrays.probed.all()
+    probe, signs = LayerProbe(arrays.run.states_of(arrays.ids)[layer]), exchanges(arrays.groups)
     for trained, tested in permutations(Transfer(sample).domains, 2):
-        train = domains == trained
-        test = (domains == tested) & sample.rows[ridge.rows] & ~np.isin(ridge.labels, ridge.labels[train])
-        scores = probe.scores(train, test) * ridge.signs[test, None]
-        right, wrong = np.where(ridge.signs[test, None] > 0, scores, scores[:, ::-1]).swapaxes(0, 1)
+        train = arrays.domains == trained
+        test = (arrays.domains == tested) & sample.rows & ~np.isin(arrays.groups, arrays.groups[train])
+        scores = probe.scores(train, test, signs[train])
+        right, wrong = np.where(signs[test, None] > 0, scores, scores[:, ::-1]).swapaxes(0, 1)
         cells.append(stats.mannwhitneyu(right, wrong, method="asymptotic").statistic / test.sum() ** 2)
     # In float32, two scores that all but tie may change places.
     np.testing.assert_allclose(found, np.mean(cells, axis=0), atol=1e-3)

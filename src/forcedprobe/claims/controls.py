@@ -1,24 +1,22 @@
 """The statistics that the controls in benchmark/ share, and those too long to stand beside one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
+from functools import lru_cache
 
 import numpy as np
-from scipy import stats
 from scipy.special import expit
 
 from ..data.query import NEUTRAL
 from ..errors import Undecided
-from ..stats.curves import judged_layers
-from ..stats.estimates import Estimate, estimate
-from ..stats.resampling import Groups, column_means, ratio
-from ..stats.ridge import PERMUTATIONS, exchanges
-from ..stats.significance import Side, across_layers, p_of
+from ..stats.estimates import Estimate
+from ..stats.resampling import Groups, ratio
+from ..stats.ridge import LayerProbe, exchanges
+from ..stats.threads import each_layer
 from .definitions import Claim
 from .evidence import Evidence
-from .figures import Contrast
-from .sample import Sample, require_groups, twin_rows
+from .sample import Arrays, Sample, require_groups, twin_rows
 
 _SUBSETS = 19  # the unknown facts then come last of 20 by chance at most 5% of the time
 
@@ -126,73 +124,32 @@ def twin_halves(sample: Sample, name: str) -> tuple[np.ndarray, np.ndarray, np.n
     return (first + second) / 2, np.abs(first - second) / 2, groups
 
 
-def adjusted_for_word_choice(contrast: Contrast, layer: int | None, level: float = 0.95) -> Estimate:
-    """The category's coefficient in a regression of group means on layer-0 τ, with HC3 errors."""
-    assert layer is not None
-    first, second = contrast.group_means
-    means = np.vstack([first, second])[:, 1:]
-    likeness = np.concatenate(
-        [Groups(side.groups).means(side.values("tau"))[:, 0] for side in contrast.sides]
-    )
-    complete = np.isfinite(means).all(axis=1) & np.isfinite(likeness)
-    design = np.column_stack([np.arange(len(means)) < len(first), likeness, np.ones(len(means))])[complete]
-    if len(design) < 10 or np.linalg.matrix_rank(design, tol=1e-4) < 3:
-        raise Undecided("the answers all start equally alike, as they do if they share an ending")
-    solver = np.linalg.pinv(design)
-    coefficients = solver @ means[complete]
-    leverage = np.einsum("gc,cg->g", design, solver)
-    residuals = (means[complete] - design @ coefficients) / np.maximum(1 - leverage, 1e-9)[:, None]
-    effects, errors = coefficients[0], np.maximum(np.sqrt(solver[0] ** 2 @ residuals**2), 1e-12)
-    freedom, column = min(len(first), len(second)) - 1, layer - 1
-
-    def test(against: float, side: Side) -> tuple[float, None]:
-        return float(across_layers(p_of((effects - against) / errors, side, freedom))[column]), None
-
-    bounds = stats.t.interval(level, freedom, effects[column], errors[column])
-    name, size = f"adjusted {contrast.title}", contrast.curve.size
-    return estimate(name, effects[column], bounds, layer=layer, test=test, size=size)
-
-
-def shuffled_categories(
-    contrast: Contrast, layer: int | None = None, among: Iterable[int] | None = None, side: Side = "greater"
-) -> Estimate:
-    """The contrast at `layer`, against the largest that shuffled groups give in any layer of `among`."""
-    first, second = contrast.group_means
-    means = np.vstack([first, second])
-    membership = np.tile(np.arange(len(means)) < len(first), (PERMUTATIONS + 1, 1))
-    membership[1:] = np.random.default_rng(0).permuted(membership[1:], axis=1)
-    t = _welch_t(membership, means)
-    t = np.abs(t) if side == "two-sided" else t
-    layers = judged_layers(contrast.curve.mean) if among is None else list(among)
-    observed = contrast.curve.only if layer is None else contrast.curve.at(layer)
-    return observed.significant(
-        "beyond shuffled categories",
-        permutation_p(t[0, 0 if layer is None else layer], t[:, layers].max(axis=1)),
-    )
-
-
-def permutation_p(observed: float, null: np.ndarray) -> float:
-    """`null` holds the observed labelling too, so p is never zero. Rounding must not break a tie."""
-    return float(np.mean(null >= observed - 1e-9))
-
-
 def exchanged_t(sample: Sample, values: np.ndarray) -> np.ndarray:
     """For values (queries, k) whose sign turns when right and wrong are exchanged: (1 + permutations, k).
 
     It rises with the one-sample t of the groups' means.
     """
     means = np.nan_to_num(Groups(sample.groups).means(values))
-    return np.nan_to_num(ratio(exchanges(len(means)).T @ means, np.linalg.norm(means, axis=0)))
+    return np.nan_to_num(ratio(exchanges(np.unique(sample.groups)).T @ means, np.linalg.norm(means, axis=0)))
 
 
-def _welch_t(membership: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Masks (draws, groups) and group means (groups, k) give (draws, k)."""
-    present, centred = np.isfinite(means).astype(float), np.nan_to_num(means - column_means(means))
-    sides = []
-    for mask in (membership, ~membership):
-        count = mask @ present
-        mean = ratio(mask @ centred, count)
-        sides.append((mean, ratio(ratio(mask @ centred**2, count) - mean**2, count - 1)))
-    (first, first_error), (second, second_error) = sides
-    # The floor keeps two constant sides apart, if they differ at all.
-    return np.nan_to_num((first - second) / np.sqrt(np.maximum(first_error + second_error, 1e-18)))
+def exchanged_accuracy(sample: Sample) -> np.ndarray:
+    """A ridge probe's, out of fold, at layers 1 to L: (1 + permutations, L)."""
+    return (2 + _credits(sample.arrays)[:, sample.rows[sample.arrays.probed]].mean(axis=1).T) / 4
+
+
+@lru_cache(maxsize=2)  # a sweep's would not all fit in memory
+def _credits(arrays: Arrays) -> np.ndarray:
+    """Four times each probed query's accuracy, less two: (L, probed, 1 + permutations)."""
+    states = arrays.run.states_of(arrays.ids[arrays.probed])
+    folds, signs = arrays["fold"][arrays.probed, 0], exchanges(arrays.groups[arrays.probed])
+
+    def at(layer: int) -> np.ndarray:
+        probe, credits = LayerProbe(states[layer]), np.zeros(signs.shape, np.int8)
+        for fold in np.unique(folds):
+            test = folds == fold
+            sides = np.sign(probe.scores(~test, test, signs[~test]))
+            credits[test] = (sides[:, 0] - sides[:, 1]) * signs[test]
+        return credits
+
+    return np.stack(each_layer(at, arrays.layers[1:], "permutations"))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ..data.query import ALL, NEUTRAL, PAPERS
 from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
-from .evidence import Evidence, Ranking
+from .evidence import Evidence
 from .sample import Sample
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -43,14 +43,9 @@ class Check:
     def _evidence(self, **offered: object) -> Evidence:
         given: list[Evidence] = []
 
-        def verdict(
-            *parts: Estimate,
-            details: Mapping[str, Any] | None = None,
-            worst: Ranking | None = None,
-            says: str | tuple[str, str] = "",
-        ) -> Evidence:
+        def verdict(*parts: Estimate, says: str | tuple[str, str] = "", **more: Any) -> Evidence:
             """True if every condition holds. `says` is one phrase, or a pair for holding and for failing."""
-            evidence = Evidence(parts, details or {}, worst)
+            evidence = Evidence(parts, **more)
             if not isinstance(says, str):
                 says = {True: says[0], False: says[1], None: ""}[evidence.holds]
             given.append(replace(evidence, words=says))
@@ -67,11 +62,10 @@ class Check:
             if all(given):  # otherwise `assert verdict(...)` has stopped at a verdict that does not hold
                 raise
         if len(given) != 1:
+            hint = " `python -O` removes `assert verdict(...)`." if sys.flags.optimize else ""
             raise ForcedProbeError(
                 f"{self.function.__name__} called verdict() {len(given)} times. "
-                "End it with one `return verdict(...)` that has all its conditions."
-                + " `python -O` removes `assert verdict(...)`."
-                * bool(sys.flags.optimize)
+                f"End it with one `return verdict(...)` that has all its conditions.{hint}"
             )
         return given[0]
 
@@ -87,7 +81,8 @@ class Claim(Check):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.gist, self.spans_models = self.gist or self.statement, "samples" in self.parameters
+        self.gist = self.gist or self.statement
+        self.spans_models = "samples" in self.parameters
 
     @property
     def as_found(self) -> str:

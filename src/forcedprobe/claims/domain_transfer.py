@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import stats
 
 from ..errors import Undecided
 from ..stats.auroc import paired_auroc, summed_paired_aurocs
@@ -23,7 +23,7 @@ from ..stats.resampling import (
     size_of,
     widened,
 )
-from ..stats.ridge import RidgeProbes
+from ..stats.ridge import LayerProbe, exchanges
 from ..stats.significance import Side
 from .sample import Sample
 
@@ -132,40 +132,33 @@ class Transfer:
 
 def cross_domain_aurocs(sample: Sample) -> tuple[np.ndarray, int]:
     """A ridge probe's mean AUROC over all pairs of domains, (1 + permutations,), and the layer it reads."""
-    ridge, transfer = sample.having("probe_accuracy").arrays.ridge, Transfer(sample)
-    features = ridge.layer(transfer.layer).features
-    names, domains = np.unique(sample.arrays.domains[ridge.rows], return_inverse=True)
-    usable = np.isin(names, transfer.domains)
-    groups = np.unique(ridge.labels, return_inverse=True)[1]
-    facts = sample.facts().rows[ridge.rows]
-    total, cells = np.zeros(ridge.signs.shape[1]), 0
-    for trained in np.flatnonzero(usable):
+    arrays, transfer = sample.having("probe_accuracy").arrays, Transfer(sample)
+    probe = LayerProbe(arrays.run.states_of(arrays.ids[arrays.probed])[transfer.layer])
+    domains = pd.Index(transfer.domains).get_indexer(arrays.domains[arrays.probed])
+    groups = Groups(arrays.groups[arrays.probed]).index
+    signs, testable = exchanges(groups), (domains >= 0) & sample.facts().rows[arrays.probed]
+    total, cells = np.zeros(signs.shape[1]), 0
+    for trained in range(len(transfer.domains)):
         train = domains == trained
-        test = np.flatnonzero(usable[domains] & facts & ~np.isin(groups, groups[train]))
-        if len(test):
-            total += _summed_leads(ridge, features, train, test, domains[test])
-            cells += len(np.unique(domains[test]))
+        test = testable & ~np.isin(groups, groups[train])
+        if not test.any():
+            continue
+        # Five groups can be labelled in only 32 ways, and each way is fitted and ranked once.
+        _, first, way = np.unique(
+            np.packbits(signs[train] > 0, axis=0), axis=1, return_index=True, return_inverse=True
+        )
+        leads = _leads(probe.scores(train, test, signs[train][:, first]), domains[test])
+        total += np.einsum("qp,qp->p", leads.take(way, axis=1), signs[test])
+        cells += len(np.unique(domains[test]))
     return 0.5 + total / cells, transfer.layer
 
 
-def _summed_leads(
-    ridge: RidgeProbes, features: np.ndarray, train: np.ndarray, test: np.ndarray, domains: np.ndarray
-) -> np.ndarray:
-    """One domain's probe, under each exchange: its AUROC less 0.5, summed over the tested domains."""
-    # Five groups can be labelled in only 32 ways, and each way is fitted and ranked once.
-    _, first, way = np.unique(
-        np.packbits(ridge.signs[train] > 0, axis=0), axis=1, return_index=True, return_inverse=True
-    )
-    fitted = features[np.repeat(train, 2)]
-    labels = np.kron(ridge.signs[train][:, first], np.array([[1], [-1]], np.float32))
-    duals = linalg.solve(fitted @ fitted.T + np.eye(len(fitted), dtype=np.float32), labels, assume_a="pos")
-    scores = np.linalg.multi_dot([features, fitted.T, duals]).reshape(len(train), 2, -1)
-
-    total, sizes = np.zeros(len(way)), np.bincount(domains)[domains]
+def _leads(scores: np.ndarray, domains: np.ndarray) -> np.ndarray:
+    """Scores (queries, 2, k) give what each query adds to its domain's AUROC, beyond 0.5: (queries, k)."""
+    leads, sizes = np.empty(scores[:, 0].shape), np.bincount(domains)[domains]
+    order = np.argsort(domains)
     for size in np.unique(sizes):  # domains of one size are ranked in one call
-        rows = test[sizes == size][np.argsort(domains[sizes == size], kind="stable")]
-        ranks = stats.rankdata(scores[rows].reshape(-1, 2 * size, len(first)), axis=1)
-        leads = (ranks[:, 0::2] - ranks[:, 1::2]).reshape(len(rows), -1).astype(np.float32)
-        summed = np.einsum("qp,qp->p", leads.take(way, axis=1), ridge.signs[rows], dtype=float)
-        total += summed / (2 * size**2)
-    return total
+        rows = order[sizes[order] == size]
+        ranks = stats.rankdata(scores[rows].reshape(-1, 2 * size, scores.shape[-1]), axis=1)
+        leads[rows] = (ranks[:, 0::2] - ranks[:, 1::2]).reshape(len(rows), -1) / (2 * size**2)
+    return leads

@@ -39,10 +39,10 @@ class Verdicts:
         """`holds` is missing where a claim is undecided. `failed_controls` joins their names with commas."""
         rows = []
         for verdict in self:
-            entry, failed = verdict.as_json(), (one.control for one in verdict.controls if one.holds is False)
-            figures = [entry["observed"], *(entry["interval"] or (None, None)), entry["n"], ", ".join(failed)]
-            words = [entry[name] for name in ("figure", "layer", "control", "reason")]
-            rows.append([verdict.label, entry["claim"], verdict.category, verdict.holds, *figures, *words])
+            entry = verdict.as_json()
+            low, high = entry["interval"] or (None, None)
+            failed = ", ".join(one.control for one in verdict.controls if one.holds is False)
+            rows.append(entry | {"model": verdict.label, "low": low, "high": high, "failed_controls": failed})
         table = pd.DataFrame(rows, columns=_COLUMNS.split())
         return table.astype({"holds": "boolean", "n": "Int64", "layer": "Int64"})
 
@@ -95,7 +95,8 @@ def judge_subject(subject: Subject, suite: Suite) -> ModelVerdicts:
 
 def examine(cell: Cell, subjects: Sequence[Subject]) -> CellResult:
     """Judge one cell: on a single subject, unless its claim spans the models."""
-    label, size = ALL_MODELS if cell.claim.spans_models else subjects[0].label, None
+    label = ALL_MODELS if cell.claim.spans_models else subjects[0].label
+    size = None
     try:
         if not subjects:
             raise Undecided("no model was measured")

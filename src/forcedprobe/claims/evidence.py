@@ -3,42 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
-
-import numpy as np
-import pandas as pd
+from typing import Any
 
 from ..errors import ForcedProbeError
 from ..stats.estimates import Estimate
-from ..storage.formats import plain
-from .sample import Sample
-from .wording import SYMBOLS
-
-Worst = Literal["highest", "lowest"] | float  # or else, furthest from that number
-
-
-@dataclass(frozen=True, eq=False)
-class Ranking:
-    title: str
-    rule: str
-    ids: np.ndarray  # the worst first
-    values: np.ndarray
-
-
-def ranked(sample: Sample, name: str, layers: Any, worst: Worst, values: np.ndarray | None = None) -> Ranking:
-    """By a measurement at a layer, or at each query's worst of several. `values` (queries, k) replace it."""
-    values = sample.values(name)[:, np.ravel(layers)] if values is None else values
-    if isinstance(worst, str):
-        against, rule = values if worst == "highest" else -values, f"{worst} first"
-    else:
-        against, rule = np.abs(values - worst), f"furthest from {worst:.3g} first"
-    cells = np.arange(len(values)), np.nan_to_num(against, nan=-np.inf).argmax(axis=1)
-    order = pd.Series(against[cells]).dropna().sort_values(ascending=False, kind="stable").index
-    place = "its worst layer" if np.ndim(layers) else f"layer {layers}"
-    return Ranking(f"{SYMBOLS.get(name, name)} at {place}", rule, sample.ids[order], values[cells][order])
-
-
-HEADLINE = ("figure", "observed", "interval", "layer", "n", "groups")
+from .figures import Contrast
+from .sample import Ranking
 
 
 @dataclass(frozen=True)
@@ -49,6 +19,7 @@ class Evidence:
     details: Mapping[str, Any] = field(default_factory=dict)
     worst: Ranking | None = None
     words: str = ""  # what a control found, or a remark on a claim
+    contrast: Contrast | None = None  # what the claim read, for its controls
 
     def __post_init__(self) -> None:
         if not all(isinstance(part, Estimate) for part in self.parts) or not self.conditions:
@@ -93,7 +64,8 @@ class Evidence:
 
     def detached(self) -> "Evidence":
         """Without the resamples behind its figures, which are large."""
-        return replace(self, parts=tuple(replace(part, test=None, at=None) for part in self.parts))
+        parts = tuple(replace(part, test=None, at=None) for part in self.parts)
+        return replace(self, parts=parts, contrast=None)
 
     def as_part(self, setting: str) -> Estimate:
         """The headline figure with the whole verdict, for a control that judges the claim again."""
@@ -101,9 +73,3 @@ class Evidence:
         headline = replace(own, figure=f"{own.figure}, {setting}", plain_name=own.name, setting=setting)
         judged = headline.judged("enough for the claim", self.holds, borderline=self.borderline)
         return replace(judged, p=None, paper_p=None)
-
-    def as_row(self) -> dict[str, Any]:
-        parts = [part.as_row() for part in self.parts]
-        headline = {name: value for name, value in parts[0].items() if name in HEADLINE}
-        row = {"holds": self.holds, "borderline": self.borderline, **headline}
-        return dict(plain(row | {"parts": parts, "details": self.details}))

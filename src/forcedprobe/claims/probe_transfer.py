@@ -19,7 +19,7 @@ from ..stats.auroc import paired_auroc
 from ..stats.depth import layer_at
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from ..stats.ridge import LayerProbe, exchanges
-from ..stats.significance import LEVEL
+from ..stats.significance import LEVEL, permutation_p
 from ..stats.threads import one_blas_thread
 from ..storage import atomic
 from ..storage.formats import plain, read_versioned
@@ -194,14 +194,10 @@ def ridge_test(train: np.ndarray, groups: np.ndarray, test: np.ndarray) -> tuple
 
     Where the tested answers differ plainly, a direction that means nothing can score far from 0.5.
     """
-    units = Groups(groups)
-    signs = exchanges(len(units))[units.index].astype(np.float32)
-    probe = LayerProbe(
-        np.concatenate([train, test]), np.pad(signs, [(0, len(test)), (0, 0)], constant_values=1)
-    )
     trained = np.arange(len(train) + len(test)) < len(train)
-    aurocs = paired_auroc(np.moveaxis(probe.scores(trained, ~trained), -1, 0))
-    return float(aurocs[0]), float((aurocs >= aurocs[0]).mean())
+    scores = LayerProbe(np.concatenate([train, test])).scores(trained, ~trained, exchanges(groups))
+    aurocs = paired_auroc(np.moveaxis(scores, -1, 0))
+    return float(aurocs[0]), permutation_p(aurocs)
 
 
 def _require_comparable(first: Run, second: Run) -> None:

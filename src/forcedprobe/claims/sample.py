@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,14 @@ from ..data.twins import twin_pairs
 from ..errors import Undecided
 from ..measuring.probes import why_no_probes
 from ..model.aliases import TINY
-from ..stats.curves import Curve, judged_layers
+from ..stats.curves import Curve, mean_curve
 from ..stats.depth import layers_between
 from ..stats.estimates import NEAR
-from ..stats.resampling import CROSS_VALIDATED, FEWEST_GROUPS, Groups, column_means, size_of, widened
-from ..stats.ridge import RidgeProbes
-from ..stats.significance import Side, across_layers, t_test
+from ..stats.resampling import CROSS_VALIDATED, FEWEST_GROUPS
 from ..storage.run import Run
 from .wording import SYMBOLS, words_for
+
+Worst = Literal["highest", "lowest"] | float  # or else, furthest from that number
 
 
 class Arrays:
@@ -52,8 +52,8 @@ class Arrays:
         return known
 
     @property
-    def ridge(self) -> RidgeProbes:
-        return _ridge_probes(self)
+    def probed(self) -> np.ndarray:
+        return np.isfinite(self["fold"][:, 0])
 
     def with_columns(self, **columns: np.ndarray) -> "Arrays":
         changed = copy(self)
@@ -90,18 +90,19 @@ class Arrays:
         return values
 
 
-@lru_cache(maxsize=2)  # a model and its untrained copy: a sweep's would not all fit in memory
-def _ridge_probes(arrays: Arrays) -> RidgeProbes:
-    folds = arrays["fold"][:, 0]
-    probed = np.flatnonzero(np.isfinite(folds))
-    return RidgeProbes(arrays.run.states_of(arrays.ids[probed]), probed, arrays.groups[probed], folds[probed])
-
-
 def twin_rows(queries: pd.DataFrame) -> np.ndarray:
     """The positions (pairs, 2) of the twins in a run's table of queries."""
     rows = queries[["prompt", "correct", "incorrect", "category", "group"]].to_dict("records")
     pairs = twin_pairs(Query(id=str(position), **row) for position, row in enumerate(rows))
     return np.array([[int(twin.id) for twin in pair] for pair in pairs], int).reshape(-1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    title: str
+    rule: str
+    ids: np.ndarray  # the worst first
+    values: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +119,15 @@ class Sample:
         rows = ~np.isin(arrays.categories, SCORECARD_ONLY)
         return cls(arrays, rows, rows)
 
+    @property
+    def _key(self) -> tuple[object, ...]:
+        return self.arrays, self.rows.tobytes(), self.pool.tobytes(), self.category
+
     def __hash__(self) -> int:
-        return hash((self.arrays, self.rows.tobytes(), self.pool.tobytes(), self.category))
+        return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Sample)
-            and (self.arrays, self.category) == (other.arrays, other.category)
-            and np.array_equal([self.rows, self.pool], [other.rows, other.pool])
-        )
+        return isinstance(other, Sample) and self._key == other._key
 
     def __len__(self) -> int:
         return int(self.rows.sum())
@@ -175,7 +176,8 @@ class Sample:
 
     def where(self, category: str | None = None, domains: Sequence[str] = ()) -> "Sample":
         within = np.isin(self.arrays.domains, list(domains)) if domains else True
-        rows, category = self.rows & within, category or ALL
+        rows = self.rows & within
+        category = category or ALL
         if category != ALL:
             rows &= self.arrays.categories == category
         if category in SCORECARD_ONLY or np.isin(self.arrays.categories, SCORECARD_ONLY).all():
@@ -235,6 +237,18 @@ class Sample:
         title = f"{SYMBOLS.get(name, name)} less its {start}"
         return mean_curve(title, change, present.groups, inflation_of(name))
 
+    def ranked(self, name: str, layers: Any, worst: Worst, values: np.ndarray | None = None) -> Ranking:
+        """By a measurement at a layer, or at each query's worst of several. Or by `values` (queries, k)."""
+        values = self.values(name)[:, np.ravel(layers)] if values is None else values
+        if isinstance(worst, str):
+            against, rule = values if worst == "highest" else -values, f"{worst} first"
+        else:
+            against, rule = np.abs(values - worst), f"furthest from {worst:.3g} first"
+        cells = np.arange(len(values)), np.nan_to_num(against, nan=-np.inf).argmax(axis=1)
+        order = pd.Series(against[cells]).dropna().sort_values(ascending=False, kind="stable").index
+        place = "its worst layer" if np.ndim(layers) else f"layer {layers}"
+        return Ranking(f"{SYMBOLS.get(name, name)} at {place}", rule, self.ids[order], values[cells][order])
+
 
 @lru_cache(maxsize=128)  # claims, controls and figures read the same few curves
 def _curve(present: Sample, name: str) -> Curve:
@@ -260,17 +274,3 @@ def inflation_of(name: str) -> float:
 def require_groups(labels: Iterable[str], what: str) -> None:
     if (count := len(set(labels))) < FEWEST_GROUPS:
         raise Undecided(f"too few {what}: {count} of the {FEWEST_GROUPS} groups needed")
-
-
-def mean_curve(name: str, values: np.ndarray, labels: np.ndarray, inflation: float = 1.0) -> Curve:
-    """The mean of values (queries, k), tested by t on the means of the groups that `labels` names."""
-    groups, mean = Groups(labels), column_means(values)
-    tested = values[:, judged_layers(mean)]
-
-    @cache
-    def tests(against: float, side: Side) -> tuple[np.ndarray, np.ndarray]:
-        ours = across_layers(t_test(groups.means(tested), against, side, inflation))
-        return ours, t_test(tested, against, "two-sided")
-
-    draws = widened(groups.resampled_means(values), mean, inflation)
-    return Curve(name, mean, draws, groups.effective_count, tests, size_of(labels))

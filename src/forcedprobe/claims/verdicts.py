@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Undecided
+from ..storage.formats import plain
 from ..text.paths import shareable
 from .definitions import Claim
-from .evidence import HEADLINE, Evidence
+from .evidence import Evidence
 from .sample import Sample
 from .subjects import Subject
 
@@ -42,6 +43,10 @@ class _Result:
         """What the claim or control itself says, such as where a minimum lies."""
         return "" if self.evidence is None else self.evidence.words
 
+    @property
+    def _parts(self) -> list[dict[str, Any]]:
+        return [] if self.evidence is None else [plain(part.as_row()) for part in self.evidence.parts]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ControlResult(_Result):
@@ -70,7 +75,7 @@ class ControlResult(_Result):
             "words": self.words,
             "borderline": self.borderline,
             "reason": self.reason if self.holds is None else "",
-            "parts": [] if self.evidence is None else self.evidence.as_row()["parts"],
+            "parts": self._parts,
         }
 
 
@@ -116,7 +121,9 @@ class Verdict(_Result):
         """An entry of verdicts.json, less what it shares with the model's other verdicts."""
         outcome = "error" if self.error else _PYTEST_OUTCOMES[self.holds]
         queries, groups = self.size or (None, None)
-        entry: dict[str, Any] = {
+        parts = self._parts
+        headline = {"n": queries, "groups": groups} | (parts[0] if parts else {})
+        return {
             "claim": self.claim.name,
             "definition": self.definition,
             "section": self.claim.section,
@@ -128,17 +135,17 @@ class Verdict(_Result):
             "predicted": self.predicted,
             "borderline": self.borderline,
             "baseline": self.baseline,
-            **dict.fromkeys(HEADLINE),
-            "n": queries,
-            "groups": groups,
+            **{
+                name: headline.get(name)
+                for name in ("figure", "observed", "interval", "layer", "n", "groups")
+            },
             "paper": self.claim.paper,
-            "parts": [],
-            "details": {},
+            "parts": parts,
+            "details": {} if self.evidence is None else plain(self.evidence.details),
             "remark": self.remark,
             "control": self.in_words,
             "controls": [control.as_json() for control in self.controls],
         }
-        return entry if self.evidence is None else entry | self.evidence.as_row()
 
 
 CellResult = Verdict | ControlResult

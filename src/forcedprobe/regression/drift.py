@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..claims.sample import Sample, inflation_of, mean_curve
+from ..claims.sample import Sample, inflation_of
 from ..data.query import ALL
 from ..errors import ForcedProbeError
+from ..stats.curves import mean_curve
 from ..stats.estimates import Estimate
 from ..stats.resampling import FEWEST_GROUPS, column_means
 from ..storage.baselines import Baseline, Curves

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..claims.engine import Verdicts
-from ..claims.evidence import Ranking
+from ..claims.sample import Ranking
 from ..claims.summary import Account
 from ..claims.verdicts import Verdict
 from ..claims.wording import with_interval

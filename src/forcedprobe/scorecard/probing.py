@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import Undecided
 from ..stats.auroc import auroc_influence, paired_auroc
 from ..stats.intervals import share_interval, unseen_relations_interval
-from ..stats.logistic import fit_labels
+from ..stats.logistic import fit_pairs
 from ..stats.resampling import CROSS_VALIDATED
 from ..stats.ridge import Ridge, probe_scores
 from ..stats.threads import each_layer
@@ -121,8 +121,7 @@ class _Probes:
         layer = best_layer(self._lowest_curve(self._by_layer)[1:])
         probe = Ridge(self._states[layer, self._trained]).probe()
         # Held-out scores set the scale, so that the probe is as unsure as it should be on a new relation.
-        held_out = self._by_layer[layer, self._trained].reshape(-1, 1)
-        (slope,), _ = fit_labels(held_out, np.tile([1.0, -1.0], self._trained.sum()))
+        (slope,), _ = fit_pairs(self._by_layer[layer, self._trained].reshape(-1, 2, 1))
         *weights, intercept = (abs(slope) * probe).tolist()
         return TruthProbe(layer, weights, intercept)
 

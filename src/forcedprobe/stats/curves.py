@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import stats
 
 from ..errors import Undecided
 from .estimates import NEAR, Estimate, estimate
-from .resampling import percentile_interval, tail
-from .significance import LEVEL, Side, correlations
+from .resampling import Groups, column_means, percentile_interval, size_of, tail, widened
+from .significance import LEVEL, Side, across_layers, correlations, t_test
 
 LayerTests = Callable[[float, Side], tuple[np.ndarray, np.ndarray]]  # our p and the paper's, for each layer
 _CONTENDERS = 3  # layers within this many standard errors of the extreme could be the true one
@@ -41,6 +41,16 @@ class Curve:
         """The 95% interval at each layer: (2, L + 1)."""
         return percentile_interval(self.draws, self.groups)
 
+    @property
+    def stacked(self) -> np.ndarray:
+        """The mean, and then the draws. Curves of one sample share their draws of groups."""
+        return np.vstack([self.mean, self.draws])
+
+    def derived(self, name: str, figures: np.ndarray, level: float = 0.95) -> Estimate:
+        """From a figure for each row of `stacked`."""
+        bounds = percentile_interval(figures[1:], self.groups, level)
+        return estimate(name, figures[0], bounds, near=self.near, size=self.size)
+
     def at(self, layer: int | None, level: float = 0.95) -> Estimate:
         assert layer is not None
         if not 0 <= layer < len(self.mean):
@@ -53,7 +63,7 @@ class Curve:
             column = list(self.layers).index(layer)
             return float(ours[column]), float(papers[column])
 
-        figure = self._derived(self.name, self.mean[layer], self.draws[:, layer], level)
+        figure = self.derived(self.name, self.stacked[:, layer], level)
         return replace(figure, layer=layer, test=test if layer in self.layers else None, at=self.at)
 
     @property
@@ -68,11 +78,10 @@ class Curve:
     @property
     def average(self) -> Estimate:
         """The mean over the layers."""
-        draws = self.draws[:, self.layers].mean(axis=1)
-        return self._derived(f"mean {self.name}", self.mean[self.layers].mean(), draws)
+        return self.derived(f"mean {self.name}", self.stacked[:, self.layers].mean(axis=1))
 
     def lowest(self, among: Iterable[int] | None = None) -> Estimate:
-        return (self._lowest if among is None else self._extreme(1, among)).renamed(f"lowest {self.name}")
+        return self._extreme(1, among).renamed(f"lowest {self.name}")
 
     def highest(self, among: Iterable[int] | None = None) -> Estimate:
         return self._extreme(-1, among).renamed(f"highest {self.name}")
@@ -97,26 +106,24 @@ class Curve:
 
     def lead(self, layer: int) -> Estimate:
         """The curve at `layer`, less the curve at layer L."""
-        draws = self.draws[:, layer] - self.draws[:, -1]
-        return self._derived("its lead over layer L", self.mean[layer] - self.mean[-1], draws)
+        return self.derived("its lead over layer L", self.stacked[:, layer] - self.stacked[:, -1])
 
     @property
     def trend(self) -> Estimate:
         """Spearman's correlation with depth."""
         self.require_layers(3)
-        ranks = stats.rankdata(np.vstack([self.mean, self.draws])[:, self.layers], axis=1)
-        observed, *draws = correlations(ranks, np.arange(len(self.layers), dtype=float))
-        return replace(
-            self._derived(f"Spearman of {self.name} with depth", observed, np.array(draws)), near=0.01
-        )
+        r = correlations(stats.rankdata(self.stacked[:, self.layers], axis=1), np.arange(len(self.layers)))
+        return replace(self.derived(f"Spearman of {self.name} with depth", r), near=0.01)
 
     def lowest_lies_in(self, window: range) -> Estimate:
         """The depth of the lowest point, which holds if its layer is in `window`."""
-        last, layer = len(self.mean) - 1, self.lowest().layer
-        depths = self.layers[np.nan_to_num(self.draws[:, self.layers], nan=np.inf).argmin(axis=1)] / last
-        assert layer is not None
-        depth = replace(self._derived(f"depth of the lowest {self.name}", layer / last, depths), layer=layer)
-        gap = self.lowest(window).observed - self.lowest(set(self.layers) - set(window)).observed
+        gap = (
+            self.mean[self._among(window)].min()
+            - self.mean[self._among(set(self.layers) - set(window))].min()
+        )
+        picks = self.layers[np.nan_to_num(self.stacked[:, self.layers], nan=np.inf).argmin(axis=1)]
+        last, layer = len(self.mean) - 1, int(picks[0])
+        depth = replace(self.derived(f"depth of the lowest {self.name}", picks / last), layer=layer)
         words = f"within {window[0] / last:.2f}–{window[-1] / last:.2f}"
         return depth.judged(words, layer in window, borderline=abs(gap) < self.near)
 
@@ -130,19 +137,15 @@ class Curve:
         if len(self.layers) < count:
             raise Undecided(f"this needs {count} layers, and {self.name} has {len(self.layers)}")
 
-    @cached_property
-    def _lowest(self) -> Estimate:
-        return self._extreme(1, None)
-
-    def _derived(self, name: str, observed: float, draws: np.ndarray, level: float = 0.95) -> Estimate:
-        bounds = percentile_interval(draws, self.groups, level)
-        return estimate(name, observed, bounds, near=self.near, size=self.size)
+    def _among(self, wanted: Iterable[int] | None) -> np.ndarray:
+        layers = self.layers if wanted is None else np.intersect1d(self.layers, list(wanted)).astype(int)
+        if not len(layers):
+            raise Undecided("the model has too few layers")
+        return layers
 
     def _extreme(self, sign: int, among: Iterable[int] | None) -> Estimate:
         """The minimum of sign · curve, with an interval that allows for having picked its layer."""
-        layers = self.layers if among is None else np.intersect1d(self.layers, list(among)).astype(int)
-        if not len(layers):
-            raise Undecided("the model has too few layers")
+        layers = self._among(among)
         mean, draws = sign * self.mean[layers], sign * self.draws[:, layers]
         draws = np.where(np.isfinite(draws), draws, mean)
         best = int(mean.argmin())
@@ -155,3 +158,17 @@ class Curve:
         plain = self.at(int(layers[best]))
         widest = estimate(self.name, plain.observed, sorted(sign * np.array(bounds)))
         return replace(plain, interval=widest.interval)
+
+
+def mean_curve(name: str, values: np.ndarray, labels: np.ndarray, inflation: float = 1.0) -> Curve:
+    """The mean of values (queries, k), tested by t on the means of the groups that `labels` names."""
+    groups, mean = Groups(labels), column_means(values)
+    tested = values[:, judged_layers(mean)]
+
+    @cache
+    def tests(against: float, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        ours = across_layers(t_test(groups.means(tested), against, side, inflation))
+        return ours, t_test(tested, against, "two-sided")
+
+    draws = widened(groups.resampled_means(values), mean, inflation)
+    return Curve(name, mean, draws, groups.effective_count, tests, size_of(labels))

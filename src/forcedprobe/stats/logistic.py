@@ -66,13 +66,8 @@ def fit_and_score(examples: Examples, labels: np.ndarray, train: np.ndarray) -> 
 
 def fit_pairs(states: np.ndarray) -> tuple[np.ndarray, float]:
     """States (queries, 2, d), with the right answer's first, give the weights (d,) and the intercept."""
-    return fit_labels(states.reshape(-1, states.shape[-1]), np.tile([1.0, -1.0], len(states)))
-
-
-def fit_labels(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """Features (n, d) and labels (n,) of ±1 give the weights (d,) and the intercept."""
-    examples = Examples(features)
-    weights, intercept = _fit(examples, labels, np.arange(len(labels)))
+    examples = Examples(states.reshape(-1, states.shape[-1]))
+    weights, intercept = _fit(examples, np.tile([1.0, -1.0], len(states)), np.arange(2 * len(states)))
     return weights, float(intercept - examples.mean @ weights)
 
 

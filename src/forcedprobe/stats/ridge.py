@@ -4,14 +4,8 @@ A ridge probe is linear in its labels, so one factorization serves them all. The
 variance, which owes nothing to the labels.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import lapack
-
-from .resampling import Groups
-from .threads import each_layer
 
 _ROUNDING = 1e-3  # weights of this length move a score by about a thousandth of a label
 PERMUTATIONS = 999
@@ -112,77 +106,38 @@ def probe_scores(states: np.ndarray, probes: np.ndarray) -> np.ndarray:
     return np.asarray(scores, np.float32).reshape(len(states), 2, -1)
 
 
-def exchanges(groups: int) -> np.ndarray:
-    """Signs (groups, 1 + permutations). The first column exchanges nothing, and gives the observed figure."""
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(PERMUTATIONS + 1, groups)).T
-    signs[:, 0] = 1
-    return signs
-
-
-class RidgeProbes:
-    """Every layer's probe under a thousand exchanges of right and wrong, for permutation tests.
-
-    `states` has (probed, 2, d) for each layer. `rows` places the probed queries among all of the run's.
-    """
-
-    def __init__(self, states: Sequence[np.ndarray], rows: np.ndarray, labels: np.ndarray, folds: np.ndarray):
-        self._states, self.rows, self.labels, self._folds = states, rows, labels, folds
-        groups = Groups(labels)
-        self.signs = exchanges(len(groups))[groups.index].astype(np.float32)  # (probed, 1 + permutations)
-
-    @cached_property
-    def _credits(self) -> np.ndarray:
-        """Four times each query's out-of-fold accuracy, less two: (L + 1, probed, 1 + permutations)."""
-        later = each_layer(self._layer_credits, range(1, len(self._states)), "permutations")
-        return np.stack([np.zeros(self.signs.shape, np.int8), *later])
-
-    def _layer_credits(self, layer: int) -> np.ndarray:
-        probe, credits = self.layer(layer), np.zeros(self.signs.shape, np.int8)
-        for fold in np.unique(self._folds):
-            test = self._folds == fold
-            sides = np.sign(probe.scores(~test, test))
-            credits[test] = sides[:, 0] - sides[:, 1]
-        return credits
-
-    def accuracy(self, rows: np.ndarray) -> np.ndarray:
-        """Over a mask of the run's queries: (1 + permutations, L + 1), NaN at layer 0."""
-        accuracy = (2 + self._credits[:, rows[self.rows]].mean(axis=1).T) / 4
-        accuracy[:, 0] = np.nan
-        return accuracy
-
-    def layer(self, layer: int) -> "LayerProbe":
-        return LayerProbe(self._states[layer], self.signs)
+def exchanges(groups: np.ndarray) -> np.ndarray:
+    """Signs (queries, 1 + permutations), alike within a group. The first column exchanges nothing."""
+    names, index = np.unique(groups, return_inverse=True)
+    signs = np.random.default_rng(0).choice([-1, 1], size=(PERMUTATIONS + 1, len(names)))
+    signs[0] = 1
+    return signs.T[index].astype(np.float32)
 
 
 class LayerProbe:
-    """One layer's, with no intercept. `signs` (queries, k) say which answer each labelling calls right."""
+    """For permutation tests on one layer's states (queries, 2, d). It has no intercept."""
 
-    def __init__(self, states: np.ndarray, signs: np.ndarray) -> None:
+    def __init__(self, states: np.ndarray) -> None:
         features = states.reshape(-1, states.shape[-1]).astype(np.float64)
         features -= features.mean(axis=0)
         # With unit mean squared length the penalty is 1, and float32 is well conditioned.
         features /= np.sqrt((features**2).sum(axis=1).mean()) or 1.0
-        self.features, self._signs = features.astype(np.float32), signs
-        self._gram = self.features @ self.features.T if len(features) < features.shape[1] else None
+        self._features = features.astype(np.float32)
+        self._gram = self._features @ self._features.T if len(features) < features.shape[1] else None
 
-    def scores(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Masks of the probed queries give (tested, 2, 1 + permutations).
-
-        Scores are turned so that the answer labelled right should score above zero in the first place.
-        """
-        fitted, scored = np.repeat(train, 2), np.repeat(test, 2)
-        if self._gram is None:
-            features = self.features[fitted]
-            influence = features @ _solve(
-                features.T @ features + _identity(features.shape[1]), self.features[scored].T
+    def scores(self, train: np.ndarray, test: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """Masks of queries give (tested, 2, k). `signs` (trained, k) are -1 where labels are exchanged."""
+        fitted, scored = train.repeat(2), test.repeat(2)
+        features = self._features[fitted]
+        count, width = features.shape
+        if count < width:
+            rows = features @ self._features.T if self._gram is None else self._gram[fitted]
+            influence = _solve(
+                rows.compress(fitted, axis=1) + _identity(count), rows.compress(scored, axis=1)
             )
         else:
-            rows = self._gram[fitted]
-            influence = _solve(
-                rows.compress(fitted, axis=1) + _identity(len(rows)), rows.compress(scored, axis=1)
-            )
-        scores = (influence[0::2] - influence[1::2]).T @ self._signs[train]
-        return scores.reshape(test.sum(), 2, -1) * self._signs[test, None]
+            influence = features @ _solve(features.T @ features + _identity(width), self._features[scored].T)
+        return ((influence[0::2] - influence[1::2]).T @ signs).reshape(test.sum(), 2, -1)
 
 
 def _identity(size: int) -> np.ndarray:

@@ -58,6 +58,15 @@ def across_layers(p: np.ndarray) -> np.ndarray:
     return stats.false_discovery_control(p)
 
 
+def permutation_p(figures: np.ndarray, column: int | None = None) -> float:
+    """How often a labelling's best layer reaches the observed figure: that in `column`, or else the best.
+
+    `figures` is (labellings, ...) with the observed first, so p is never zero. Rounding must not break a tie.
+    """
+    best = figures.reshape(len(figures), -1).max(axis=1)
+    return float(np.mean(best >= (best[0] if column is None else figures[0, column]) - 1e-9))
+
+
 def correlations(curves: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Pearson's r along the last axis. A flat curve correlates with nothing, and gives 0."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
