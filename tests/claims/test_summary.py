@@ -14,7 +14,7 @@ from forcedprobe.claims.definitions import check_of
 from forcedprobe.claims.engine import Verdicts, judge_subject
 from forcedprobe.claims.subjects import subjects_of
 from forcedprobe.claims.suite import Suite, paper_suite
-from forcedprobe.claims.summary import Account, sentences
+from forcedprobe.claims.summary import Account
 from forcedprobe.scorecard.score import Score
 
 DESIGN = {"pairs": {"DC": 12}, "layers": 6, "with_probes": False}
@@ -62,7 +62,7 @@ def test_the_count_of_claims_is_that_of_the_rows_and_no_symbol_is_left_unexplain
     )
     rows = [heading for heading, body in sections for _ in re.findall(r"^  \w+: ", body, re.MULTILINE)]
     counts = [len(rows), *map(rows.count, ("hold", "fail", "are undecided"))]
-    assert re.findall(r"\d+", sentences(verdicts.models[0])[1]) == list(map(str, counts))
+    assert re.findall(r"\d+", Account(verdicts.models[0]).sentences[1]) == list(map(str, counts))
     assert verdicts._repr_html_().count("<tr>") == len(rows) == 16
     assert not set(str(verdicts)) & set("τηκσαρ")
 
@@ -78,7 +78,7 @@ def test_in_a_long_list_a_claim_that_holds_keeps_its_objection_and_where_it_lies
 def test_a_control_that_could_not_be_decided_is_not_counted_as_survived(run, still):
     assert "rotation and suppression survive them." in prose(judged(run, as_twin(still)))
     all_known = knowing(planted_run(Effects(cosine=(1, 0.6), noise=0.2), **DESIGN), True)
-    answer = sentences(forcedprobe.judge(all_known).models[0])[-1]
+    answer = Account(forcedprobe.judge(all_known).models[0]).sentences[-1]
     assert re.search(r"rotation[\w, ]* survives? those that these queries could decide", answer), answer
 
 
@@ -129,8 +129,8 @@ def with_scores(run):
 
 def test_a_scores_caveat_is_in_the_account_the_terminal_and_the_notebook(run):
     verdicts, caveat = judged(with_scores(run)), "but not clearly better than the answer"
-    said, card = Account(verdicts.models[0]), verdicts.models[0].subject.scorecard
-    assert (said.scores["notices"].startswith(f"yes, {caveat}"), said.scores["truth"]) == (True, "yes")
+    card = Account(verdicts.models[0]).card
+    assert (card["notices"].in_words.startswith(f"yes, {caveat}"), card["truth"].in_words) == (True, "yes")
     for text in (str(verdicts), verdicts._repr_html_(), str(card), card._repr_html_()):
         assert " ".join(text.split()).count(caveat) == 1
 

@@ -14,7 +14,7 @@ from report_cases import HOSTILE, judged_on, made_up_run, three_models, with_sco
 from scipy import stats
 
 from forcedprobe.claims.engine import Verdicts
-from forcedprobe.claims.summary import Account, sentences
+from forcedprobe.claims.summary import Account
 from forcedprobe.report import figures
 from forcedprobe.report.report import write_report
 from forcedprobe.report.views import views_of
@@ -67,7 +67,7 @@ def test_pdfs_embed_truetype_fonts(written):
 def test_the_page_opens_with_the_sentences_the_scorecard_and_the_grid(page):
     text = words(page)
     expected = [
-        *(" ".join(sentences(each)) for each in three_models().models[:3]),
+        *(" ".join(Account(each).sentences) for each in three_models().models[:3]),
         "yes 0.93 (0.89 to 0.96) chance 0.5 these relations alone 0.93 (0.91 to 0.94) weakest:",
         "an untrained copy 0.49 (0.45 to 0.52)",
         "undecided there are no negations",
@@ -140,7 +140,13 @@ def test_the_page_says_all_that_the_terminal_says(page_of):
     assert "Try <code>--dtype</code>." in page
     findings = [re.sub(r"^\w+:? ?", "", finding) for finding in said.claims.values()]
     assert len(findings) >= 3
-    for piece in (said.heading, *said.sentences, *said.notes, *said.scores.values(), *findings):
+    for piece in (
+        said.heading,
+        *said.sentences,
+        *said.notes,
+        *(score.in_words for score in said.card.scores),
+        *findings,
+    ):
         assert piece.replace("−", "-") in text
 
 

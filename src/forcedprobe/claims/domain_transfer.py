@@ -35,7 +35,8 @@ class Transfer:
     """Between the domains that have enough groups of facts: a neutral query has no right answer to find."""
 
     def __init__(self, sample: Sample) -> None:
-        facts, table = sample.facts(), sample.arrays.run.transfer_scores
+        facts = sample.facts()
+        table = sample.arrays.run.transfer_scores
         queries = pd.DataFrame({"domain": facts.arrays.domains[facts.rows], "group": facts.groups}, facts.ids)
         queries = queries[queries.index.isin(table["query_id"].unique())]
         sizes = queries.groupby("domain")["group"].nunique()
@@ -90,14 +91,14 @@ class Transfer:
         self, figure: str, values: np.ndarray, *, floor: float = 0.0, inflation: float = CROSS_VALIDATED
     ) -> Estimate:
         """`values` has the observed figure, and then its draws. `inflation` multiplies the test's error."""
-        observed, draws, labels = values[0], values[1:], self._groups
-        groups = effective_count(labels)
+        observed, draws = values[0], values[1:]
+        groups = effective_count(self._groups)
 
         def test(against: float, side: Side) -> tuple[float, None]:
             return p_from_error(observed - against, inflation * np.nanstd(draws), groups, side), None
 
         bounds = percentile_interval(widened(draws, observed, CROSS_VALIDATED).clip(floor, 1), groups)
-        return estimate(figure, observed, bounds, layer=self.layer, size=size_of(labels), test=test)
+        return estimate(figure, observed, bounds, layer=self.layer, size=size_of(self._groups), test=test)
 
     @property
     def within(self) -> Estimate:

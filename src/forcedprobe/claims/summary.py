@@ -33,17 +33,13 @@ class Account:
 
     def __init__(self, model: ModelVerdicts) -> None:
         subject = model.subject
-        card = subject.scorecard if subject else None
-        self.heading, self.sentences = _heading(model), sentences(model)
+        self.card = subject.scorecard if subject else None
+        self.heading = _heading(model)
+        self.sentences = list(filter(None, [_on_knowledge(model), _on_claims(model), _on_controls(model)]))
         self.warnings = subject.warnings if subject else []
-        self.notes = [*(card.notes if card else ()), *(subject.run.record.notes if subject else ())]
-        self.scores = {score.name: score.in_words for score in (card.scores if card else ())}
+        self.notes = [*(self.card.notes if self.card else ()), *(subject.run.record.notes if subject else ())]
         self.claims = {(one.claim.name, one.category): _with_figures(one, model) for one in model.verdicts}
         self.fails_on = {lead.claim.name: words for lead in model.leads if (words := _fails_on(lead, model))}
-
-
-def sentences(model: ModelVerdicts) -> list[str]:
-    return list(filter(None, [_on_knowledge(model), _on_claims(model), _on_controls(model)]))
 
 
 def lines(
@@ -60,7 +56,7 @@ def lines(
             notes = [notes[0], f"-v and the report have {len(notes) - 1} more notes."]
         text += wrapped([_on_claims(model) if changes else " ".join(said.sentences)], width, "")
         text += wrapped(remarks(said.warnings, notes), width)
-        if (card := subject.scorecard) and (verbose or not changes):
+        if (card := said.card) and (verbose or not changes):
             text += ["", *(str(card).splitlines() if verbose else card.lines(width))]
     if verbose:
         rows = ["", *_in_full(model)]
@@ -79,8 +75,9 @@ def html(model: ModelVerdicts) -> str:
     said = Account(model)
     rows = [(lead.claim.name, lead.claim.gist, _with_figures(lead, model)) for lead in model.leads]
     table = pd.DataFrame(rows, columns=["claim", "what it says", "verdict"])
-    card = model.subject.scorecard if model.subject else None
-    scores = card.table.assign(answer=list(said.scores.values())) if card else ""
+    scores = (
+        card.table.assign(answer=[score.in_words for score in card.scores]) if (card := said.card) else ""
+    )
     caveats = "\n".join(remarks(said.warnings, said.notes))
     return notebook_html(said.heading, " ".join(said.sentences), caveats, scores, table)
 
@@ -90,7 +87,7 @@ def _with_figures(verdict: Verdict, model: ModelVerdicts) -> str:
         return f"{verdict.word}: {verdict.reason}"
     if not verdict.holds:
         return f"{verdict.word}: {'; '.join(filter(None, [verdict.remark, why_unmet(evidence.unmet[0])]))}"
-    figure = f"{evidence.parts[0].name} {number(evidence.parts[0].observed)}"
+    figure = f"{verdict.parts[0].name} {number(verdict.parts[0].observed)}"
     holds = f"holds ({', '.join(filter(None, [figure, verdict.remark]))})"
     against = _against(verdict, model)
     return f"{holds}, but {'; '.join(against)}" if against else holds
@@ -108,7 +105,8 @@ def _in_short(lead: Verdict, model: ModelVerdicts) -> Iterator[str]:
 
 
 def _against(verdict: Verdict, model: ModelVerdicts) -> list[str]:
-    against, failing = [control.words for control in verdict.objections], _fails_on(verdict, model)
+    against = [control.words for control in verdict.objections]
+    failing = _fails_on(verdict, model)
     return [*against, f"it fails on {failing}"] if failing else against
 
 
@@ -135,7 +133,8 @@ def _heading(model: ModelVerdicts) -> str:
 def _on_knowledge(model: ModelVerdicts) -> str:
     if (facts := model.facts) is None:
         return ""
-    right, doubt = int((facts.values("right")[:, -1] == 1).sum()), ""
+    right = int((facts.values("right")[:, -1] == 1).sum())
+    doubt = ""
     with suppress(Undecided):
         interval = facts.curve("right").final.interval
         doubt = "" if interval and interval[0] > 0.5 else ", which is not clearly above chance"
@@ -203,9 +202,7 @@ def _in_full(model: ModelVerdicts) -> Iterator[str]:
         for verdict in (verdict for verdict in model.verdicts if verdict.claim is claim):
             asides = [verdict.word, "narrowly" if verdict.borderline else "", verdict.remark]
             yield f"  {words_for(verdict.category)}: {', '.join(filter(None, asides))}"
-            if verdict.evidence is None:
-                yield f"    {verdict.reason}"
-            else:
-                yield from (f"    {part_in_words(part)}" for part in verdict.evidence.parts)
+            for text in [part_in_words(part) for part in verdict.parts] or [verdict.reason]:
+                yield f"    {text}"
             for control in verdict.controls:
                 yield f"    {control.control} control: {control.words or control.reason}"

@@ -1,12 +1,13 @@
 """What came of each claim and control, and all the verdicts on one model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import Undecided
+from ..stats.estimates import Estimate
 from ..storage.formats import plain
 from ..text.paths import shareable
 from .definitions import Claim
@@ -44,8 +45,8 @@ class _Result:
         return "" if self.evidence is None else self.evidence.words
 
     @property
-    def _parts(self) -> list[dict[str, Any]]:
-        return [] if self.evidence is None else [plain(part.as_row()) for part in self.evidence.parts]
+    def parts(self) -> Sequence[Estimate]:
+        return () if self.evidence is None else self.evidence.parts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ class ControlResult(_Result):
             "words": self.words,
             "borderline": self.borderline,
             "reason": self.reason if self.holds is None else "",
-            "parts": self._parts,
+            "parts": [plain(part.as_row()) for part in self.parts],
         }
 
 
@@ -121,7 +122,7 @@ class Verdict(_Result):
         """An entry of verdicts.json, less what it shares with the model's other verdicts."""
         outcome = "error" if self.error else _PYTEST_OUTCOMES[self.holds]
         queries, groups = self.size or (None, None)
-        parts = self._parts
+        parts = [plain(part.as_row()) for part in self.parts]
         headline = {"n": queries, "groups": groups} | (parts[0] if parts else {})
         return {
             "claim": self.claim.name,
