@@ -20,14 +20,9 @@ def pytest_cmdline_main(config):
     elif not options.keyword:
         # tests/suite/test_tiny_models.py runs benchmark/ on the tiny models, as one test.
         config.args = ["tests"]
-        is_whole_run = not (
-            options.markexpr or options.collectonly or options.usepdb or options.capture == "no"
-        )
-        if (
-            is_whole_run
-            and getattr(options, "numprocesses", 0) is None
-            and not hasattr(config, "workerinput")
-        ):
+        is_partial = options.markexpr or options.collectonly or options.usepdb or options.capture == "no"
+        may_use_workers = getattr(options, "numprocesses", 0) is None and not hasattr(config, "workerinput")
+        if may_use_workers and not is_partial:
             _use_every_core(options)
 
 

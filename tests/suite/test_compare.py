@@ -93,6 +93,8 @@ def test_a_flip_is_noise_only_if_the_condition_that_turned_barely_moved(level, t
     assert VerdictPair(old, new).is_regression is VerdictPair(new, old).is_regression is firm
     # A released baseline has the headline figure alone, which can excuse no other condition.
     assert VerdictPair(replace(old, conditions={}), new).is_regression is (firm or not trend.holds)
+    headlines = VerdictPair(replace(old, conditions={}), replace(new, conditions={}))
+    assert headlines.is_regression is (level.high < 0.5)
 
 
 def test_a_flip_names_the_condition_that_turned(saved):

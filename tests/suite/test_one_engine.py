@@ -102,6 +102,16 @@ def test_a_users_claim_gets_the_general_controls_and_their_own(suite, verdicts, 
     assert row.observed == entry["observed"]
 
 
+@pytest.mark.parametrize("order", [("claim", "control"), ("control", "claim")])
+def test_a_control_in_another_file_than_its_claim_is_tested_once(suite, saved, pytester, order):
+    pytester.makepyfile(
+        claim=f"{HEAD}@claim\ndef test_mine{BODY}",
+        control=f"{HEAD}@control('own', of=['mine'])\ndef test_own{BODY}",
+    )
+    files = [f"{name}.py" for name in order]
+    suite(*files, f"--run={saved()}", "-k", "test_mine or test_own").assert_outcomes(passed=2)
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [

@@ -214,7 +214,7 @@ def _require_comparable(first: Run, second: Run) -> None:
             f"The runs differ in their {', '.join(differences)}. A probe means nothing on other states, so "
             "measure both sets on one model, with the same options."
         )
-    if not same_model(first.record.model.identity, second.record.model.identity):
+    if not same_model(first.record.model, second.record.model):
         raise ForcedProbeError(
             "These runs of a model in memory do not record its weights. Measure both again."
         )

@@ -7,10 +7,7 @@ from pathlib import Path
 from ..errors import ForcedProbeError
 from ..regression.rule import Rule, add_gate_options, sets_how_to_measure
 from ..settings import Settings, add_measuring_options
-from .options import (
-    RUNS,
-    user_path,
-)
+from .options import RUNS, user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

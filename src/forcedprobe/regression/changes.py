@@ -43,49 +43,44 @@ class VerdictPair:
         old, new = self.old, self.new
         before, now = _figures(old), _figures(new)
         figures = [
-            f"{name} was {number(before[name])} and is {number(now[name])}"
+            f"{name} was {number(before[name].observed)} and is {number(now[name].observed)}"
             for name in self._turned()
-            if name in before and name in now
+            if name in before
         ]
         why = "; ".join(filter(None, [new.why, *figures]))
         where = "" if new.category in (None, "all") else f" on {words_for(new.category)}"
         return f"{new.claim}{where} {_WAS[old.holds]}, and now {_IS[new.holds]}" + (why and f": {why}")
 
     def _turned(self) -> list[str]:
-        """The conditions that have changed their outcome. Where one side names none, those that may have."""
+        """The conditions that have changed their outcome. If the old side names none, those that may have."""
         old, new = self.old.conditions, self.new.conditions
-        if old and new:
+        if old:
             return [name for name in new if name in old and old[name].holds != new[name].holds]
-        side = self.new if new else self.old
-        named = [name for name, condition in side.conditions.items() if side.holds or not condition.holds]
-        return named or [str(self.new.figure)]
+        return [name for name, now in (new or _figures(self.new)).items() if now.holds != self.old.holds]
 
     def _is_noise(self) -> bool:
         """Whether a borderline figure has not clearly moved, or no condition that turned has."""
         old, new = self.old, self.new
-        if old.observed is None or new.observed is None:
+        before, now = _figures(old), _figures(new)
+        if old.figure not in before or new.figure not in now:
             return False
-        headlines_alike = _alike(
-            Condition(None, old.observed, *(old.interval or ())),
-            Condition(None, new.observed, *(new.interval or ())),
-        )
+        headlines_alike = _alike(before[old.figure], now[new.figure])
         if old.borderline and (new.borderline or headlines_alike or not (old.interval and new.interval)):
             return True
 
         def barely_moved(name: str) -> bool:
-            before, now = old.conditions.get(name), new.conditions.get(name)
-            has_interval = (known := now or before) is not None and known.low is not None
-            if before and now and has_interval:
-                return _alike(before, now)
-            # The headline, which is all that some baselines hold, also speaks for a count.
-            return headlines_alike and (name == new.figure or not has_interval)
+            if now[name].low is None:  # a count, for which the headline speaks
+                return headlines_alike
+            return name in before and _alike(before[name], now[name])
 
         return bool(turned := self._turned()) and all(map(barely_moved, turned))
 
 
-def _figures(row: Recorded) -> dict[str, float | None]:
-    named = {name: condition.observed for name, condition in row.conditions.items()}
-    return {str(row.figure): row.observed, **named}
+def _figures(row: Recorded) -> dict[str, Condition]:
+    """The conditions, and the headline, which is all that some baselines hold."""
+    if row.figure is None or row.observed is None:
+        return row.conditions
+    return {row.figure: Condition(row.holds, row.observed, *(row.interval or ()))} | row.conditions
 
 
 def _alike(first: Condition, second: Condition) -> bool:
@@ -131,6 +126,11 @@ class Changes:
         """The scores, claims and controls that both sides have."""
         old = self.old.cells
         return [VerdictPair(old[cell], row) for cell, row in self.new.cells.items() if cell in old]
+
+    @property
+    def compared(self) -> int:
+        """How many verdicts could fail."""
+        return sum(pair.could_fail for pair in self.verdicts)
 
     @cached_property
     def redefined(self) -> list[str]:

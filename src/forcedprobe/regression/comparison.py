@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -99,16 +98,16 @@ class Comparison:
     def _closing(self) -> list[str]:
         changes = self._changes
         old, new = changes.old, changes.new
-        names = [
-            subject.label if subject else side.model
-            for subject, side in ((changes.old_run, old), (changes.new_run, new))
-        ]
-        lines = [f"Old: {names[0]}. New: {names[1]}. {wording.on_context(changes)}"]
-        if old.queries != new.queries and changes.old_run and changes.new_run:
-            old_run, new_run = changes.old_run.run, changes.new_run.run
-            counts = f"{len(paired_ids(old_run, new_run))} queries, of {len(old_run.queries)} and "
-            lines.append(f"Paired on {counts}{len(new_run.queries)}, so no verdict is compared.")
-        for subject in filter(None, (changes.old_run, changes.new_run)):
+        old_run, new_run = changes.old_run, changes.new_run
+        old_name = old_run.label if old_run else old.model
+        new_name = new_run.label if new_run else new.model
+        lines = [f"Old: {old_name}. New: {new_name}. {wording.on_context(changes)}"]
+        if old_run and new_run and old.queries != new.queries:
+            lines.append(
+                f"Paired on {len(paired_ids(old_run.run, new_run.run))} queries, of "
+                f"{len(old_run.run.queries)} and {len(new_run.run.queries)}, so no verdict is compared."
+            )
+        for subject in filter(None, (old_run, new_run)):
             lines += [f"Warning: {subject.label}: {warning}" for warning in subject.warnings]
         lines.append("--csv=FILE (in Python, `.facts`) gives every fact that was lost or gained.")
         if kind := self._rule.fail_on:
@@ -132,8 +131,14 @@ def compare(
     model that is measured here fails on knowledge, and anything else also on a verdict or drift. `margin` is
     how many percentage points of its facts the model may lose. `tolerance` is how far a mean curve may move.
     """
-    rule = Rule(fail_on, tolerance, margin)
-    return compare_with([old, new], rule, partial(_measured, **measuring), has_options=bool(measuring))
+
+    def measured(model: Any) -> Run:
+        from ..measuring.pipeline import measure
+
+        measuring.setdefault("scorecard", True)
+        return measure(model, **measuring)
+
+    return compare_with([old, new], Rule(fail_on, tolerance, margin), measured, has_options=bool(measuring))
 
 
 def compare_with(
@@ -151,7 +156,7 @@ def compare_with(
     if isinstance(old, Subject) and isinstance(new, Subject):
         decision = _between_runs(old, new, rule)
     else:
-        decision = _against_a_baseline([old, new], rule)
+        decision = _against_a_baseline(old, new, rule)
     if decision.changes is None or decision.outcome is Outcome.ERROR:
         raise ForcedProbeError(decision.reason)
     return Comparison(decision.changes, decision, rule)
@@ -176,12 +181,6 @@ def _is_a_model(source: Any) -> bool:
     return True
 
 
-def _measured(model: Any, scorecard: bool = True, **options: Any) -> Run:
-    from ..measuring.pipeline import measure
-
-    return measure(model, scorecard=scorecard, **options)
-
-
 def _opened(source: Any) -> Baseline | Subject:
     if isinstance(source, Run):
         return Subject.of(source)
@@ -197,18 +196,25 @@ def _verdicts(subject: Subject, rule: Rule) -> Sequence[Verdict]:
     return () if rule.fail_on == "drift" else judge_subject(subject, suite).verdicts
 
 
-def _against_a_baseline(sides: list[Baseline | Subject], rule: Rule) -> Decision:
+def _against_a_baseline(old: Baseline | Subject, new: Baseline | Subject, rule: Rule) -> Decision:
     """A run is judged on the baseline's domains."""
-    domains = next(tuple(side.domains) for side in sides if isinstance(side, Baseline))
-    keys = [side.key if isinstance(side, Baseline) else Key.of(side.run.record, domains) for side in sides]
+    domains = old.domains if isinstance(old, Baseline) else new.domains
+    keys = [
+        side.key if isinstance(side, Baseline) else Key.of(side.run.record, domains) for side in (old, new)
+    ]
     if (keys[0].queries, keys[0].domains) != (keys[1].queries, keys[1].domains):
         raise ForcedProbeError(
             "The two differ in their queries or domains, so a baseline cannot be compared."
         )
-    sides = [side if isinstance(side, Baseline) else replace(side, domains=domains) for side in sides]
-    old, new = (one if isinstance(one, Baseline) else baseline_of(one, _verdicts(one, rule)) for one in sides)
-    old_run, new_run = (side if isinstance(side, Subject) else None for side in sides)
-    return decide(old, new, rule, (old_run, new_run))
+
+    def recorded(side: Baseline | Subject) -> tuple[Baseline, Subject | None]:
+        if isinstance(side, Baseline):
+            return side, None
+        run = replace(side, domains=tuple(domains))
+        return baseline_of(run, _verdicts(run, rule)), run
+
+    (before, old_run), (after, new_run) = recorded(old), recorded(new)
+    return decide(before, after, rule, old_run, new_run)
 
 
 def _between_runs(old: Subject, new: Subject, rule: Rule) -> Decision:
@@ -217,10 +223,8 @@ def _between_runs(old: Subject, new: Subject, rule: Rule) -> Decision:
     new_id = {old_name: new_name for new_name, old_name in old_id.items()}
     shared_old, shared_new = _narrowed(old, list(new_id)), _narrowed(new, list(old_id))
     if old.run.record.queries.hash == new.run.record.queries.hash:
-        before, after = (
-            baseline_of(shared_old, _verdicts(old, rule)),
-            baseline_of(shared_new, _verdicts(new, rule)),
-        )
+        before = baseline_of(shared_old, _verdicts(old, rule))
+        after = baseline_of(shared_new, _verdicts(new, rule))
     else:
         before, after = replace(baseline_of(shared_old), scores=[]), baseline_of(shared_new)
 
@@ -229,7 +233,7 @@ def _between_runs(old: Subject, new: Subject, rule: Rule) -> Decision:
         return known and replace(known, ids=[new_id.get(name, f"\0{name}") for name in known.ids])
 
     before = replace(before, facts=renamed(before.facts), negations=renamed(before.negations))
-    return decide(before, after, rule, (shared_old, shared_new))
+    return decide(before, after, rule, shared_old, shared_new)
 
 
 def _narrowed(subject: Subject, ids: list[str]) -> Subject:

@@ -29,9 +29,7 @@ class Decision:
         return f"{self.outcome.value}: {self.reason.removesuffix('.')}."
 
 
-def decide(
-    old: Baseline | str, new: Baseline, rule: Rule, runs: tuple[Subject | None, Subject | None] = (None, None)
-) -> Decision:
+def decide(old: Baseline | str, new: Baseline, rule: Rule, *runs: Subject | None) -> Decision:
     """A check that could not have failed never passes.
 
     `old` is just the name of a model that has no baseline. `runs` are those behind the two, if any.
@@ -40,7 +38,7 @@ def decide(
         missing = f"{old} has no baseline for these queries and settings. Record one with --record-baseline"
         return Decision(rule.if_lacking, missing)
     changes = Changes(old, new, rule.tolerance, *runs)
-    if rule.if_lacking is not Outcome.NEW and rule.gates_verdicts and (lack := _lack_in(old, new)):
+    if rule.needs_baseline and rule.gates_verdicts and (lack := _lack_in(old, new)):
         return Decision(rule.if_lacking, lack, changes)
     try:
         findings = _findings(changes, rule)
@@ -58,7 +56,7 @@ def _findings(changes: Changes, rule: Rule) -> list[Finding]:
         return [{"scores": _on_scores, "verdict": _on_verdicts, "drift": _on_drift}[rule.fail_on](changes)]
     # Drift can always fail, so the other two kinds count only as far as they can be checked.
     findings = [(False, f"it has lost {loss.kind}") for loss in significant_losses(changes.knowledge)]
-    if any(pair.could_fail for pair in changes.verdicts):
+    if changes.compared:
         findings.append(_on_verdicts(changes))
     return [*findings, _on_drift(changes)]
 
@@ -150,7 +148,7 @@ def _on_scores(changes: Changes) -> Finding:
 def _on_verdicts(changes: Changes) -> Finding:
     if changes.old.queries != changes.new.queries:
         raise ForcedProbeError("The two differ in their queries, so their verdicts cannot be compared.")
-    if not (count := sum(pair.could_fail for pair in changes.verdicts)):
+    if not (count := changes.compared):
         raise ForcedProbeError(
             "No verdict can be compared, so none could change: those in common are controls, undecided "
             "or redefined. Select more claims, or record the baseline again with --record-baseline."

@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ..claims.sample import Sample, inflation_of
-from ..data.query import ALL
 from ..errors import ForcedProbeError
 from ..stats.curves import mean_curve
 from ..stats.estimates import Estimate
 from ..stats.resampling import FEWEST_GROUPS, column_means
-from ..storage.baselines import Baseline, Curves
-from ..storage.formats import plain
+from ..storage.baselines import Baseline
 from ..storage.run import Run
 
 # Each watched curve, in plain words.
@@ -42,25 +40,8 @@ class Drift:
     layer: int
     old: float
     new: float
-    tolerance: float
+    size: float  # in tolerances. Infinite for a curve that has gained or lost its values.
     first_layer: int  # where it first moved by more than the tolerance
-
-    @property
-    def size(self) -> float:
-        """In tolerances. A curve that has gained or lost its values has moved furthest."""
-        change = abs(self.new - self.old)
-        return np.inf if np.isnan(change) else change / (self.tolerance or 1e-12)
-
-
-def by_category(sample: Sample) -> dict[str, Sample]:
-    return {category: sample.where(category) for category in (ALL, *sample.categories)}
-
-
-def mean_curves(sample: Sample) -> Curves:
-    return {
-        category: {name: plain(column_means(part.values(name)).round(6).tolist()) for name in WATCHED}
-        for category, part in by_category(sample).items()
-    }
 
 
 def tolerances(old: Baseline, new: Baseline) -> tuple[float, float]:
@@ -87,7 +68,8 @@ def drifts(old: Baseline, new: Baseline, tolerance: float | None = None) -> list
             gaps = np.where(np.isnan(before) != np.isnan(after), np.inf, np.nan_to_num(abs(after - before)))
             if gaps.max() > allowed:
                 layer, first = int(gaps.argmax()), int((gaps > allowed).argmax())
-                found.append(Drift(category, measure, layer, before[layer], after[layer], allowed, first))
+                size = gaps[layer] / (allowed or 1e-12)
+                found.append(Drift(category, measure, layer, before[layer], after[layer], size, first))
     return sorted(found, key=lambda drift: -drift.size)
 
 

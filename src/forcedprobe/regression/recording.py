@@ -1,7 +1,6 @@
 """Making a baseline of a run and its verdicts, and finding and writing its file."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from importlib.resources import files
@@ -13,16 +12,17 @@ from ..claims.subjects import Subject
 from ..claims.suite import paper_suite
 from ..claims.verdicts import CellResult, Verdict
 from ..claims.wording import why_unmet
-from ..data.query import NEGATED, NOT_FACTS
+from ..data.query import ALL, NEGATED, NOT_FACTS
 from ..errors import ForcedProbeError
 from ..model.aliases import TINY
 from ..scorecard.score import DEFINITION, Score
 from ..stats.estimates import Estimate
+from ..stats.resampling import column_means
 from ..storage import atomic
 from ..storage.baselines import Baseline, CellKey, Condition, Key, Preferences, Recorded, load_baseline
-from ..text.paths import local_path, shareable
+from ..storage.formats import plain
 from ..text.wording import shown_path
-from .drift import by_category, drifts, mean_curves
+from .drift import WATCHED, drifts
 
 _DIGITS = 4  # so that noise seldom shows in a diff
 
@@ -31,10 +31,11 @@ def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
     sample, run, card = subject.sample, subject.run.record, subject.scorecard
     context = {"revision": run.model.revision, "parameters": run.model.parameters}
     context |= {"device": run.hardware.device, "processor": run.hardware.processor} | run.versions
-    probed = {
-        category: int(np.isfinite(part.values("probe_accuracy")[:, 0]).sum())
-        for category, part in by_category(sample).items()
-    }
+    probed, curves = {}, {}
+    for category in (ALL, *sample.categories):
+        part = sample.where(category)
+        probed[category] = int(np.isfinite(part.values("probe_accuracy")[:, 0]).sum())
+        curves[category] = {name: plain(column_means(part.values(name)).round(6)) for name in WATCHED}
     rows = []
     for verdict in verdicts:
         cell = verdict.claim.name, verdict.category
@@ -47,7 +48,7 @@ def baseline_of(subject: Subject, verdicts: Iterable[Verdict] = ()) -> Baseline:
         claims=[claim.name for claim in paper_suite().claims],
         scores=list(map(recorded_score, card.scores if card else ())),
         verdicts=rows,
-        curves=mean_curves(sample),
+        curves=curves,
         facts=_preferences(subject, ~np.isin(sample.arrays.categories, NOT_FACTS)),
         negations=_preferences(subject, sample.arrays.categories == NEGATED),
     )
@@ -85,14 +86,6 @@ def recorded_score(score: Score) -> Recorded:
     return replace(row, figure=score.name, observed=observed, interval=(low, high), conditions=conditions)
 
 
-def _merged(old: Baseline | None, new: Baseline) -> Baseline:
-    """`new`, with what `old` has that was not judged this time, unless drift has made that stale."""
-    if old is None or old.layers != new.layers or drifts(old, new):
-        return new
-    verdicts = {row.cell: row for row in (*old.verdicts, *new.verdicts)}
-    return replace(new, verdicts=list(verdicts.values()), scores=new.scores or old.scores)
-
-
 def _bounds(part: Estimate) -> tuple[float, float] | None:
     if part.interval is None or not np.isfinite(part.interval).all():
         return None
@@ -115,8 +108,8 @@ class BaselineFolders:
         self.folder = folder
         self._bundled = Path(str(files("forcedprobe.bundled_baselines"))) if with_bundled else None
 
-    def find(self, keys: Iterable[Key]) -> tuple[Path, Baseline] | None:
-        """The baseline of the first key that has one."""
+    def find(self, keys: Iterable[Key]) -> tuple[Path | None, Baseline | None]:
+        """The baseline of the first key that has one, with its file if that is the user's."""
         sound, damaged = self._own_files
         for key in keys:
             if error := damaged.get(self.folder / key.file_name):
@@ -125,11 +118,11 @@ class BaselineFolders:
                 if baseline.key == key:
                     return file, baseline
             if self._bundled and (file := self._bundled / key.file_name).exists() and not damaged:
-                return file, load_baseline(file)
+                return None, load_baseline(file)
         # A file's name is free, so one that cannot be read may be the very baseline that is sought.
         for error in damaged.values():
-            raise ForcedProbeError(f"{error} It may be this model's baseline, so restore it or remove it.")
-        return None
+            raise ForcedProbeError(f"{error} It may be this model's baseline. If it is not, remove it.")
+        return None, None
 
     def comparable(self, key: Key) -> list[Baseline]:
         """Other models' baselines for the same queries and method, smallest model first."""
@@ -143,14 +136,17 @@ class BaselineFolders:
 
     def record(self, new: Baseline, locks: Path) -> str:
         """Write the baseline, and say where. The lock file lies in `locks`, out of version control."""
-        source, old = self.find([new.key]) or (None, None)
-        file = source if source and source.parent == self.folder else self.folder / new.key.file_name
+        own, old = self.find([new.key])
+        file = own or self.folder / new.key.file_name
         with atomic.locked(locks / file.name):
             # Read again under the lock: a rival may have recorded other verdicts meanwhile.
             old = load_baseline(file) if file.exists() else old
-            written = _merged(old, new)
-            written.save(file)
-        dropped = len(old.cells.keys() - written.cells.keys()) if old else 0
+            # What was not judged this time is kept, unless drift has made it stale.
+            if old and old.layers == new.layers and not drifts(old, new):
+                verdicts = {row.cell: row for row in (*old.verdicts, *new.verdicts)}
+                new = replace(new, verdicts=list(verdicts.values()), scores=new.scores or old.scores)
+            new.save(file)
+        dropped = len(old.cells.keys() - new.cells.keys()) if old else 0
         stale = f". Dropped {dropped} verdicts that were not judged again, as curves drifted."
         return f"Recorded {'' if old else 'a new baseline: '}{shown_path(file)}{stale if dropped else ''}"
 
@@ -164,19 +160,3 @@ class BaselineFolders:
             except ForcedProbeError as error:
                 damaged[file] = error
         return sound, damaged
-
-
-def keys_for(key: Key, against: str | None, *, one_revision: bool) -> Iterator[Key]:
-    """Where to look for the baseline that a run is held against, in order."""
-    if against:
-        key = key._replace(model=against)
-        # A quantized or 16-bit copy is held against its float32 base.
-        yield from (key, key._replace(method=key.method | {"dtype": "float32"}))
-    else:
-        yield key
-        # A revision is context. But a series of checkpoints is meant to differ from the last of them.
-        if one_revision:
-            yield key._replace(model=key.model.partition("@")[0])
-    # Some saved baselines name a linked folder by its target.
-    if os.path.isdir(folder := local_path(key.model)):
-        yield key._replace(model=shareable(os.path.realpath(folder)))

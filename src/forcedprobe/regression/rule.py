@@ -46,6 +46,10 @@ class Rule:
     def gates_verdicts(self) -> bool:
         return self.fail_on in (None, "verdict")
 
+    @property
+    def needs_baseline(self) -> bool:
+        return self.if_lacking is not Outcome.NEW
+
 
 def sets_how_to_measure(options: argparse.Namespace) -> bool:
     """A saved run or a baseline has its own queries and settings, so such options would be passed over."""

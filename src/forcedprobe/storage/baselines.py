@@ -16,7 +16,6 @@ from .record import RunRecord
 
 FORMAT_VERSION = 1
 CellKey = tuple[str, str | None, str | None]  # the claim, its category and, for a control, its name
-Curves = dict[str, dict[str, list[float | None]]]  # by category and measurement, for layers 0 to L
 # For files that do not list the claims of their release.
 _CLAIMS_OF_0_1 = (
     *("isometry", "rotation", "mid_depth_divergence", "neu_attenuation", "dc_matches_ctrl", "commitment"),
@@ -96,9 +95,9 @@ class Baseline:
     claims: list[str]  # the paper's claims in the release that recorded it, whether or not they were judged
     scores: list[Recorded]
     verdicts: list[Recorded]
-    curves: Curves
-    facts: Preferences | None  # None where the release did not record them
-    negations: Preferences | None
+    curves: dict[str, dict[str, list[float | None]]]  # by category and measurement, for layers 0 to L
+    facts: Preferences | None = None  # None where the release did not record them
+    negations: Preferences | None = None
 
     def __post_init__(self) -> None:
         curves = [curve for by_name in self.curves.values() for curve in by_name.values()]
@@ -133,9 +132,7 @@ class Baseline:
 def load_baseline(file: Path) -> Baseline:
     content = read_versioned(file, FORMAT_VERSION)
     claims = _CLAIMS_OF_0_2 if "facts" in content else _CLAIMS_OF_0_1
-    found = typed(
-        Baseline, {"claims": claims, "scores": [], "facts": None, "negations": None} | content, file
-    )
+    found = typed(Baseline, {"claims": claims, "scores": []} | content, file)
     return replace(found, model=shareable(found.model))  # earlier releases wrote a folder's whole path
 
 

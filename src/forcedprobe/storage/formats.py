@@ -55,12 +55,8 @@ class Record:
 
 
 def read_versioned(file: Path, newest: int, required: Iterable[str] = ()) -> dict[str, Any]:
-    try:
+    with reading(file, "Restore it from a copy"):
         content: dict[str, Any] = json.loads(file.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise ForcedProbeError(f"{file} is damaged: {first_line(error)}.") from error
-    except OSError as error:
-        raise ForcedProbeError(f"Could not read {file}: {error.strerror}.") from error
     require_version(file, content, newest)
     if missing := [key for key in required if key not in content]:
         raise ForcedProbeError(f"{file} is damaged: it lacks {missing[0]}.")

@@ -10,19 +10,11 @@ from .naming import DEFAULT_METHOD, label_of
 FORMAT_VERSION = 1
 
 
-class ModelRecord(Record):
-    name: str
-    source: str
-    revision: str
+class ModelRecord(Record, ModelIdentity):
     family: str
     parameters: int  # tied weights count once
     layers: int
     width: int | None = None
-    quantization: str | None = None
-
-    @property
-    def identity(self) -> ModelIdentity:
-        return ModelIdentity(self.name, self.source, self.revision, self.quantization)
 
 
 class SettingsRecord(Record):
