@@ -119,14 +119,15 @@ def test_with_four_groups_the_test_cannot_fail_so_it_never_passes(statuses, fact
     assert forcedprobe.compare(old, new, margin=2).changed is (facts_left == 0)
 
 
-def test_a_large_loss_in_a_few_large_groups_does_not_pass():
+@pytest.mark.parametrize("options", [{"fail_on": "knowledge"}, {"tolerance": 1}])
+def test_a_large_loss_in_a_few_large_groups_does_not_pass(options):
     groups = [f"g{row // 10}" if 40 <= row < 70 else f"alone{row}" for row in range(80)]
     old, new = (
         knowing(run := model(40, group=groups), ~run.table["group"].isin(lost))
         for lost in ([], ["g4", "g5", "g6"])
     )
     with pytest.raises(forcedprobe.ForcedProbeError, match=r"lost 75.0 points on facts.*p = 0.12"):
-        forcedprobe.compare(old, new, fail_on="knowledge")
+        forcedprobe.compare(old, new, **options)
 
 
 def test_a_model_that_knew_too_little_to_lose_is_no_standard():

@@ -16,6 +16,7 @@ from .rule import Outcome, Rule
 
 LARGE_LOSS = 10  # in points. Without a margin, a greater loss never passes, significant or not.
 _RECORD_AGAIN = "Record it again, with --record-baseline."
+_MORE_GROUPS = "Add queries in more groups, or set a loss that you accept and that can happen with --margin."
 Finding = tuple[bool, str]  # whether one kind of check passed, and why. If it could not fail, it raises.
 
 
@@ -58,7 +59,10 @@ def _findings(changes: Changes, rule: Rule) -> list[Finding]:
     findings = [(False, f"it has lost {loss.kind}") for loss in significant_losses(changes.knowledge)]
     if changes.compared:
         findings.append(_on_verdicts(changes))
-    return [*findings, _on_drift(changes)]
+    findings.append(_on_drift(changes))
+    if changes.moved and all(passed for passed, _ in findings):  # as under a wide --tolerance
+        _require_no_large_loss(changes.knowledge)
+    return findings
 
 
 def _lack_in(old: Baseline, new: Baseline) -> str:
@@ -116,20 +120,25 @@ def on_losses(changes: Sequence[KnowledgeChange], margin: float | None) -> Findi
     figures = "; ".join(f"{change.kind} {change.figures}" for change in losses or changes).capitalize()
     if losses:
         return False, f"a {what}. {figures}"
-    remedy = "Add queries in more groups, or set a loss that you accept and that can happen with --margin."
     if cannot_fail:
         raise ForcedProbeError(
             f"The knowledge check cannot fail on these queries: the old model knew {first.before.sum()} of "
             f"{len(first.ids)} {first.kind}, in {first.groups_known} groups, and losing them all would be no "
-            f"{what}. It now knows {first.now.sum()}. {remedy}"
+            f"{what}. It now knows {first.now.sum()}. {_MORE_GROUPS}"
         )
+    if margin is None:
+        _require_no_large_loss(changes)
+    return True, f"no {what}. {figures}"
+
+
+def _require_no_large_loss(changes: Sequence[KnowledgeChange]) -> None:
     for change in changes:
-        if margin is None and -change.points > LARGE_LOSS:
+        if -change.points > LARGE_LOSS:
             raise ForcedProbeError(
                 f"The model has lost {-change.points:.1f} points on {change.kind}, which is too much to "
-                f"pass, but these queries cannot tell it from chance (p = {change.p_of_loss:.2g}). {remedy}"
+                f"pass, but these queries cannot tell it from chance (p = {change.p_of_loss:.2g}). "
+                + _MORE_GROUPS
             )
-    return True, f"no {what}. {figures}"
 
 
 def _on_scores(changes: Changes) -> Finding:
