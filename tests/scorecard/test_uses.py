@@ -167,7 +167,7 @@ def test_a_model_with_no_judgement_or_a_backward_one_is_undecided_and_is_not_run
     on_each_pass(model, lambda _: passes.append("first"))
     uses = card(model)["uses"]
     assert uses.holds is None
-    assert "no judgement to explain" in uses.reason
+    assert "no judgement to explain. Asked TRUE or FALSE" in uses.reason
     assert passes.count("last") == passes.count("first") + 1  # the check of a resumed pass
 
 

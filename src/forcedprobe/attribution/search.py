@@ -1,6 +1,5 @@
 """From a model and queries to the parts that write a signal."""
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -178,7 +177,7 @@ def _confirmed(
 ) -> Signal:
     """Real patches on the held-out pairs. A control patches only its best heads, if it has the signal."""
     pairs, signal = patcher.pairs, patcher.signal(readout, contrast)
-    groups = pairs.column("group")
+    groups, relations = pairs.column("group"), pairs.column("domain")
     size = size_of(signal, groups)
     kinds = {"facts": ~pairs.is_negated, "negations": pairs.is_negated}
     if any(len(set(groups[own])) < FEWEST_GROUPS for own in kinds.values()):
@@ -200,7 +199,7 @@ def _confirmed(
     with progress(contrast.name, len(distinct), "patch") as bar:
         for plan in distinct:
             lost = signal - patcher.patched(readout, contrast, plan)
-            shares[plan] = share_of(lost, signal, groups, pairs.column("domain"))
+            shares[plan] = share_of(lost, signal, groups, relations)
             bar.update()
     patches = [(name, len(plan[0]), *shares[plan]) for name, plan in head_plans]
     bands = [(name, len(plan[0]), _span(name, plan[0]), *shares[plan]) for name, plan in mlp_plans]
@@ -232,10 +231,10 @@ def share_of(lost: np.ndarray, signal: np.ndarray, groups: np.ndarray, relations
     It is the wider of Fieller's interval by group and, since relations differ, Student's by relation.
     """
     twice = 2 * signal
-    share = float(lost.sum() / twice.sum()) if twice.sum() else math.nan
+    share = float(lost.sum() / twice.sum()) if twice.sum() else np.nan
     by_group = ratio_interval(lost, twice, groups, held_out=False)
     if by_group is None or size_of(signal, groups).low <= 0:
-        return Figure(share, -math.inf, math.inf)
+        return Figure(share, -np.inf, np.inf)
     intervals = [by_group]
     if len(set(relations)) > 1:
         intervals.append(student_interval(share, (lost - share * twice) / twice.sum(), relations))

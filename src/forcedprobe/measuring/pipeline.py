@@ -77,12 +77,11 @@ def score(
     # The edit is named once, in case its function counts its calls.
     settings = with_edit(Settings.from_keywords(options | {"scorecard": True}), edit)
     loaded = load_queries(EVERYDAY if queries is None else queries, columns=columns, twin=twin)
-    wanted = (
-        [settings, replace(settings, untrained=True)] if controls and not settings.untrained else [settings]
-    )
-    card = Scorecard.of(
-        *(measure_with(model, loaded, how, tokenizer, edit, defer_probes=True) for how in wanted)
-    )
+    runs = [measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True)]
+    if controls and not settings.untrained:
+        settings = replace(settings, untrained=True)
+        runs.append(measure_with(model, loaded, settings, tokenizer, edit, defer_probes=True))
+    card = Scorecard.of(*runs)
     assert card is not None
     warn_of(card.run.record.warnings)
     return card
@@ -151,7 +150,8 @@ class _Clock:
 def _sample_in_float32(model: Model, editor: Editor, encodings: Sequence[Encoding]) -> Measurer:
     """Queries of every length, the longest among them."""
     by_length = sorted(encodings, key=lambda encoding: (-encoding.length, encoding.query.id))
-    stride, wide = math.ceil(len(encodings) / _DRIFT_SAMPLE), model.in_float32()
+    stride = math.ceil(len(encodings) / _DRIFT_SAMPLE)
+    wide = model.in_float32()
     measurer = Measurer(wide, editor, by_length[::stride])
     wide.run(measurer, label="float32 sample")
     return measurer
@@ -159,11 +159,11 @@ def _sample_in_float32(model: Model, editor: Editor, encodings: Sequence[Encodin
 
 def _drift(measurer: Measurer, exact: Measurer) -> dict[str, Any]:
     rows = [measurer.rows[name] for name in exact.rows]
-    gaps = {name: abs(measurer.measured[name][rows] - values) for name, values in exact.measured.items()}
-    return {
-        "queries": len(rows),
-        "largest": {name: float(np.nan_to_num(gap).max()) for name, gap in gaps.items()},
+    largest = {
+        name: float(np.nan_to_num(abs(measurer.measured[name][rows] - values)).max())
+        for name, values in exact.measured.items()
     }
+    return {"queries": len(rows), "largest": largest}
 
 
 def _record(
@@ -177,12 +177,11 @@ def _record(
         "width": model.width,
         "family": checkpoint.config.model_type,
     }
+    method = settings.method | ({"dtype": "quantized"} if model.quantization else {})
     record = {
         "format_version": FORMAT_VERSION,
         "model": asdict(checkpoint.identity) | checkpoint.facts | facts,
-        "settings": asdict(settings)
-        | settings.method
-        | ({"dtype": "quantized"} if model.quantization else {}),
+        "settings": asdict(settings) | method,
         "precision": model.precision,
         "queries": {"hash": hash_queries(given), "given": len(given), "measured": len(measurer.rows)},
         "left_out": [{"id": name, "reason": reason} for name, reason in left_out.items()],
@@ -203,11 +202,12 @@ def _record(
 
 def _precision_warnings(model: Model, drift: dict[str, Any] | None) -> Iterator[str]:
     if drift:
-        figures = ", ".join(
-            f"{symbol} {max(gap for name, gap in drift['largest'].items() if name.startswith(prefix)):.2g}"
-            for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha"))
-        )
-        yield f"{model.precision} drifts from float32 by up to: {figures} (on {drift['queries']} queries)."
+        figures = []
+        for symbol, prefix in (("κ", "kappa"), ("τ", "tau"), ("η", "eta"), ("α", "alpha")):
+            largest = max(gap for name, gap in drift["largest"].items() if name.startswith(prefix))
+            figures.append(f"{symbol} {largest:.2g}")
+        sample = f"on {drift['queries']} queries"
+        yield f"{model.precision} drifts from float32 by up to: {', '.join(figures)} ({sample})."
     if model.quantization:
         yield f"The checkpoint is quantized, and ran in its own precision: {model.precision}."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from ..storage.probe import Probe
 from ..storage.run import Run
 
 States = Sequence[np.ndarray] | np.ndarray  # for each layer (queries, 2, d), with the right answer's first
+Probed: TypeAlias = Sequence[Query] | pd.DataFrame  # the queries that the states belong to
 FOLDS = 5
 MOST_QUERIES = 2000
 PROBE_COLUMNS = ["query_id", "layer", "fold", "score_correct", "score_incorrect"]
@@ -41,9 +43,8 @@ def probed_queries(queries: Sequence[Query]) -> list[Query]:
 def _sampled_groups(labels: Sequence[str], first: Container[str] = ()) -> set[str]:
     groups, sizes = np.unique(labels, return_counts=True)
     chosen, room = set(), MOST_QUERIES
-    for index in sorted(
-        np.random.default_rng(0).permutation(len(groups)), key=lambda at: groups[at] not in first
-    ):
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    for index in sorted(shuffled, key=lambda at: groups[at] not in first):
         if sizes[index] <= room:
             chosen.add(groups[index])
             room -= sizes[index]
@@ -74,11 +75,12 @@ def sample_notes(queries: Sequence[Query], probed: Sequence[Query]) -> Iterator[
         yield f"The run has no probes: {reason}."
 
 
-def _fitted(queries: Sequence[Query]) -> tuple[list[int], list[Query]]:
-    """The rows that probes are fitted on, and their queries. Sorted, or order would change the rounding."""
-    rows = [row for row, query in enumerate(queries) if query.category not in SCORECARD_ONLY]
-    rows.sort(key=lambda row: queries[row].id)
-    return rows, [queries[row] for row in rows]
+def _fitted(queries: Probed) -> pd.DataFrame:
+    """Those that probes are fitted on, indexed by their rows. Sorted, or order would change the rounding."""
+    table = pd.DataFrame(queries, columns=["id", "correct", "category", "domain", "group"]).reset_index(
+        drop=True
+    )
+    return table[~table["category"].isin(SCORECARD_ONLY)].sort_values("id")
 
 
 def assign_folds(groups: Sequence[str] | np.ndarray) -> np.ndarray | None:
@@ -88,25 +90,24 @@ def assign_folds(groups: Sequence[str] | np.ndarray) -> np.ndarray | None:
     from sklearn.model_selection import GroupKFold
 
     folds = np.empty(len(groups), dtype=int)
-    for fold, (_, test) in enumerate(
-        GroupKFold(FOLDS, shuffle=True, random_state=0).split(folds, groups=groups)
-    ):
+    splits = GroupKFold(FOLDS, shuffle=True, random_state=0).split(folds, groups=groups)
+    for fold, (_, test) in enumerate(splits):
         folds[test] = fold
     return folds
 
 
-def probe_tables(states: States, queries: Sequence[Query]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def probe_tables(states: States, queries: Probed) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A run's `probe_scores` and `transfer_scores`."""
     return layer_probes(states, queries), domain_probes(states[layer_at(0.5, len(states) - 1)], queries)
 
 
-def layer_probes(states: States, queries: Sequence[Query]) -> pd.DataFrame:
+def layer_probes(states: States, queries: Probed) -> pd.DataFrame:
     """Out-of-fold scores for each query and layer."""
-    rows, queries = _fitted(queries)
-    folds = assign_folds([query.group for query in queries])
+    fitted = _fitted(queries)
+    folds = assign_folds(fitted["group"].to_numpy(str))
     if folds is None:
         return pd.DataFrame(columns=PROBE_COLUMNS)
-    ids = [query.id for query in queries]
+    rows, ids = list(fitted.index), list(fitted["id"])
     by_layer = each_layer(lambda layer: held_out(layer[rows], folds), states, "probes")
     tables = [
         pd.DataFrame(dict(zip(PROBE_COLUMNS, (ids, layer, folds, *scores.T), strict=True)))
@@ -115,22 +116,21 @@ def layer_probes(states: States, queries: Sequence[Query]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def domain_probes(states: np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
+def domain_probes(states: np.ndarray, queries: Probed) -> pd.DataFrame:
     """One layer's probe for each domain, scored on every query: held out, and as fitted on its own domain."""
-    rows, queries = _fitted(queries)
-    groups = np.array([query.group for query in queries])
-    domains = np.array([query.domain for query in queries])
+    fitted = _fitted(queries)
+    ids, groups, domains = fitted[["id", "group", "domain"]].to_numpy(str).T
     folds = {domain: assign_folds(groups[domains == domain]) for domain in sorted(set(domains) - {""})}
     usable = {domain: split for domain, split in folds.items() if split is not None}
     if len(usable) < 2:
         return pd.DataFrame(columns=TRANSFER_COLUMNS)
-    states, tables = states[rows].astype(np.float64), []
-    ids, tested = pd.Series([query.id for query in queries]), np.isin(domains, list(usable))
+    states, tables = states[fitted.index].astype(np.float64), []
+    tested = np.isin(domains, list(usable))
     with one_blas_thread():
         for domain, split in usable.items():
             own = domains == domain
-            fitted = transferred(states[own], states)
-            scores, in_sample = fitted.copy(), np.where(own[:, None], fitted, np.nan)
+            scores = transferred(states[own], states)
+            in_sample = np.where(own[:, None], scores, np.nan)
             scores[own] = held_out(states[own], split)
             values = (ids, str(domain), *scores.T, *in_sample.T)
             table = pd.DataFrame(dict(zip(TRANSFER_COLUMNS, values, strict=True)))
@@ -141,26 +141,26 @@ def domain_probes(states: np.ndarray, queries: Sequence[Query]) -> pd.DataFrame:
 
 def deferred_probes(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
     """What `probe_tables` would have given when the run was measured."""
-    return probe_tables(run.states, _probed_queries(run))
+    return probe_tables(run.states, run.queries[: len(run.record.probed)])
 
 
 def probe_of_run(run: Run, layer: int) -> Probe:
     layers = run.record.model.layers
     if isinstance(layer, bool) or not isinstance(layer, Integral) or not 0 <= layer <= layers:
         raise ForcedProbeError(f"{run.label} has no layer {layer!r}. Choose from 0 to {layers}.")
-    rows, queries = _fitted(_probed_queries(run))
-    if not rows:
+    fitted = _fitted(run.queries[: len(run.record.probed)])
+    if fitted.empty:
         raise ForcedProbeError("The run has no states to fit a probe on, other than NEGATED or HABIT ones.")
-    weights, intercept = fit_pairs(run.states[layer][rows])
+    weights, intercept = fit_pairs(run.states[layer][fitted.index])
 
     auroc, interval = np.nan, (np.nan, np.nan)
-    facts = [query for query in queries if query.category not in NOT_FACTS]
-    groups = np.array([query.group for query in facts])
+    facts = fitted[~fitted["category"].isin(NOT_FACTS)]
+    groups = facts["group"].to_numpy(str)
     if len(run.probe_scores) and len(set(groups)) >= FEWEST_GROUPS:
         at_layer = run.probe_scores[run.probe_scores["layer"] == layer].set_index("query_id")
-        scores = at_layer.loc[[query.id for query in facts], ["score_correct", "score_incorrect"]]
+        scores = at_layer.loc[facts["id"], ["score_correct", "score_incorrect"]]
         auroc, interval = cross_validated_auroc(scores.to_numpy(), groups)
-    stop = "." if np.mean([query.correct.rstrip().endswith(".") for query in queries]) > 0.5 else ""
+    stop = "." if fitted["correct"].str.rstrip().str.endswith(".").mean() > 0.5 else ""
     return Probe.of(
         run.record,
         ending=stop + run.record.settings.suffix,
@@ -170,11 +170,6 @@ def probe_of_run(run: Run, layer: int) -> Probe:
         held_out=auroc,
         held_out_interval=interval,
     )
-
-
-def _probed_queries(run: Run) -> list[Query]:
-    columns = ["prompt", "correct", "incorrect", "id", "category", "domain", "group"]
-    return [Query(*row) for row in run.queries[columns][: len(run.record.probed)].itertuples(index=False)]
 
 
 def transferred(trained: np.ndarray, tested: np.ndarray) -> np.ndarray:

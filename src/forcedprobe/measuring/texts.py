@@ -104,7 +104,8 @@ def _tokens(index: int, text: Any, checkpoint: Checkpoint) -> Ids:
     ids = tokenize(text, checkpoint.tokenizer)[0] if isinstance(text, str) and text else ()
     if not ids:
         raise ForcedProbeError(f"texts[{index}] is {text!r}. Each must be a string that is not empty.")
-    if len(ids) > (most := checkpoint.context_length or len(ids)):
+    if not checkpoint.fits(ids):
+        most = checkpoint.context_length
         raise ForcedProbeError(f"texts[{index}] has {len(ids)} tokens, and the model's context holds {most}.")
     if max(ids) >= checkpoint.config.get_text_config().vocab_size:
         raise ForcedProbeError(f"texts[{index}] has a token that the model lacks. Is this its tokenizer?")

@@ -95,10 +95,9 @@ class Scorecard:
             knows=last_layer["z_query"].reindex(rows["id"]).to_numpy(),
         )
         for name in ("notices", "truth"):
-            read = pd.DataFrame(dict(self[name].by_query), columns=["id", "correct", "incorrect"]).set_index(
-                "id"
-            )
-            rows[name] = rows["id"].map(read["correct"] - read["incorrect"]).astype(float)
+            read = pd.DataFrame(dict(self[name].by_query), columns=["id", "correct", "incorrect"])
+            leads = (read["correct"] - read["incorrect"]).set_axis(read["id"])
+            rows[name] = rows["id"].map(leads).astype(float)
         return rows.reset_index(drop=True)
 
     @property

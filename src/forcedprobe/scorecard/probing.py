@@ -57,8 +57,8 @@ class RelationAurocs:
         for rows, auroc in zip(self.members, aurocs.tolist(), strict=True):
             influence = auroc_influence(scores[rows])
             influences.append(influence)
-            groups, layer = self._groups[rows], () if layers is None else (int(layers[rows[0]]),)
-            bounds = share_interval(auroc, influence, groups)
+            bounds = share_interval(auroc, influence, self._groups[rows])
+            layer = () if layers is None else (int(layers[rows[0]]),)
             own.append(Score(str(self._relations[rows[0]]), 0.5, auroc, *bounds, len(rows), layers=layer))
         influence = CROSS_VALIDATED * np.concatenate(influences) / len(own)
         by_group = share_interval(mean, influence, self._groups[everyone])
@@ -92,6 +92,7 @@ class _Probes:
 
         nested = self._nested_scores()
         self._by_layer, self._layers = self._own_fold(nested), self._chosen_layers(nested)
+        # The controls add theirs.
         self._curves = {kind: test.curve(self._by_layer) for kind, test in self._tests.items()}
 
     def score(self) -> Score:
@@ -154,7 +155,6 @@ class _Probes:
 
     def _scores(self, label: str, trained: np.ndarray, fit: Callable[[Ridge], np.ndarray]) -> np.ndarray:
         """(L + 1, n, 2, probes), by the probes that `fit` makes from each layer's `trained` queries."""
-
         found = each_layer(lambda layer: probe_scores(layer, fit(Ridge(layer[trained]))), self._states, label)
         return np.array(found)
 

@@ -72,9 +72,8 @@ class ScoreReader:
 
     def intervene(self) -> None:
         """Take `uses`, while the model is still loaded."""
-        self._uses = decided(
-            "uses", 0.0, partial(uses, self._model, self._editor, self._all, self._uses_notes)
-        )
+        swapped = partial(uses, self._model, self._editor, self._all, self._uses_notes)
+        self._uses = decided("uses", 0.0, swapped)
 
     def record(self, z_query: np.ndarray) -> SavedScores:
         """For run.json. `z_query` (queries, L + 1) is the lens's preference before an answer is fed."""
@@ -109,9 +108,9 @@ def knows(queries: Sequence[Query], z_query: np.ndarray) -> Score:
     right = z_query[facts] > 0
 
     def share(name: str, rows: np.ndarray) -> Score:
-        known, among = right[rows, -1], groups[rows]
+        known = right[rows, -1]
         mean = float(known.mean())
-        bounds = share_interval(mean, (known - mean) / len(known), among)
+        bounds = share_interval(mean, (known - mean) / len(known), groups[rows])
         return Score(name, 0.5, mean, *bounds, len(known))
 
     own = tuple(share(str(name), relations == name) for name in sorted(set(relations) - {""}))

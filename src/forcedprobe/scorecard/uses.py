@@ -34,12 +34,13 @@ EXAMPLES = (
     f"Stones are not alive.{QUESTION} TRUE\n"
 )
 
-Direction = Callable[[np.ndarray, int], np.ndarray]  # pairs (m,) and a layer give (m, 2, d), or (2, d)
+Direction = Callable[[np.ndarray, int], np.ndarray]  # pairs (m,) and a layer give (m, 2, d)
 
 
 def uses(model: Model, editor: Editor, queries: Sequence[Query], notes: list[str]) -> Score:
     """It adds to `notes` how the score was taken, even if it raises Undecided."""
-    found, ask = twins([query for query in queries if query.category not in NOT_FACTS]), partial(_ask, model)
+    ask = partial(_ask, model)
+    found = twins([query for query in queries if query.category not in NOT_FACTS])
     if not found:
         raise Undecided("It needs twins: two facts of one group, with their answers exchanged.")
     facts, left_out = chosen_pairs([pair for pair in found if pair[0].domain], FACT_PAIRS, ask)
@@ -80,19 +81,22 @@ def _ask(model: Model, query: Query) -> list[FedStatement]:
 
 
 class Swaps:
-    """Pairs are given by their numbers, and the habits' come after the facts'."""
+    """Its methods take pairs of facts by their numbers."""
 
     def __init__(self, model: Model, editor: Editor, facts: Pairs, habits: Pairs) -> None:
-        self._model, self._facts, self._habits = model, facts, habits
+        self._model, self._facts = model, facts
         self._relations, self._groups = facts.column("domain"), facts.column("group")
         thirds = np.array_split(np.arange(1, model.layers + 1), 3)
         self._bands = [band.tolist() for band in thirds if len(band)]
         # No judgement is asked of the habits, which only give a direction.
         unjudged = [replace(one, ids=one.ids[: one.patched[1] + 1]) for one in habits.statements]
-        self._fed = [*facts.statements, *unjudged]
-        self.cache = Pairs(self._fed).cache(model, editor, resume_at=[band[0] for band in self._bands])
-        self._states, last = self._read(range(len(facts.statements)))
-        self._before = TRUTH.of(leans(model, facts.statements, last))
+        fed, count = [*facts.statements, *unjudged], len(facts.statements)
+        self.cache = Pairs(fed).cache(model, editor, resume_at=[band[0] for band in self._bands])
+        sites = [Site([one.patched for one in fed]), Site(layers=[model.layers])]
+        states, last = self.cache.read(range(len(fed)), sites)
+        # (statements, 2, L + 1, d), at the answer and the stop
+        self._states, self._habits = np.split(states.reshape(len(fed), 2, -1, model.width), [count])
+        self._before = TRUTH.of(leans(model, facts.statements, last[:count, 0]))
 
     def score(self) -> Score:
         everyone = np.arange(len(self._facts))
@@ -112,14 +116,14 @@ class Swaps:
             # Each relation takes the band that does best on the others.
             others = self._relations[:, None] != self._relations
             chosen = (others @ lost.T).argmax(axis=1)
-            makers = {
-                "whole_state": partial(self._control, chosen, None),
-                "habit_direction": partial(self._habits_control, chosen),
-                "random_directions": partial(self._control, chosen, self._random_direction),
+            directions = {
+                "whole_state": None,
+                "habit_direction": self._habits_direction,
+                "random_directions": self._random_direction,
             }
             controls = []
-            for name, make in makers.items():
-                controls.append(decided(name, 0.0, make))
+            for name, direction in directions.items():
+                controls.append(decided(name, 0.0, partial(self._control, chosen, direction)))
                 bar.update()
 
         own, relations = lost[chosen, everyone], []
@@ -160,25 +164,12 @@ class Swaps:
             lost[here] = self._lost(here, self._bands[band], direction)
         return self._share(pairs, lost)
 
-    def _habits_control(self, chosen: np.ndarray) -> Score:
-        if not self._habits:
-            raise Undecided("no HABIT twins")
-        states, _ = self._read(range(len(self._states), len(self._fed)))
-        return self._control(chosen, lambda _, layer: TRUTH.of(states[:, layer]).mean(axis=0))
-
-    def _read(self, statements: range) -> tuple[np.ndarray, np.ndarray]:
-        """The states (statements, L + 1, 2, d) at the answer and the stop, and the last (statements, d)."""
-        site = Site([self._fed[statement].patched for statement in statements])
-        states, last = self.cache.read(statements, [site, Site(layers=[self._model.layers])])
-        return states.reshape(len(statements), 2, *states.shape[1:]).swapaxes(1, 2), last[:, 0]
-
     def _lost(self, pairs: np.ndarray, band: Sequence[int], direction: Direction | None) -> np.ndarray:
         """G − G′ for each pair. With no direction, the whole state is swapped."""
-        shape = (len(pairs), *self._states.shape[2:])
-        directions = {layer: np.broadcast_to(direction(pairs, layer), shape) for layer in band if direction}
+        directions = {layer: direction(pairs, layer) for layer in band if direction}
 
         def swap(row: int, donor: int, states: Tensor, layer: int) -> Tensor:
-            donated = self._states[donor, layer]
+            donated = self._states[donor, :, layer]
             if direction is None:
                 return torch.from_numpy(donated)
             along, own = directions[layer][row], states.numpy()
@@ -188,7 +179,7 @@ class Swaps:
             return torch.from_numpy(own + step * along).float()
 
         statements = (4 * pairs[:, None] + np.arange(4)).ravel()
-        fed = [self._fed[statement] for statement in statements]
+        fed = [self._facts.statements[statement] for statement in statements]
         patches = [
             [Patch(partial(swap, place // 4, donor), fed[place].patched, band)]
             for place, donor in enumerate(TRUTH.donated(statements))
@@ -199,9 +190,14 @@ class Swaps:
     def _others_direction(self, pairs: np.ndarray, layer: int) -> np.ndarray:
         others = self._relations[pairs, None] != self._relations
         weights = others / others.sum(axis=1, keepdims=True)
-        return np.tensordot(weights, TRUTH.of(self._states[:, layer]), axes=1)
+        return np.tensordot(weights, TRUTH.of(self._states[:, :, layer]), axes=1)
+
+    def _habits_direction(self, pairs: np.ndarray, layer: int) -> np.ndarray:
+        if not len(self._habits):
+            raise Undecided("no HABIT twins")
+        return np.array([TRUTH.of(self._habits[:, :, layer]).mean(axis=0)] * len(pairs))
 
     def _random_direction(self, pairs: np.ndarray, layer: int) -> np.ndarray:
         """Each pair has its own, and keeps it throughout the band."""
-        shape = (_CONTROL_PAIRS, *self._states.shape[2:])
+        shape = (_CONTROL_PAIRS, 2, self._model.width)
         return np.random.default_rng(0).standard_normal(shape, np.float32)[pairs]
