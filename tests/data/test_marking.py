@@ -269,8 +269,8 @@ def test_part_of_a_stray_alias_does_not_count():
     assert mark(Question("q", ANY, aliases), "France") == "wrong"
 
 
-def test_without_accepted_answers_nothing_can_be_said():
-    assert mark(Question("q", ANY, (), response="Paris", label=True), "Paris") == "other"
+def test_without_accepted_answers_nothing_is_right():
+    assert mark(Question("q", ANY, (), response="Paris", label=True), "Paris") == "wrong"
 
 
 @pytest.mark.parametrize(

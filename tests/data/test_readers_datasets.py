@@ -55,7 +55,7 @@ def test_a_frame_with_an_index_and_gaps():
 
 
 def test_a_frame_whose_answers_pandas_has_changed_is_refused():
-    frame = pd.DataFrame(ROWS).assign(correct=[7.0, 1.5], incorrect=["x", None])
+    frame = pd.DataFrame(ROWS).assign(correct=[7.0, "1.5"], incorrect=["x", None])
     with pytest.raises(ForcedProbeError, match=r"row 1: correct is a float.*\n  row 2: incorrect is empty"):
         load_queries(frame)
 

@@ -123,6 +123,6 @@ def test_a_file_over_the_limit_is_refused_by_its_size(tmp_path):
 def test_a_mistyped_path_is_not_looked_up_on_the_hub(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir()
-    monkeypatch.setattr("forcedprobe.data.sources._read_repository", lambda *_: pytest.fail("asked the Hub"))
+    monkeypatch.setattr("forcedprobe.data.sources._read_from_hub", lambda *_: pytest.fail("asked the Hub"))
     with pytest.raises(ForcedProbeError, match="no such file or folder"):
         load_queries(name)

@@ -9,9 +9,12 @@ from functools import partial
 from typing import Any
 
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written_list
-from .shape import CONTEXTS, FIELDS, QUESTIONS, REQUIRED, Draft, Header, Shape, for_each_wrong, row_by_row
+from .entry import Entry, for_each_wrong
+from .query import FIELDS, REQUIRED
+from .shape import CONTEXTS, QUESTIONS, Header, Shape, row_by_row
 from .table import NoQuery, Row, Sheet, column_key
-from .wording import shared_words, words_of
+from .tokens import shared_length
+from .wording import words_of
 
 Cells = dict[str, Any]
 
@@ -35,15 +38,14 @@ def find_two_answers(header: Header) -> Shape | None:
     return Shape("prompts with a right and a wrong answer", columns, row_by_row(_two_answers), is_fixed=True)
 
 
-def _two_answers(row: Row, table: Sheet) -> list[Draft]:
-    cells = row.cells()
-    right, wrong = cells["correct"], cells["incorrect"]
+def _two_answers(row: Row, table: Sheet) -> list[Entry]:
+    right, wrong = row.value("correct"), row.value("incorrect")
     is_numbers = re.fullmatch(r"-?[\d.]+\[ *-?[\d.]+(,? +-?[\d.]+)+\]", f"{right}{wrong}")  # 7 and [4, 5]
     if row.is_flat and is_written_list(right):
         raise BadRow("correct is a list: give one answer. For an answer with brackets, use JSON Lines")
     may_be_a_list = not isinstance(wrong, str) or (row.is_flat and is_written_list(wrong)) or is_numbers
     if not (may_be_a_list and isinstance(listed := as_collection(wrong), list)):
-        return [Draft([row], cells)]
+        return [Entry(row)]
     right, *answers = (as_text(answer, "an answer").strip() for answer in (right, *listed))
     are_of_its_kind = right not in answers and all(re.fullmatch(r"\w|-?[\d.,]+", text) for text in answers)
     if re.fullmatch(r"\(?[A-Ha-h\d]\)?", right) and not are_of_its_kind:
@@ -54,7 +56,7 @@ def _two_answers(row: Row, table: Sheet) -> list[Draft]:
         )
     if isinstance(wrong, str):
         table.note("Text read as a list of wrong answers, each of which makes a query", row)
-    return for_each_wrong(row, table, cells["prompt"], right, answers)
+    return for_each_wrong(row, table, right, answers)
 
 
 def find_sentences(header: Header) -> Shape | None:
@@ -63,18 +65,18 @@ def find_sentences(header: Header) -> Shape | None:
     is_sure = "good" in header.chosen or "sentence" in columns["good"].lower()
     if not all(columns.values()) or (header.prompt_columns(f"{CONTEXTS} prefix") and not is_sure):
         return None
-    return Shape("two whole sentences", columns, row_by_row(_two_sentences), answers_are_closed=True)
+    return Shape("two whole sentences", columns, row_by_row(_two_sentences))
 
 
-def _two_sentences(row: Row, _: Sheet) -> list[Draft]:
+def _two_sentences(row: Row, _: Sheet) -> list[Entry]:
     good, bad = words_of(row.text("good")), words_of(row.text("bad"))
-    shared = shared_words(good, bad)
+    shared = shared_length(*([word.strip() for word in words] for words in (good, bad)))
     if not shared:
         raise NoQuery("the sentences differ from their first word, so there is no prompt")
     if shared in (len(good), len(bad)):
         raise NoQuery("the sentences are the same, or one only adds to the other")
-    parts = {"prompt": good[:shared], "correct": good[shared:], "incorrect": bad[shared:]}
-    return [Draft([row], {field: "".join(words) for field, words in parts.items()})]
+    prompt, right, wrong = map("".join, (good[:shared], good[shared:], bad[shared:]))
+    return [Entry(row, prompt=prompt, correct=right, incorrect=wrong, answers_are_closed=True)]
 
 
 def find_facts(header: Header) -> Shape | None:
@@ -93,8 +95,8 @@ def find_facts(header: Header) -> Shape | None:
     return Shape("facts", columns, row_by_row(_fact), is_last_resort=True)
 
 
-def _fact(row: Row, _: Sheet) -> list[Draft]:
-    cells, subject = row.cells(), row.optional("subject")
+def _fact(row: Row, _: Sheet) -> list[Entry]:
+    subject, relation = row.optional("subject"), row.optional("relation")
     text = row.optional("template") or row.optional("prompt")
     prompt, *after = _OBJECT.split(text, maxsplit=1)
     if after and re.search(r"\w|\{", after[0]):
@@ -102,15 +104,13 @@ def _fact(row: Row, _: Sheet) -> list[Draft]:
     if _SUBJECT.search(prompt) and not subject:
         raise BadRow("the template has a place for a subject, but there is none: pass --column=subject=YOURS")
     prompt = _SUBJECT.sub(lambda _: subject, prompt)
-    cells["prompt"] = prompt and row.after_context(prompt)
-    cells["correct"], *others = as_list(cells["correct"])
-    aliases = as_collection(cells.get("aliases"))
-    cells["also_right"] = [*others, *(row.optional("aliases").split(";") if aliases is None else aliases)]
-    if subject not in prompt:  # it is a topic, as in "school subject"
-        cells["subject"] = ""
-    elif subject and (relation := row.optional("relation")):
-        cells["family"] = f"{relation}: {subject}"
-    return [Draft([row], cells)]
+    subject = subject if subject in prompt else ""  # or else it is a topic, as in "school subject"
+    family = subject and relation and f"{relation}: {subject}"
+    prompt = prompt and row.after_context(prompt)
+    right, *others = as_list(row.value("correct"))
+    aliases = as_collection(row.value("aliases"))
+    others += row.optional("aliases").split(";") if aliases is None else aliases
+    return [Entry(row, prompt=prompt, correct=right, also_right=others, subject=subject, family=family)]
 
 
 def _domain_by_member(separator: str, **domains: str) -> dict[str, str]:
@@ -201,13 +201,13 @@ def find_published(header: Header) -> Shape | None:
             direct = {field: field for field in FIELDS if column_key(field) in others}
             direct |= {field: column for field, column in header.chosen.items() if field in FIELDS}
             convert = row_by_row(partial(_published, name, header.twin))
-            return Shape(name, direct, convert, own, is_fixed=True, answers_are_closed=name != "CounterFact")
+            return Shape(name, direct, convert, own, is_fixed=True)
     return None
 
 
-def _published(name: str, twin: bool, row: Row, _: Sheet) -> list[Draft]:
+def _published(name: str, twin: bool, row: Row, _: Sheet) -> list[Entry]:
     convert, own = _PUBLISHED[name]
     cells = convert(*(as_label(row.cell(column), column) for column in own))
     if twin:  # the pairs become the groups
         cells.pop("group", None)
-    return [Draft([row], cells | row.cells())]
+    return [Entry(row, answers_are_closed=name != "CounterFact", **cells | row.cells())]

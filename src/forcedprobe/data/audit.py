@@ -11,8 +11,7 @@ import regex
 
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
-from .query import HABIT, Query, alike_by
-from .shape import REQUIRED
+from .query import HABIT, REQUIRED, Query, alike_by
 from .tokens import Encoding, encode_all
 from .twins import twin_pairs
 from .wording import character_spans

@@ -44,14 +44,10 @@ def chat_lead(turns: str | Turns, tokenizer: Any) -> str:
 
 def generation_prompt(turns: str | Turns, tokenizer: Any) -> str:
     """What a server, or a user's own `generate`, gives the model."""
-    return _rendered(turns, None, tokenizer)
+    return exchange(turns, None, tokenizer)
 
 
-def exchange(turns: str | Turns, reply: str, tokenizer: Any) -> str:
-    return _rendered(turns, reply, tokenizer)
-
-
-def _rendered(turns: str | Turns, reply: str | None, tokenizer: Any) -> str:
+def exchange(turns: str | Turns, reply: str | None, tokenizer: Any) -> str:
     if not getattr(tokenizer, "chat_template", None):
         raise ForcedProbeError("--chat needs a chat template, and this model's tokenizer has none.")
     turns = [_turn("user", turns)] if isinstance(turns, str) else turns

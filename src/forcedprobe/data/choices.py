@@ -1,7 +1,7 @@
 """Multiple choice: each wrong choice makes a query, and a question's queries make one group."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain, takewhile
 from string import ascii_lowercase, digits
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank
-from .shape import CONTEXTS, KEY_FORMS, Draft, Header, Offer, Offers, Shape, for_each_wrong, row_by_row
+from .entry import Entry, for_each_wrong
+from .shape import CONTEXTS, KEY_FORMS, Header, Shape, row_by_row
 from .table import NoQuery, Row, Sheet, column_key
 from .wording import loosely, words_of
 
@@ -48,6 +49,12 @@ class Choices(NamedTuple):
     as_written: tuple[str, ...] = ()  # where the labels were cut off the texts
 
 
+class Offer(NamedTuple):
+    row: Row
+    texts: Sequence[str]
+    right: int | None  # its place, if the file has a key
+
+
 def find_choices(header: Header) -> Shape | None:
     asked = header.prompt_columns(_CONTEXTS)
     named = header.find("choices", _CHOICES)
@@ -59,11 +66,7 @@ def find_choices(header: Header) -> Shape | None:
     if not asked or not choices or not (keys or is_sure):
         return None
     columns = asked | {"choices": named or ",".join(choices)} | ({form: keys[0]} if keys else {})
-    return _quiz("multiple choice", columns, (*choices, *keys), partial(_by_key, choices, form, keys))
-
-
-def _quiz(name: str, columns: dict[str, str], reads: tuple[str, ...], offers: Offers) -> Shape:
-    return Shape(name, columns, partial(_drafts, offers), reads, offers=offers, answers_are_closed=True)
+    return Shape("multiple choice", columns, partial(_by_key, choices, form, keys), (*choices, *keys))
 
 
 def _separate_columns(header: Header) -> list[str]:
@@ -87,15 +90,15 @@ def find_distractors(header: Header) -> Shape | None:
         return None
     columns = asked | {"correct": right, "distractors": ",".join(wrong)}
     name = "multiple choice with the wrong answers apart"
-    return _quiz(name, columns, tuple(wrong), lambda rows, table: table.each(rows, partial(_apart, wrong)))
+    return Shape(name, columns, row_by_row(partial(_apart, wrong)), tuple(wrong))
 
 
-def _apart(columns: list[str], row: Row) -> Offer:
+def _apart(columns: list[str], row: Row, _: Sheet) -> list[Offer]:
     cell = row.cell(columns[0])
     is_one = len(columns) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
     wrong = Choices((cell.strip(),)) if is_one else _choices_in(row, columns)
-    (right,) = _texts([row.cell(row.columns["correct"])], row.columns["correct"])
-    return Offer(row, (right, *(wrong.as_written or wrong.texts)), 0)
+    right = as_text(row.value("correct"), row.columns["correct"]).strip()
+    return [Offer(row, (right, *(wrong.as_written or wrong.texts)), 0)]
 
 
 def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Sheet) -> list[Offer]:
@@ -139,15 +142,17 @@ def _key(row: Row, column: str) -> str:
     return as_label(key, column)
 
 
-def _drafts(offers: Offers, rows: Sequence[Row], table: Sheet) -> Iterable[Draft]:
-    by_place = {offer.row.place: offer for offer in offers(rows, table)}
-    rows = [offer.row for offer in by_place.values()]
+def quiz_entries(offers: Sequence[Offer], table: Sheet) -> list[Entry]:
     # Only a file of gaps is filled in. Elsewhere a blank is part of the question.
-    has_gaps = all(len(_BLANK.findall(str(row.cell(row.columns["prompt"])))) == 1 for row in rows)
-    return row_by_row(lambda row, _: _for_each_choice(by_place[row.place], has_gaps, table))(rows, table)
+    has_gaps = all(len(_BLANK.findall(str(offer.row.value("prompt")))) == 1 for offer in offers)
+    entries = []
+    for offer in offers:
+        with table.reading(offer.row):
+            entries += _for_each_choice(offer, has_gaps, table)
+    return entries
 
 
-def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Draft]:
+def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Entry]:
     row, texts, right = offer
     if right is None:
         raise BadRow("there is no key: name its column with --column=key=YOURS")
@@ -161,7 +166,7 @@ def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Draft]:
         if is_blank(prompt):
             raise NoQuery("the gap comes first, so there is no prompt")
     wrong = [text for at, text in enumerate(_without_empty_end(texts)) if at != right]
-    return for_each_wrong(row, table, prompt, texts[right], wrong)
+    return for_each_wrong(row, table, texts[right], wrong, prompt=prompt, answers_are_closed=True)
 
 
 def _choices_in(row: Row, columns: Sequence[str]) -> Choices:

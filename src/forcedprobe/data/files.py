@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..errors import ForcedProbeError, first_line
 from .cells import MOST_CHARACTERS
-from .table import TOO_DEEP, HeaderTest, Place, Row, Sheet, as_object, check_size, column_key, flattened
+from .table import TOO_DEEP, HeaderTest, Place, Row, Sheet, as_object, column_key, flattened
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -30,43 +30,45 @@ _MERGED_ROWS = (
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=as_object)
 
 
-def read_file(name: str, path: Path, suffix: str, recognizes: HeaderTest) -> Sheet:
+def read_file(table: Sheet, path: Path, suffix: str) -> None:
     suffix = suffix.lower()
     if suffix not in SUFFIXES or not path.is_file():
         raise ForcedProbeError(
-            f"{name}: not a .jsonl, .json, .csv, .tsv or .parquet file. Save a spreadsheet as CSV UTF-8."
+            f"{table.name}: not a .jsonl, .json, .csv, .tsv or .parquet file. "
+            "Save a spreadsheet as CSV UTF-8."
         )
-    check_size(name, size=path.stat().st_size)
+    table.check_size(size=path.stat().st_size)
     if suffix in PARQUET_SUFFIXES:
-        return _read_parquet(name, path)
+        return _read_parquet(table, path)
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ForcedProbeError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    return (read_json if suffix in JSON_SUFFIXES else read_csv)(name, text, recognizes)
+        raise ForcedProbeError(
+            f"{table.name}, line {line}: not UTF-8 text. Save the file as UTF-8."
+        ) from None
+    return (read_json if suffix in JSON_SUFFIXES else _read_csv)(table, text)
 
 
-def _read_parquet(name: str, path: Path) -> Sheet:
-    import pyarrow
+def _read_parquet(table: Sheet, path: Path) -> None:
     import pyarrow.parquet
 
     try:
         with path.open("rb") as stream, pyarrow.parquet.ParquetFile(stream) as file:
             groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-            check_size(name, rows=file.metadata.num_rows, size=sum(group.total_byte_size for group in groups))
-            return Sheet.of_objects(name, file.read().to_pylist())
+            table.check_size(rows=file.metadata.num_rows, size=sum(group.total_byte_size for group in groups))
+            table.add_objects(file.read().to_pylist())
     except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise ForcedProbeError(f"{name}: not a readable Parquet file ({first_line(error)})") from error
+        raise ForcedProbeError(f"{table.name}: not a readable Parquet file ({first_line(error)})") from error
 
 
-def read_csv(name: str, text: str, recognizes: HeaderTest) -> Sheet:
-    separator, header_number, header = _find_header(text, recognizes)
-    table = Sheet(name, names_by_file={"": dict.fromkeys(header)} if header else {})
+def _read_csv(table: Sheet, text: str) -> None:
+    separator, header_number, header = _find_header(text, table.recognizes)
+    table.add(Row(Place(header_number), header, ()))  # its names count even if no row follows
     keys = [column_key(column) for column in header]
     names = {column.casefold() for column in header if column}
     named = max((number for number, column in enumerate(header, 1) if column), default=0)
-    sureness = max(recognizes(header), 1)
+    sureness = max(table.recognizes(header), 1)
     for number, written, fault in _rows(text, separator):
         cells = [cell.replace("\r\n", "\n").replace("\r", "\n").strip(" ") for cell in written]
         place = Place(number)
@@ -78,7 +80,7 @@ def read_csv(name: str, text: str, recognizes: HeaderTest) -> Sheet:
             table.reject(place, fault)
         elif len(cells) == len(keys) and all(map(eq, map(column_key, cells), keys)):
             continue  # files joined end to end repeat their header
-        elif not names.isdisjoint(map(str.casefold, cells)) and recognizes(cells) >= sureness:
+        elif not names.isdisjoint(map(str.casefold, cells)) and table.recognizes(cells) >= sureness:
             table.reject(place, "a second header, with other columns: keep one table in a file")
         elif "".join(cells).strip() == "":
             continue
@@ -89,7 +91,6 @@ def read_csv(name: str, text: str, recognizes: HeaderTest) -> Sheet:
             table.reject(place, _MISALIGNED)
         else:
             table.add(Row(place, header, cells, is_flat=True, written=written))
-    return table
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str], str]]:
@@ -134,24 +135,24 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
     return is_exact or all(len(bare.findall(line)) >= len(cells) - 1 for line in lines)
 
 
-def read_json(name: str, text: str, recognizes: HeaderTest) -> Sheet:
+def read_json(table: Sheet, text: str) -> None:
     """The content tells JSON from JSON Lines, since people mix up the two extensions."""
     try:
         document = _DECODER.decode(text)
     except (json.JSONDecodeError, RecursionError) as error:
-        if str(error).startswith("Extra data"):
-            return _read_lines(name, text)
-        raise ForcedProbeError(f"{name}: not valid JSON: {error}") from None
-    if isinstance(document, dict) and not recognizes([name for name, _ in flattened(document)]):
+        if not str(error).startswith("Extra data"):
+            raise ForcedProbeError(f"{table.name}: not valid JSON: {error}") from None
+        _read_lines(table, text)
+        return
+    if isinstance(document, dict) and not table.recognizes([name for name, _ in flattened(document)]):
         # The rows may stand beside a name, a version and the like.
         lists = [rows for rows in document.values() if isinstance(rows, list) and rows]
         tables = [rows for rows in lists if isinstance(rows[0], dict)]
         document = tables[0] if len(tables) == 1 else document
-    return Sheet.of_objects(name, document if isinstance(document, list) else [document])
+    table.add_objects(document if isinstance(document, list) else [document])
 
 
-def _read_lines(name: str, text: str) -> Sheet:
-    table = Sheet(name)
+def _read_lines(table: Sheet, text: str) -> None:
     # splitlines() would also break at U+2028 and others, which JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -159,4 +160,3 @@ def _read_lines(name: str, text: str) -> Sheet:
                 table.add_object(Place(number, "line"), _DECODER.decode(line))
         except (json.JSONDecodeError, RecursionError) as error:
             table.reject(Place(number, "line"), f"not valid JSON: {getattr(error, 'msg', TOO_DEEP)}")
-    return table

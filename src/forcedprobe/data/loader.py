@@ -3,13 +3,12 @@
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError, some_of
-from .query import alike_by
-from .shape import FIELDS, OPTIONAL, Header, Shape
+from .query import FIELDS, alike_by
+from .shape import OPTIONAL, Header, Shape
 from .sources import open_source
 from .table import Row, Sheet, column_key, columns_found
 
@@ -59,10 +58,10 @@ def load(
     if not table.rows:
         table.refuse_if_faulty()
         raise ForcedProbeError(f"{table.name}: no {schema.noun}.")
-    return table, [
-        (shapes[file], [replace(row, columns=shapes[file].columns) for row in rows])
-        for file, rows in alike_by(table.rows, lambda row: row.place.file).items()
-    ]
+    for row in table.rows:
+        row.columns = shapes[row.place.file].columns
+    by_file = alike_by(table.rows, lambda row: row.place.file)
+    return table, [(shapes[file], rows) for file, rows in by_file.items()]
 
 
 def _fitting_shapes(header: Header, schema: Schema) -> list[Shape]:
@@ -109,7 +108,7 @@ def _with_optional_columns(shape: Shape, header: Header) -> Shape:
     if (header.twin or shape.name == "facts") and (relation := header.find("relation", _RELATIONS)):
         found["relation"] = relation
     found |= {role: name for role, name in header.chosen.items() if role in OPTIONAL}
-    return replace(shape, columns={**shape.columns, **found})
+    return shape._replace(columns={**shape.columns, **found})
 
 
 def _how_to_choose(shape: Shape) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 ALL = "all"
@@ -38,11 +38,12 @@ class Query:
     source: str = ""
 
     def as_row(self) -> dict[str, Any]:
-        keywords = {
-            "deep_keywords": list(self.deep_keywords),
-            "surface_keywords": list(self.surface_keywords),
-        }
-        return {"id": self.id} | asdict(self) | keywords
+        row = {"id": self.id} | vars(self)
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in row.items()}
+
+
+FIELDS = tuple(field.name for field in fields(Query))
+REQUIRED = FIELDS[:3]
 
 
 class QueryList(list[Query]):

@@ -1,12 +1,14 @@
 """Which questions are not independent of each other, and so must stay on one side of every split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, compress
 from typing import NamedTuple
 
 from .marking.words import FUNCTION_WORDS, forms_of, split_words
 from .query import alike_by
+from .question import Question
 from .wording import loosely
 
 # A word is rare in up to a tenth of a file's wordings, within these bounds.
@@ -14,60 +16,78 @@ _FEWEST_REWORDINGS, _MOST_REWORDINGS = 8, 50
 _SHORTEST_PASSAGE = 200  # characters. Less above a question is an instruction.
 
 
-class Posed(NamedTuple):
-    text: str  # all that the user says
-    context: str
-    answers: tuple[str, ...]  # the key's, and the response
-    group: str
-
-
 class _Wording(NamedTuple):
     words: frozenset[str]
     names: frozenset[str]  # with numbers
 
 
-def related(questions: Sequence[Posed]) -> list[list[int]]:
-    """The places of each group's questions."""
+def grouped(questions: Sequence[Question]) -> list[Question]:
+    """A group keeps a name that the user gave it, or else takes its first id."""
+    given = {question.group for question in questions}
+    names: dict[str, str] = {}
+    for members in _related(questions):
+        own = min((member.group for member in members if member.group), default="")
+        ids = sorted(member.id for member in members)
+        names |= dict.fromkeys(ids, own or (f"{ids[0]} alone" if ids[0] in given else ids[0]))
+    domains = {loosely(question.domain): question.domain for question in reversed(questions)}
+    return [
+        replace(question, group=names[question.id], domain=domains[loosely(question.domain)])
+        for question in questions
+    ]
+
+
+def _text(question: Question) -> str:
+    """All that the user says."""
+    return (
+        "\n".join(turn["content"] for turn in question.messages if turn["role"] == "user") or question.prompt
+    )
+
+
+def _answers(question: Question) -> tuple[str, ...]:
+    return *question.answers, *filter(None, [question.response])
+
+
+def _related(questions: Sequence[Question]) -> Iterable[list[Question]]:
     from scipy.cluster.hierarchy import DisjointSet
 
-    leads = Counter(asked.text.rpartition("\n")[0] for asked in questions)
-    linked = DisjointSet(range(len(questions)))
-    first_with: dict[Hashable, int] = {}
-    for at, asked in enumerate(questions):
-        wording, lead = forms_of(asked.text), asked.text.rpartition("\n")[0]
+    leads = Counter(_text(asked).rpartition("\n")[0] for asked in questions)
+    linked = DisjointSet(asked.id for asked in questions)
+    first_with: dict[Hashable, str] = {}
+    for asked in questions:
+        wording, lead = forms_of(_text(asked)), _text(asked).rpartition("\n")[0]
         # "Summarize this" is another question under each passage, unless its answer is the same.
-        links: list[Hashable] = [(wording, loosely(answer)) for answer in asked.answers]
+        links: list[Hashable] = [(wording, loosely(answer)) for answer in _answers(asked)]
         links += [("passage", asked.context) if asked.context else wording]
         links += [("group", loosely(asked.group))] if asked.group else []
         if len(lead) >= _SHORTEST_PASSAGE and leads[lead] <= len(questions) / 5:
             links.append(("passage", lead))
         for link in links:
-            linked.merge(at, first_with.setdefault(link, at))
+            linked.merge(asked.id, first_with.setdefault(link, asked.id))
     for one, other in _rewordings(questions):
         linked.merge(one, other)
-    return list(alike_by(range(len(questions)), linked.__getitem__).values())
+    return alike_by(questions, lambda asked: linked[asked.id]).values()
 
 
-def _rewordings(questions: Sequence[Posed]) -> Iterator[tuple[int, int]]:
+def _rewordings(questions: Sequence[Question]) -> Iterator[tuple[str, str]]:
     """Those with a rare word and an answer in common, unless they ask about different subjects."""
-    wordings = [_wording(asked.text) for asked in questions]
+    wordings = [_wording(_text(asked)) for asked in questions]
     counts = Counter(word for wording in set(wordings) for word in wording.words - FUNCTION_WORDS)
     most = min(max(_FEWEST_REWORDINGS, len(set(wordings)) / 10), _MOST_REWORDINGS)
-    by_answer: dict[tuple[str, ...], dict[_Wording, int]] = defaultdict(dict)
-    for at, asked in enumerate(questions):
-        for answer in asked.answers:
-            by_answer[forms_of(answer[:100])][wordings[at]] = at
-    for places in by_answer.values():
+    by_answer: dict[tuple[str, ...], dict[_Wording, str]] = defaultdict(dict)
+    for asked, wording in zip(questions, wordings, strict=True):
+        for answer in _answers(asked):
+            by_answer[forms_of(answer[:100])][wording] = asked.id
+    for ids in by_answer.values():
         by_word: dict[str, list[_Wording]] = defaultdict(list)
-        for wording in places:
+        for wording in ids:
             for word in wording.words - FUNCTION_WORDS:
                 by_word[word] += [wording] if counts[word] <= most else []
         for word, alike in by_word.items():
             for one, other in combinations(alike, 2):
                 # An answer such as "yes" is shared by chance, so most of the words must be shared too.
-                is_chance = len(places) > most and len(one.words ^ other.words) > len(one.words & other.words)
+                is_chance = len(ids) > most and len(one.words ^ other.words) > len(one.words & other.words)
                 if not (is_chance or _differ_in_subject(one, other, word, len(alike), counts)):
-                    yield places[one], places[other]
+                    yield ids[one], ids[other]
 
 
 def _differ_in_subject(

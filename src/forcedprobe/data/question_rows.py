@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from string import ascii_uppercase
@@ -10,11 +10,12 @@ from typing import Any
 
 from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_truth, is_blank, truth_of
-from .choices import find_choices, find_distractors
+from .choices import Offer, find_choices, find_distractors
 from .keys import ALL_NEEDED, ANSWER_FIELDS, answer_text, answers_in_cell
 from .messages import as_messages
-from .shape import CONTEXTS, OPTIONAL, QUESTIONS, Draft, Header, Offer, Shape
-from .table import ASKED, Row, Sheet, column_key, columns_found
+from .question import Question
+from .shape import CONTEXTS, QUESTIONS, Header, Shape
+from .table import ASKED, Place, Row, Sheet, column_key, columns_found
 
 NAME = "questions"
 # Each role's usual names, likeliest first.
@@ -40,40 +41,31 @@ _WITHHELD = "<unk>"  # in TriviaQA's test split
 
 
 def find_questions(header: Header, *, ungraded: bool) -> Shape | None:
-    """Its drafts hold the fields of a Question."""
-    own = header.choosing({_SYNONYMS.get(role, role): name for role, name in header.chosen.items()})
+    own, in_a_quiz = header.renaming(_SYNONYMS), header.renaming(_IN_A_QUIZ)
     found = {role: name for role, usual in USUAL_NAMES.items() if (name := own.find(role, usual))}
     if own.matching(_SURE_KEY) and "answers" not in own.chosen and (answer := own.find("response", "answer")):
-        found.setdefault("response", answer)  # a model's, as it stands beside the key
-    has_responses = "response" in found or "messages" in found
-    taken: dict[str, str] = {
-        role: found[role] for role in ("response", "label") if has_responses and role in found
-    }
-    if not own.find("prompt", QUESTIONS) and (asked := found.get("prompt") or found.get("messages")):
-        taken["prompt"] = asked
-    renamed = {_IN_A_QUIZ.get(role, role): name for role, name in header.chosen.items()}
-    in_a_quiz = header.choosing(renamed | taken)
+        own.chosen["response"] = found.setdefault("response", answer)  # a model's, as it is beside the key
+    if has_responses := "response" in found or "messages" in found:
+        in_a_quiz.chosen |= {role: found[role] for role in ("response", "label") if role in found}
+    asked = found.get("prompt") or found.get("messages")
+    if asked and not own.find("prompt", QUESTIONS):
+        in_a_quiz.chosen["prompt"] = asked
     quiz = find_choices(in_a_quiz) or find_distractors(in_a_quiz)
     # Twins, and facts with a wrong answer, are read as queries.
-    if not quiz and (
-        header.twin or own.matching("target(false|new)") or not {"prompt", "messages"} & set(found)
-    ):
+    if not quiz and (header.twin or own.matching("target(false|new)") or not asked):
         return None
-    columns = found | {
+    found |= {
         role: name for role, name in header.chosen.items() if role in (*_SYNONYMS, "answers", "aliases")
     }
-    keys = quiz.also_reads if quiz else _key_columns(own, taken)
+    found |= quiz.columns if quiz else {}
+    keys = quiz.also_reads if quiz else _key_columns(own)
     reads = (*keys, *header.matching(r"question|prompt|(?!target|mc).*\..*"))  # TriviaQA's are no passage
-    convert = partial(_drafts, own, quiz, ungraded)
-    columns |= quiz.columns if quiz else {}
-    return Shape(NAME, columns, convert, reads, is_fixed=has_responses, is_last_resort=not quiz)
+    convert = partial(_questions, own, quiz, ungraded)
+    return Shape(NAME, found, convert, reads, is_fixed=has_responses, is_last_resort=not quiz)
 
 
-def _key_columns(header: Header, columns: Mapping[str, str]) -> list[str]:
+def _key_columns(header: Header) -> list[str]:
     """The main answer's first. An answer that is an object has a column for each of its fields."""
-    header = header.choosing(
-        header.chosen | {role: columns[role] for role in ("response", "label") if role in columns}
-    )
     named = {
         role: header.matching(re.escape(column_key(name)) + _WITHIN) for role, name in header.chosen.items()
     }
@@ -84,42 +76,32 @@ def _key_columns(header: Header, columns: Mapping[str, str]) -> list[str]:
     return sorted(found + named.get("aliases", []), key=lambda name: "aliases" in column_key(name))
 
 
-def _drafts(
+def _questions(
     header: Header, quiz: Shape | None, ungraded: bool, rows: Sequence[Row], table: Sheet
-) -> Iterator[Draft]:
-    source = table.name_of(rows[0].place.file)
-    columns = {
-        role: name for role, name in rows[0].columns.items() if role in USUAL_NAMES or role in OPTIONAL
-    }
+) -> Iterator[tuple[Place, Question]]:
+    source, columns = table.name_of(rows[0].place.file), dict(rows[0].columns)
     if not {"response", "messages"} & set(columns) and not any(map(_CHAT.match, map(str, rows[0].values))):
         columns.pop("label", None)  # there is nothing that it could grade
     if "response" in columns and "label" not in columns and not quiz:
-        doubtful = header.find(
-            "label", "correct ground_truth" if column_key(columns["response"]) == "answer" else "correct"
-        )
-        if doubtful and _holds_truths(rows, doubtful):
-            if _holds_truths(rows, columns["response"]) and _key_columns(header, columns) == [doubtful]:
+        usual = "correct ground_truth" if column_key(columns["response"]) == "answer" else "correct"
+        if (doubtful := header.find("label", usual)) and _holds_truths(rows, doubtful):
+            if _holds_truths(rows, columns["response"]) and _key_columns(header) == [doubtful]:
                 raise _ambiguous(source, doubtful, "label", "grades")
-            columns["label"] = doubtful
-    keys = _key_columns(header, columns)
+            columns["label"] = header.chosen["label"] = doubtful
+    keys = _key_columns(header)
     if quiz and column_key(quiz.columns.get("choices", "")) == "answers" and keys[1:]:
         raise _ambiguous(source, quiz.columns["choices"], "choices", "choices")
-    keys = [] if quiz else keys
     if not (keys or quiz or ungraded or "label" in columns or "spans" in columns):
         raise ForcedProbeError(
             f"{source}: no column of right answers. {columns_found(header.names.values())} Name it with "
             "--column=answers=YOURS, or give each row a response and a label."
         )
-    offers = {offer.row.place: offer for offer in quiz.offers(rows, table)} if quiz and quiz.offers else {}
-
-    def read(row: Row) -> Draft:
-        values = list(map(_unguarded, row.values)) if row.is_flat else row.values
-        return Draft(
-            [row],
-            _fields(replace(row, columns=columns, values=values), keys, offers.get(row.place), ungraded),
-        )
-
-    return table.each((row for row in rows if not quiz or row.place in offers), read)
+    offers = {offer.row: offer for offer in quiz.convert(rows, table)} if quiz else dict.fromkeys(rows)
+    for row, offer in offers.items():
+        row.columns = columns
+        row.values = list(map(_unguarded, row.values)) if row.is_flat else row.values
+        with table.reading(row):
+            yield row.place, _question(row, [] if quiz else keys, offer, ungraded)
 
 
 def _ambiguous(source: str, column: str, role: str, meaning: str) -> ForcedProbeError:
@@ -141,49 +123,54 @@ def _unguarded(cell: Any) -> Any:
     return cell[1:] if is_guarded else cell
 
 
-def _fields(row: Row, keys: Sequence[str], offer: Offer | None, ungraded: bool) -> dict[str, Any]:
-    cells = row.cells()
-    fields: dict[str, Any] = {role: row.optional(role) for role in ("id", "domain", "category", "group")}
-    fields |= _exchange(row, cells)
-    answers = (answer for column in keys for answer in answers_in_cell(row.cell(column), column))
-    fields["answers"] = tuple(dict.fromkeys(answer for answer in answers if answer not in ("", _WITHHELD)))
-    if offer:
-        fields |= _with_choices(fields, offer)
-    # An empty list says that there is no answer, as in SQuAD 2.0. An empty cell is a slip.
-    has_grade = fields["answers"] or not all(map(is_blank, (cells.get("spans"), *map(row.cell, keys))))
-    if not is_blank(cells.get("label")):
-        fields["label"] = as_truth(cells["label"], row.columns["label"])
-    elif not (has_grade or ungraded):
-        lacking = (*keys, *(row.columns[role] for role in ("label", "spans") if role in cells), "the key")
-        raise BadRow(f"{lacking[0]} is empty or missing")
-    return fields
-
-
-def _exchange(row: Row, cells: Mapping[str, Any]) -> dict[str, Any]:
-    """What the model is given, and its response if the row has one."""
-    turns, reply = _conversation(cells)
-    response, spans, context = cells.get("response"), None, row.passage()
-    if not is_blank(cells.get("spans")) and "response" in cells:
-        response = replace(row, values=row.written or row.values).cell(row.columns["response"])
-    if reply is not None and not is_blank(response) and str(response).strip() != reply.strip():
-        raise BadRow("the messages end with a reply, and response holds another")
-    response = reply if is_blank(response) else response
-    if not is_blank(cells.get("spans")):
-        spans = _spans(cells["spans"], response)
-    elif response is not None or "response" in cells:
-        response = answer_text(response, "response")
+def _question(row: Row, keys: Sequence[str], offer: Offer | None, ungraded: bool) -> Question:
+    turns, reply = _conversation(row)
+    response, spans = _response(row, reply)
+    context, label = row.passage(), row.value("label")
     if turns:
         prompt = [turn["content"] for turn in turns if turn["role"] == "user"][-1]
     elif not (prompt := row.text("prompt").removeprefix(context).strip()):
         prompt, context = context, ""  # a passage to continue
-    prompt = ASKED.get(prompt, prompt) if context else prompt
-    return {"prompt": prompt, "context": context, "messages": turns, "response": response, "spans": spans}
+    answers = (answer for column in keys for answer in answers_in_cell(row.cell(column), column))
+    question = Question(
+        row.optional("id"),
+        ASKED.get(prompt, prompt) if context else prompt,
+        tuple(dict.fromkeys(answer for answer in answers if answer not in ("", _WITHHELD))),
+        domain=row.optional("domain"),
+        category=row.optional("category"),
+        group=row.optional("group"),
+        response=response,
+        label=None if is_blank(label) else as_truth(label, row.columns["label"]),
+        context=context,
+        messages=turns,
+        spans=spans,
+    )
+    question = _with_choices(question, offer) if offer else question
+    # An empty list says that there is no answer, as in SQuAD 2.0. An empty cell is a slip.
+    grades = (*keys, *(row.columns[role] for role in ("label", "spans") if role in row.columns))
+    if not (ungraded or question.answers) and all(is_blank(row.cell(column)) for column in grades):
+        raise BadRow(f"{grades[0] if grades else 'the key'} is empty or missing")
+    return question
 
 
-def _conversation(cells: Mapping[str, Any]) -> tuple[tuple[dict[str, str], ...], str | None]:
+def _response(row: Row, reply: str | None) -> tuple[str | None, tuple[tuple[int, int], ...] | None]:
+    """With its spans, which count its characters as they are in the file."""
+    has_spans = not is_blank(row.value("spans"))
+    response = (replace(row, values=row.written) if has_spans and row.written else row).value("response")
+    if is_blank(response):
+        response = reply
+    elif reply is not None and str(response).strip() != reply.strip():
+        raise BadRow("the messages end with a reply, and response holds another")
+    if has_spans:
+        return response, _spans(row.value("spans"), response)
+    is_given = response is not None or "response" in row.columns
+    return answer_text(response, "response") if is_given else None, None
+
+
+def _conversation(row: Row) -> tuple[tuple[dict[str, str], ...], str | None]:
     """The turns before the reply, and the reply if there is one. They may stand in the question's cell."""
-    cell = cells.get("messages")
-    if is_blank(cell) and "prompt" in cells and not _CHAT.match(str(cell := cells["prompt"])):
+    cell = row.value("messages")
+    if is_blank(cell) and "prompt" in row.columns and not _CHAT.match(str(cell := row.value("prompt"))):
         return (), None
     turns = as_messages(as_collection(cell))
     turns, reply = (turns[:-1], turns[-1]["content"]) if turns[-1]["role"] == "assistant" else (turns, None)
@@ -209,17 +196,17 @@ def _spans(cell: Any, response: Any) -> tuple[tuple[int, int], ...]:
     return spans
 
 
-def _with_choices(fields: Mapping[str, Any], offer: Offer) -> dict[str, Any]:
+def _with_choices(question: Question, offer: Offer) -> Question:
     """The model must see the choices. A right answer in a column of its own gets no telling place."""
     right = () if offer.right is None else (offer.texts[offer.right],)
     texts = sorted(offer.texts) if "distractors" in offer.row.columns else offer.texts
     shown = {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
-    prompt = fields["prompt"]
+    prompt = question.prompt
     if not all(re.search(rf"\b{letter}[.):] *{re.escape(text)}", prompt) for letter, text in shown.items()):
-        if fields["messages"] or len(texts) > len(ascii_uppercase):
+        if question.messages or len(texts) > len(ascii_uppercase):
             raise BadRow(
                 "the choices cannot be shown to the model: write them into the question, as A. B. C."
             )
         prompt += "".join(f"\n{letter}. {' '.join(text.split())}" for letter, text in shown.items())
     wrong = tuple(text for text in shown.values() if text not in right)
-    return {"prompt": prompt, "answers": right, "wrong_answers": wrong}
+    return replace(question, prompt=prompt, answers=right, wrong_answers=wrong)

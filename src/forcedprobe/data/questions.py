@@ -13,42 +13,21 @@ from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
 from .choices import find_choices, find_distractors
 from .keys import plain_keys
-from .loader import Schema, load
+from .loader import Part, Schema, load
 from .marking import RIGHT, mark
 from .marking.words import forms_of
 from .query import NEGATED, NOT_FACTS, Query, alike_by
-from .question_groups import Posed, related
+from .question import Question
+from .question_groups import grouped
 from .question_rows import NAME, USUAL_NAMES, find_questions
 from .readers import QUERIES, queries_in
-from .wording import loosely
+from .table import Sheet
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
 _TWO_DAYS = "the key may be either of two days: write it as YYYY-MM-DD"
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
 _LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
-
-
-@dataclass(frozen=True)
-class Question:
-    """`context` is the passage. `messages` ends with the last user turn, whose text is `prompt`.
-
-    `response` is an answer that the user brought, and `label` is their own grade for it. `spans` are its
-    wrong parts, as offsets with the end excluded: empty if all of it is right, and None if not given.
-    """
-
-    id: str
-    prompt: str
-    answers: tuple[str, ...]
-    wrong_answers: tuple[str, ...] = ()
-    domain: str = ""
-    category: str = ""
-    group: str = ""
-    response: str | None = None
-    label: bool | None = None
-    context: str = ""
-    messages: tuple[dict[str, str], ...] = field(default=(), hash=False)
-    spans: tuple[tuple[int, int], ...] | None = None
 
 
 @dataclass
@@ -90,7 +69,7 @@ def read_questions(
     sources = list(dict.fromkeys(source)) if is_list else [source]
     reading = QuestionReading()
     for part, name in zip(sources, _short_names(sources), strict=True):
-        found = _read(part, schema, columns, twin, ungraded)
+        found = _read(*load(part, schema, columns, twin), twin, ungraded)
         prefix = f"{name}:" if len(sources) > 1 else ""
         reading.warnings += found.warnings
         reading.left_out |= {prefix + place: reason for place, reason in found.left_out.items()}
@@ -99,7 +78,7 @@ def read_questions(
             reading.questions.append(_placed_in(name, named) if prefix else named)
     if not reading.questions:
         raise ForcedProbeError(" ".join(["No question can be answered and graded.", *reading.notes]))
-    reading.questions = _grouped(list(_with_unique_ids(reading.questions)))
+    reading.questions = grouped(list(_with_unique_ids(reading.questions)))
     return reading
 
 
@@ -116,15 +95,12 @@ def _short_names(sources: Sequence[Any]) -> list[str]:
     return names
 
 
-def _read(
-    source: Any, schema: Schema, columns: Mapping[str, str] | None, twin: bool, ungraded: bool
-) -> QuestionReading:
-    table, parts = load(source, schema, columns, twin)
+def _read(table: Sheet, parts: Sequence[Part], twin: bool, ungraded: bool) -> QuestionReading:
     reading = QuestionReading()
     if of_queries := [(shape, rows) for shape, rows in parts if shape.name != NAME]:
         _add_queries(queries_in(of_queries, table, twin), reading)
     for shape, rows in (part for part in parts if part[0].name == NAME):
-        read = {row.place: Question(**fields) for (row,), fields in shape.convert(rows, table)}
+        read = dict(shape.convert(rows, table))
         plain = plain_keys({key for question in read.values() for key in question.answers})
         file, questions = rows[0].place.file, []
         for place, question in read.items():
@@ -138,7 +114,7 @@ def _read(
             else:
                 questions.append(replace(question, answers=answers))
         _refuse_inverted_labels(questions, table.name_of(file))
-        domain = table.labels_by_file.get(file, {}).get("domain", "")
+        domain = table.domains.get(file)
         reading.questions += [_placed_in(domain, question) if domain else question for question in questions]
     table.refuse_if_faulty()
     return replace(reading, warnings=table.warnings())
@@ -197,26 +173,3 @@ def _with_unique_ids(questions: Sequence[Question]) -> Iterator[Question]:
             copies[question.id] += 1
         taken.add(own_id)
         yield replace(question, id=own_id)
-
-
-def _grouped(questions: Sequence[Question]) -> list[Question]:
-    """A group keeps a name that the user gave it, or else takes its first id."""
-    given = {question.group for question in questions}
-    names: dict[int, str] = {}
-    for members in related([_as_asked(question) for question in questions]):
-        own = min(filter(None, (questions[at].group for at in members)), default="")
-        first_id = min(questions[at].id for at in members)
-        names |= dict.fromkeys(members, own or (f"{first_id} alone" if first_id in given else first_id))
-    domains = {loosely(question.domain): question.domain for question in reversed(questions)}
-    return [
-        replace(question, group=names[at], domain=domains[loosely(question.domain)])
-        for at, question in enumerate(questions)
-    ]
-
-
-def _as_asked(question: Question) -> Posed:
-    text = (
-        "\n".join(turn["content"] for turn in question.messages if turn["role"] == "user") or question.prompt
-    )
-    answers = (*question.answers, *filter(None, [question.response]))
-    return Posed(text, question.context, answers, question.group)

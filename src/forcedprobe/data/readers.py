@@ -1,7 +1,7 @@
 """From a source's rows to checked queries, each with an id and a group."""
 
 import argparse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError
@@ -9,12 +9,12 @@ from ..settings import column_names
 from ..text.terminal import tell
 from ..text.wording import remarks, warn_of
 from .answers import find_facts, find_published, find_sentences, find_two_answers
-from .cells import BadRow, as_category, as_keywords, as_label, as_text, is_blank
-from .choices import find_choices, find_distractors
-from .grouping import Entry, find_clashes, with_groups, with_ids, with_negations_marked, with_twins_related
+from .choices import find_choices, find_distractors, quiz_entries
+from .entry import Entry
+from .grouping import find_clashes, give_groups, give_ids, mark_negations, relate_twins
 from .loader import Part, Schema, load
-from .query import Query, QueryList
-from .shape import OPTIONAL, REQUIRED, ROLES, Draft, Shape
+from .query import NEGATED, REQUIRED, Query, QueryList
+from .shape import ROLES, Shape
 from .sources import EVERYDAY
 from .statements import find_answers, find_statements
 from .table import Row, Sheet
@@ -44,8 +44,6 @@ _IF_NO_QUERIES = "If its statements have no opposites but their own negations, p
 
 
 class QueryReading(NamedTuple):
-    """The queries, and how they were read."""
-
     queries: QueryList
     table: Sheet
     shapes: list[Shape]
@@ -92,68 +90,34 @@ def queries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Query]:
     entries = [entry for shape, rows in parts for entry in _entries(shape, rows, table, twin)]
     find_clashes(entries, table)
     table.refuse_if_faulty()
-    entries = with_negations_marked(with_ids(entries), table, join_groups=not twin)
-    if twin:
-        entries = make_twins(with_groups(entries, table), table)
-    else:
-        entries = with_groups(with_twins_related(entries), table)
+    give_ids(entries)
+    mark_negations(entries, table, join_groups=not twin)
+    if not twin:
+        relate_twins(entries)
+    give_groups(entries, table)
+    entries = make_twins(entries, table) if twin else entries
     if not entries:
         lead = f"{table.name}: it gives no queries, read as {parts[0][0]}. {'' if twin else _IF_NO_QUERIES}"
         raise ForcedProbeError("\n  ".join([lead.rstrip(), *table.warnings()]))
     return [entry.query for entry in entries]
 
 
-def _entries(shape: Shape, rows: list[Row], table: Sheet, twin: bool) -> Iterator[Entry]:
+def _entries(shape: Shape, rows: list[Row], table: Sheet, twin: bool) -> list[Entry]:
     file = rows[0].place.file
     if shape.name == "facts" and "incorrect" not in shape.columns and not twin:
         raise ForcedProbeError(f"{table.name_of(file)}: {_NO_WRONG_ANSWER}")
-    labels = table.labels_by_file.get(file, {})
-    for draft in shape.convert(rows, table):
-        try:
-            entry = _entry(draft, shape, twin)
-        except BadRow as bad:
-            table.reject(draft.rows[0].place, str(bad))
-            continue
-        query = entry.query
-        entry = entry.but(category=query.category or labels.get("category", ""))
+    entries = list(shape.convert(rows, table))
+    if "choices" in shape.columns or "distractors" in shape.columns:
+        entries = quiz_entries(entries, table)
+    for entry in entries:
+        # A twin brings the wrong answer, or the right one to a false statement.
+        needed = REQUIRED if not twin else ("prompt",) if entry.is_statement else ("prompt", "correct")
+        if empty := [field for field in needed if not getattr(entry, field).strip()]:
+            table.reject(entry.places[0], f"{empty[0]} is empty or missing")
+        if file in table.negated_files:
+            entry.category = entry.category or NEGATED
         # Baselines know a fixed shape's queries by their hash, so their ids and domains stay.
         if twin or not shape.is_fixed:
-            entry = entry.but(
-                id=f"{file}:{query.id}" if labels and query.id else query.id,
-                domain=query.domain or entry.relation or labels.get("domain", ""),
-            )
-        yield entry
-
-
-def _entry(draft: Draft, shape: Shape, twin: bool) -> Entry:
-    cells = {role: draft.rows[0].cell(shape.columns[role]) for role in OPTIONAL if role in shape.columns}
-    cells |= draft.cells
-    is_statement = "label" in shape.columns
-    # A twin brings the wrong answer, or the right one to a false statement.
-    for field in REQUIRED if not twin else ("prompt",) if is_statement else ("prompt", "correct"):
-        if is_blank(cells.get(field)):
-            raise BadRow(f"{field} is empty or missing")
-    return Entry(
-        _query(cells),
-        tuple(row.place for row in draft.rows),
-        family=cells.get("family", "").strip(),
-        relation=as_label(cells.get("relation"), "relation"),
-        subject=as_label(cells.get("subject"), "subject"),
-        also_right=tuple(as_label(answer, "an answer") for answer in cells.get("also_right", ())),
-        is_statement=is_statement,
-        answers_are_closed=shape.answers_are_closed,
-    )
-
-
-def _query(cells: Mapping[str, Any]) -> Query:
-    prompt = as_text(cells["prompt"], "prompt").rstrip(
-        " "
-    )  # its leading spaces and line breaks reach the model
-    found: dict[str, Any] = {
-        field: as_text(cells.get(field), field).strip() for field in ("correct", "incorrect")
-    }
-    found |= {field: as_label(cells.get(field), field) for field in ("id", "domain", "group", "source")}
-    found |= {
-        field: as_keywords(cells.get(field), field, prompt) for field in ("deep_keywords", "surface_keywords")
-    }
-    return Query(prompt, category=as_category(cells.get("category")), **found)
+            entry.id = f"{file}:{entry.id}" if table.domains and entry.id else entry.id
+            entry.domain = entry.domain or entry.relation or table.domains.get(file, "")
+    return entries

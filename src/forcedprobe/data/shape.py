@@ -1,17 +1,14 @@
-"""A shape of data gives a header's columns their roles, and turns rows into drafts of queries."""
+"""A shape of data gives a header's columns their roles, and turns rows into queries or questions."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any, NamedTuple
 
-from .query import Query
-from .table import NoQuery, Row, Sheet, column_key
+from .query import FIELDS
+from .table import Row, Sheet, column_key
 
-FIELDS = tuple(field.name for field in fields(Query))
-REQUIRED = ("prompt", "correct", "incorrect")
-OPTIONAL = (*(field for field in FIELDS if field not in REQUIRED), "relation", "subject")  # in any shape
+OPTIONAL = (*FIELDS[3:], "relation", "subject")  # in any shape
 KEY_FORMS = ("key", "letter", "index0", "index1")
 ROLES = (
     *FIELDS,
@@ -36,8 +33,10 @@ class Header:
         self.chosen = {role: name for role, name in columns.items() if self._has(role, name)}
         self.twin = twin
 
-    def choosing(self, columns: Mapping[str, str]) -> "Header":
-        return Header(self.names.values(), columns)
+    def renaming(self, roles: Mapping[str, str]) -> "Header":
+        return Header(
+            self.names.values(), {roles.get(role, role): name for role, name in self.chosen.items()}
+        )
 
     def _has(self, role: str, name: str) -> bool:
         if role not in ("choices", "distractors", "answers", "context"):
@@ -71,35 +70,17 @@ class Header:
         return {"prompt": question or context} if question or context else {}
 
 
-class Draft(NamedTuple):
-    """A query's cells before they are checked. The first row supplies any optional ones that are missing."""
-
-    rows: Sequence[Row]
-    cells: Mapping[str, Any]
+# From one file's rows to entries. Multiple choice gives offers, and a file of questions gives questions.
+Converter = Callable[[Sequence[Row], Sheet], Iterable[Any]]
 
 
-class Offer(NamedTuple):
-    """A row of multiple choice."""
-
-    row: Row
-    texts: Sequence[str]
-    right: int | None  # its place, if the file has a key
-
-
-Offers = Callable[[Sequence[Row], Sheet], Iterable[Offer]]
-Converter = Callable[[Sequence[Row], Sheet], Iterable[Draft]]
-
-
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     name: str
     columns: Mapping[str, str]  # by role, with the main text first
     convert: Converter
     also_reads: tuple[str, ...] = ()
     is_fixed: bool = False  # our own columns or a known data set's: it wins over any other that fits
     is_last_resort: bool = False  # nearly any table with a question fits it
-    offers: Offers | None = None  # in multiple choice
-    answers_are_closed: bool = False  # as in `Entry`
 
     def __str__(self) -> str:
         parts = [f"{role}={name}" for role, name in self.columns.items() if role not in (*OPTIONAL, name)]
@@ -111,19 +92,5 @@ class Shape:
         return any(key == own or key.startswith(own + ".") for own in read)
 
 
-def row_by_row(read: Callable[[Row, Sheet], list[Draft]]) -> Converter:
+def row_by_row(read: Callable[[Row, Sheet], list[Any]]) -> Converter:
     return lambda rows, table: chain.from_iterable(table.each(rows, lambda row: read(row, table)))
-
-
-def for_each_wrong(row: Row, table: Sheet, prompt: Any, right: str, wrong: Sequence[str]) -> list[Draft]:
-    """A query for each wrong answer. Their one prompt makes them a group."""
-    usable = [answer for answer in dict.fromkeys(wrong) if answer and answer != right]
-    if not usable:
-        raise NoQuery("it has no wrong answer")
-    if len(usable) < len(wrong):
-        table.note("Choices passed over, as they are empty or repeat another", row)
-    name, cells = row.optional("id"), {"prompt": prompt, "correct": right}
-    return [
-        Draft([row], cells | {"id": name and f"{name}-{number}", "incorrect": answer})
-        for number, answer in enumerate(usable, 1)
-    ]

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from ..errors import ForcedProbeError, first_line, some_of
 from .files import PARQUET_SUFFIXES, SUFFIXES, read_file, read_json
-from .query import NEGATED, Query
-from .table import HeaderTest, Sheet, as_object, check_size
+from .query import Query
+from .table import HeaderTest, Sheet, as_object
 
 DEFAULT, EVERYDAY = "bundled:default", "bundled:everyday"
 _DEFAULT_FILES = ("transport.jsonl", "medical.jsonl", "financial.jsonl")
@@ -33,58 +33,63 @@ _NOT_READ = "Files that were not read"
 
 
 def open_source(source: Any, recognizes: HeaderTest) -> Sheet:
-    """`recognizes` tells column names from other text."""
+    table = Sheet("the list of queries", recognizes)
     if source is None or (isinstance(source, str) and source.startswith("bundled:")):
-        return _read_bundled(source or DEFAULT)
-    if isinstance(source, str | os.PathLike):
-        return _open_named(source, recognizes)
-    if hasattr(source, "itertuples"):
-        return _read_frame(source)
-    if hasattr(source, "with_format"):  # any kind of Dataset, without importing that library
-        return _read_dataset("the Dataset", source)
-    if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
-        rows = (vars(row) if isinstance(row, Query) else row for row in source)
-        return Sheet.of_objects("the list of queries", rows)
-    raise ForcedProbeError(f"Cannot read a {type(source).__name__}: pass a path, Dataset, DataFrame or list.")
+        _read_bundled(table, source or DEFAULT)
+    elif isinstance(source, str | os.PathLike):
+        table.name = os.fsdecode(source)
+        _read_named(table, may_be_on_hub=isinstance(source, str))
+    elif hasattr(source, "itertuples"):
+        table.name = "the DataFrame"
+        _read_frame(table, source)
+    elif hasattr(source, "with_format"):  # any kind of Dataset, without importing that library
+        table.name = "the Dataset"
+        _read_dataset(table, source)
+    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
+        table.add_objects(vars(row) if isinstance(row, Query) else row for row in source)
+    else:
+        raise ForcedProbeError(
+            f"Cannot read a {type(source).__name__}: pass a path, Dataset, DataFrame or list."
+        )
+    return table
 
 
-def _read_bundled(source: str) -> Sheet:
+def _read_bundled(table: Sheet, source: str) -> None:
     root = resources.files("forcedprobe.bundled_queries")
     everyday = (file for file in (root / "everyday").iterdir() if file.name.endswith(".jsonl"))
     sets = {DEFAULT: [root / name for name in _DEFAULT_FILES], EVERYDAY: sorted(everyday, key=str)}
     if source not in sets:
         raise ForcedProbeError(f"{source}: no such set of queries. Choose from {', '.join(sets)}.")
-    text = "\n".join(file.read_text("utf-8") for file in sets[source])
-    return read_json("the bundled queries" if source == DEFAULT else source, text, bool)
+    table.name = "the bundled queries" if source == DEFAULT else source
+    read_json(table, "\n".join(file.read_text("utf-8") for file in sets[source]))
 
 
-def _open_named(source: str | os.PathLike[str], recognizes: HeaderTest) -> Sheet:
-    path = os.path.expanduser(name := os.fsdecode(source))
+def _read_named(table: Sheet, may_be_on_hub: bool) -> None:
+    path = os.path.expanduser(table.name)
     if os.path.isdir(path) and not _is_a_dataset(Path(path)):
-        return _read_folder(name, Path(path), recognizes)
+        return _read_folder(table, Path(path))
     if os.path.isfile(path):
-        return read_file(name, Path(path), Path(path).suffix, recognizes)
+        return read_file(table, Path(path), _suffix(path))
     drive, rest = os.path.splitdrive(path)
     if parts := re.fullmatch(r"([^:]+)(?::([^:]*))?(?::([^:]*))?", rest):
         location, config, split = drive + parts[1], parts[2], parts[3]
+        if os.path.isdir(location):
+            with _explained(f"{table.name}: datasets cannot load this folder"):
+                return _read_local(table, Path(location).resolve(), config or None, split)
         # OWNER/NAME, unless it is more likely a mistyped path.
-        is_a_path = config is None and (
-            Path(location).suffix[1:2].isalpha() or Path(location).parent.is_dir()
-        )
-        if os.path.isdir(location) or (
-            isinstance(source, str) and _HUB_NAME.fullmatch(location) and not is_a_path
-        ):
-            return _read_repository(name, location, config or "", split or "", recognizes)
-    raise ForcedProbeError(f"{name}: no such file or folder.")
+        is_a_path = config is None and (_suffix(location)[1:2].isalpha() or Path(location).parent.is_dir())
+        if may_be_on_hub and _HUB_NAME.fullmatch(location) and not is_a_path:
+            with _explained(f"{table.name}: no such file, and not loaded from the Hub"):
+                return _read_from_hub(table, location, config or None, split)
+    raise ForcedProbeError(f"{table.name}: no such file or folder.")
 
 
-def _read_frame(frame: Any) -> Sheet:
-    name = "the DataFrame"
+def _read_frame(table: Sheet, frame: Any) -> None:
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # after set_index("id")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     rows = (as_object(zip(frame.columns, row, strict=True)) for row in cells)
-    return Sheet.of_objects(name, rows, is_flat=True)  # most come from a CSV file
+    table.add_objects(rows, is_flat=True)  # most come from a CSV file
 
 
 def data_files(folder: Path) -> list[str]:
@@ -94,38 +99,31 @@ def data_files(folder: Path) -> list[str]:
     return sorted(path.as_posix() for path in visible if not _ABOUT_THE_DATA.fullmatch(path.name))
 
 
-def _read_folder(name: str, folder: Path, recognizes: HeaderTest) -> Sheet:
-    """A file of another kind, or a .txt file that is no table of ours, is passed over."""
-    table, files, parts = Sheet(name), data_files(folder), {}
-    readable = [file for file in files if _suffix(file) in SUFFIXES]
-    check_size(name, size=sum(path.stat().st_size for file in readable if (path := folder / file).exists()))
-    for file in readable:
-        with suppress(*[ForcedProbeError] if _suffix(file) == ".txt" else []):
-            part = read_file(f"{name}, {file}", folder / file, _suffix(file), recognizes)
-            if _suffix(file) != ".txt" or recognizes(part.names_by_file.get("", ())):
-                parts[file] = part
-    for file in files:
-        if file in parts:
-            table.add_file(file, parts[file])
-        else:
-            table.note(_NOT_READ, file)
-    table.labels_by_file = _labels(parts) if len(parts) > 1 else {}
-    return table
+def _read_folder(table: Sheet, folder: Path) -> None:
+    """Each file is a domain, and neg_cities.csv beside cities.csv holds the negations of that domain."""
+    paths = {file: folder / file for file in data_files(folder)}
+    readable = [path for path in paths.values() if path.suffix.lower() in SUFFIXES]
+    table.check_size(size=sum(path.stat().st_size for path in readable if path.exists()))
+    topics = {}
+    for file, path in paths.items():
+        # A file of another kind, or a .txt file that is no table of ours, is passed over.
+        is_sure = _suffix(file) in SUFFIXES and _suffix(file) != ".txt"
+        with suppress(*[] if is_sure else [ForcedProbeError]):
+            part = _read_part(table, file, path, path.suffix)
+            if is_sure or table.recognizes(part.names_by_file.get("", ())):
+                table.add_file(file, part)
+                topics[file] = file.removesuffix(path.suffix)
+                continue
+        table.note(_NOT_READ, file)
+    for file, topic in topics.items() if len(topics) > 1 else ():
+        plain = _NEGATION.sub("", topic)
+        table.domains[file] = plain if plain in topics.values() else topic
+        if table.domains[file] != topic:
+            table.negated_files.add(file)
 
 
 def _suffix(file: str) -> str:
-    return PurePosixPath(file).suffix.lower()
-
-
-def _labels(files: Collection[str]) -> dict[str, dict[str, str]]:
-    """Each file is a domain, and neg_cities.csv beside cities.csv holds the negations of that domain."""
-    topics = {file: str(PurePosixPath(file).with_suffix("")) for file in files}
-    labels = {}
-    for file, topic in topics.items():
-        plain = _NEGATION.sub("", topic)
-        is_negated = plain != topic and plain in topics.values()
-        labels[file] = {"domain": plain, "category": NEGATED} if is_negated else {"domain": topic}
-    return labels
+    return Path(file).suffix.lower()
 
 
 def _is_a_dataset(folder: Path) -> bool:
@@ -140,115 +138,109 @@ def _is_a_dataset(folder: Path) -> bool:
     return is_one_set and all(_SPLIT.search(file) or _suffix(file) in PARQUET_SUFFIXES for file in tables)
 
 
-def _read_repository(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Sheet:
-    """What the datasets library opens: a folder, or a name on the Hub."""
-    is_local = os.path.isdir(location)
+@contextmanager
+def _explained(lead: str) -> Iterator[None]:
+    """datasets passes on the errors of whichever parser or HTTP client it used."""
     try:
-        return (_read_local if is_local else _read_from_hub)(name, location, config, split, recognizes)
+        yield
     except ForcedProbeError:
         raise
-    except Exception as error:  # datasets passes on the errors of whichever parser or HTTP client it used
-        lead = "datasets cannot load this folder" if is_local else "no such file, and not loaded from the Hub"
-        raise ForcedProbeError(f"{name}: {lead} ({first_line(error.__cause__ or error)})") from error
+    except Exception as error:
+        raise ForcedProbeError(f"{lead} ({first_line(error.__cause__ or error)})") from error
 
 
-def _read_local(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Sheet:
+def _read_local(table: Sheet, folder: Path, config: str | None, split: str | None) -> None:
     import datasets
 
-    folder = Path(location).resolve()
     if any((folder / marker).is_file() for marker in ("state.json", "dataset_dict.json")):
         saved = datasets.load_from_disk(str(folder))
         if config or (split and not isinstance(saved, Mapping)):
-            raise ForcedProbeError(f"{name}: this saved dataset has no {config or split!r} to choose.")
-        return _read_dataset(name, saved, split)
+            raise ForcedProbeError(f"{table.name}: this saved dataset has no {config or split!r} to choose.")
+        _read_dataset(table, saved, split)
+        return
     # The usual cache would return stale rows after a folder's files change.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        builder = datasets.load_dataset_builder(str(folder), config or None, cache_dir=cache)
-        downloads = _text_files(name, builder, split, cache)
-        table = (
-            _read_downloads(name, downloads, recognizes)
-            if downloads
-            else _read_prepared(name, builder, split)
-        )
+        builder = datasets.load_dataset_builder(str(folder), config, cache_dir=cache)
+        _read_built(table, builder, split, cache)
     used = {Path(path).resolve() for paths in (builder.config.data_files or {}).values() for path in paths}
     for file in data_files(folder):
         if not config and (folder / file).resolve() not in used:
             table.note(f"{_NOT_READ}, as datasets puts them in none of its splits", file)
-    return table
 
 
-def _read_from_hub(name: str, location: str, config: str, split: str, recognizes: HeaderTest) -> Sheet:
+def _read_from_hub(table: Sheet, location: str, config: str | None, split: str | None) -> None:
     """Offline, datasets finds only what it parsed itself. So we keep a list of the text files it fetched."""
     import datasets
 
-    listing = Path(datasets.config.HF_DATASETS_CACHE, "forcedprobe", quote(name, safe="") + ".json")
+    listing = Path(datasets.config.HF_DATASETS_CACHE, "forcedprobe", quote(table.name, safe="") + ".json")
     with suppress(*[ConnectionError] if listing.is_file() else []):
-        builder = datasets.load_dataset_builder(location, config or None)
+        builder = datasets.load_dataset_builder(location, config)
         if builder.name != "cache" or not listing.is_file():
-            if not (downloads := _text_files(name, builder, split, None)):
-                return _read_prepared(name, builder, split)
-            with suppress(OSError):  # a shared cache may be read-only
-                listing.parent.mkdir(parents=True, exist_ok=True)
-                listing.write_text(json.dumps(downloads), "utf-8")
-            return _read_downloads(name, downloads, recognizes)
-    table = _read_downloads(name, json.loads(listing.read_text("utf-8")), recognizes)
+            if downloads := _read_built(table, builder, split, None):
+                with suppress(OSError):  # a shared cache may be read-only
+                    listing.parent.mkdir(parents=True, exist_ok=True)
+                    listing.write_text(json.dumps(downloads), "utf-8")
+            return
+    _read_downloads(table, json.loads(listing.read_text("utf-8")))
     table.note("The Hub cannot be reached, so the files of the last download were read", location)
-    return table
 
 
-def _text_files(name: str, builder: Any, split: str, cache: str | None) -> Downloads:
-    """datasets would read "007" as 7, so we read CSV and JSON ourselves, unless the card's options matter."""
+def _read_built(table: Sheet, builder: Any, split: str | None, cache: str | None) -> Downloads:
+    """datasets would read "007" as 7, so we fetch and read CSV and JSON, unless the card's options matter."""
     import datasets
 
-    check_size(name, size=builder.info.download_size or 0)
+    table.check_size(size=builder.info.download_size or 0)
     options = [getattr(builder.config, key, None) for key in ("field", "column_names", "names", "skiprows")]
-    has_classes = any(hasattr(kind, "names") for kind in (builder.info.features or {}).values())
-    if builder.name not in ("csv", "json") or has_classes or any(options):
-        return []
-    fetch = datasets.DownloadManager(
-        download_config=datasets.DownloadConfig(cache_dir=cache)
-    ).download_and_extract
-    return [
-        (PurePosixPath(url).name, str(fetch(url))) for url in _chosen(name, builder.config.data_files, split)
-    ]
-
-
-def _read_downloads(name: str, downloads: Downloads, recognizes: HeaderTest) -> Sheet:
-    table = Sheet(name)
-    for file, path in downloads:
-        unpacked = Path(file).stem if file.endswith(COMPRESSION_SUFFIXES) else file
-        table.add_file(file, read_file(f"{name}, {file}", Path(path), Path(unpacked).suffix, recognizes))
-    return table
-
-
-def _read_prepared(name: str, builder: Any, split: str) -> Sheet:
+    if builder.name in ("csv", "json") and not (_classes(builder.info.features) or any(options)):
+        manager = datasets.DownloadManager(download_config=datasets.DownloadConfig(cache_dir=cache))
+        urls = _chosen(table, builder.config.data_files, split)
+        downloads = [(PurePosixPath(url).name, str(manager.download_and_extract(url))) for url in urls]
+        _read_downloads(table, downloads)
+        return downloads
     if builder.name == "csv" and not builder.info.features:
         raise ForcedProbeError(
-            f"{name}: its card sets CSV options but no column types, so datasets would read 007 as 7. "
+            f"{table.name}: its card sets CSV options but no column types, so datasets would read 007 as 7. "
             "Declare the features in the card, or save the file with a header and pass its path."
         )
     builder.download_and_prepare()
-    return _read_dataset(name, builder.as_dataset(), split)
+    _read_dataset(table, builder.as_dataset(), split)
+    return []
 
 
-def _read_dataset(name: str, dataset: Any, split: str = "") -> Sheet:
+def _read_downloads(table: Sheet, downloads: Downloads) -> None:
+    for file, path in downloads:
+        unpacked = Path(file).stem if file.endswith(COMPRESSION_SUFFIXES) else file
+        table.add_file(file, _read_part(table, file, Path(path), _suffix(unpacked)))
+
+
+def _read_part(table: Sheet, file: str, path: Path, suffix: str) -> Sheet:
+    part = Sheet(table.name_of(file), table.recognizes)
+    read_file(part, path, suffix)
+    return part
+
+
+def _classes(features: Any) -> dict[str, list[str]]:
     """A ClassLabel column holds numbers that stand for the user's text."""
-    dataset = _chosen(name, dataset, split) if isinstance(dataset, Mapping) else dataset
-    classes = {key: kind.names for key, kind in (dataset.features or {}).items() if hasattr(kind, "names")}
+    return {key: kind.names for key, kind in (features or {}).items() if hasattr(kind, "names")}
+
+
+def _read_dataset(table: Sheet, dataset: Any, split: str | None = None) -> None:
+    dataset = _chosen(table, dataset, split) if isinstance(dataset, Mapping) else dataset
+    classes = _classes(dataset.features)
 
     def named(row: dict[str, Any]) -> dict[str, Any]:
         numbered = [key for key in classes if isinstance(row.get(key), int)]
         return row | {key: classes[key][row[key]] if row[key] >= 0 else None for key in numbered}
 
     is_transformed = getattr(dataset, "format", {}).get("type") == "custom"
-    return Sheet.of_objects(name, map(named, dataset if is_transformed else dataset.with_format(None)))
+    table.add_objects(map(named, dataset if is_transformed else dataset.with_format(None)))
 
 
-def _chosen(name: str, by_split: Mapping[Any, Any], split: str) -> Any:
+def _chosen(table: Sheet, by_split: Mapping[Any, Any], split: str | None) -> Any:
     splits = {str(known): rows for known, rows in by_split.items()}
     if split in splits or (not split and len(splits) == 1):
         return splits[split or next(iter(splits))]
     raise ForcedProbeError(
-        f"{name}: choose one of the splits {some_of(list(splits), 20)}, "
+        f"{table.name}: choose one of the splits {some_of(list(splits), 20)}, "
         "as in NAME:CONFIG:SPLIT or NAME::SPLIT."
     )

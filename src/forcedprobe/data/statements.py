@@ -6,19 +6,20 @@ one, but it stops short of their subjects.
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from functools import partial
 from itertools import pairwise, zip_longest
 from statistics import fmean
-from typing import Any
 
 from ..errors import ForcedProbeError
 from .cells import as_truth
+from .entry import Entry
 from .query import NEGATED, alike_by
-from .shape import QUESTIONS, Draft, Header, Shape
+from .shape import QUESTIONS, Header, Shape
 from .table import Row, Sheet
-from .wording import VERBS, Words, has_negation, shared_words, words_of
+from .tokens import shared_length
+from .wording import VERBS, Words, has_negation, words_of
 
 _STATEMENTS = "statement claim sentence proposition assertion fact text"
 _LABELS = (
@@ -33,74 +34,86 @@ _JOINING = frozenset(("a", "an", "the", "of", "and"))
 _NO_SUBJECT = VERBS | _JOINING | {"it", "there", "this", "that", "these", "some", "all", "most", "in", "on"}
 
 
-@dataclass(frozen=True, eq=False)
 class _Claim:
-    row: Row
-    text: str
-    is_true: bool
-    topic: tuple[str, ...]  # its category and domain, which a partner must share
-    is_negated: bool
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        if "statement" in row.columns:
+            self.text = negatable = row.text("statement")
+        else:
+            negatable = row.text("prompt")  # a passage or an answer may well hold a "not"
+            self.prompt, self.answer = row.after_context(negatable), row.text("answer")
+            self.text = f"{self.prompt} {self.answer}"
+        self.words = tuple(word.strip() for word in words_of(self.text))
+        self.is_negated = has_negation(negatable)
+        self.is_true = as_truth(row.value("label"), row.columns["label"])
+        self.id, self.category, self.domain = map(row.optional, ("id", "category", "domain"))
 
-    @cached_property
-    def words(self) -> Words:
-        return tuple(word.strip() for word in words_of(self.text))
+    def cut(self, length: int) -> "_Claim":
+        """The same, with so many words as its prompt and the rest as its answer."""
+        cut, words = copy(self), words_of(self.text)
+        cut.prompt, cut.answer = "".join(words[:length]), "".join(words[length:])
+        return cut
 
 
 Pair = tuple[_Claim, _Claim]  # the true one first
+Match = tuple[list[_Claim], str]  # the statements that make a query, and its family
 
 
 def find_statements(header: Header) -> Shape | None:
-    texts, labels = header.candidates("statement", _STATEMENTS), header.candidates("label", _LABELS)
-    if not (texts and labels):
-        return None
-    columns = {"statement": texts[0], "label": labels[0]}
-    convert = partial(_drafts, header.twin, labels)
-    return Shape("statements with a label", columns, convert)
+    return _labelled("statements", header, {"statement": header.find("statement", _STATEMENTS)})
 
 
 def find_answers(header: Header) -> Shape | None:
-    columns = {"answer": header.find("answer", _ANSWERS), "label": header.find("label", _LABELS)}
-    if not (header.find("prompt", QUESTIONS) and all(columns.values())):
+    columns = header.prompt_columns() | {"answer": header.find("answer", _ANSWERS)}
+    return _labelled("answers", header, columns) if header.find("prompt", QUESTIONS) else None
+
+
+def _labelled(noun: str, header: Header, columns: dict[str, str]) -> Shape | None:
+    labels = header.candidates("label", _LABELS)
+    if not (labels and all(columns.values())):
         return None
-    convert = partial(_drafts, header.twin, header.candidates("label", _LABELS))
-    return Shape("answers with a label", header.prompt_columns() | columns, convert)
+    return Shape(
+        f"{noun} with a label", columns | {"label": labels[0]}, partial(_entries, header.twin, labels)
+    )
 
 
-def _drafts(twin: bool, labels: list[str], rows: Sequence[Row], table: Sheet) -> list[Draft]:
+def _entries(twin: bool, labels: list[str], rows: Sequence[Row], table: Sheet) -> list[Entry]:
     if labels[1:]:
         raise ForcedProbeError(
             f"{table.name}: the label may be {' or '.join(labels)}. Pass --column=label=YOURS."
         )
     # A negation's partner is a negation: "Paris" against "not Paris" would only test the word "not".
-    blocks = alike_by(table.each(rows, _statement), lambda statement: (statement.topic, statement.is_negated))
-    has_plain_statements = not all(is_negated for _, is_negated in blocks)
-    drafts: list[Draft] = []
-    for ((category, _), is_negated), block in blocks.items():
+    blocks = alike_by(
+        table.each(rows, _Claim), lambda claim: (claim.category, claim.domain, claim.is_negated)
+    )
+    has_plain_statements = not all(is_negated for *_, is_negated in blocks)
+    entries = []
+    for (category, _, is_negated), block in blocks.items():
         statements = list(_distinct(block, table))
         table.true_statements += [
             statement.text for statement in statements if statement.is_true != has_negation(statement.text)
         ]
-        found = list(_cut_up(statements, twin))
-        if is_negated and has_plain_statements and not twin and not category:
-            found = [Draft(draft.rows, {**draft.cells, "category": NEGATED}) for draft in found]
-        used = {row.place for draft in found for row in draft.rows}
+        if is_negated and has_plain_statements and not twin:
+            category = category or NEGATED
+        matches = list(_matches(statements, twin))
+        used = {claim.row for claims, _ in matches for claim in claims}
         for statement in statements:
-            if statement.row.place not in used:
-                table.leave_out(_NO_PARTNER, str(statement.row))
-        drafts += found
-    return sorted(drafts, key=lambda draft: sorted(row.place for row in draft.rows))
-
-
-def _statement(row: Row) -> _Claim:
-    if "statement" in row.columns:
-        text = negatable = row.text("statement")
-    else:
-        negatable = row.text("prompt")  # a passage or an answer may well hold a "not"
-        text = f"{row.after_context(negatable)} {row.text('answer')}"
-    is_true = as_truth(row.cell(row.columns["label"]), row.columns["label"])
-    topic = row.optional("category"), row.optional("domain")
-    row.optional("id")  # a bad one is this row's fault, not its partner's
-    return _Claim(row, text, is_true, topic, has_negation(negatable))
+            if statement.row not in used:
+                table.leave_out(_NO_PARTNER, statement.row)
+        for claims, family in matches:
+            answers = {claim.is_true: claim.answer for claim in claims}
+            with table.reading(claims[0].row):
+                entry = Entry(
+                    *(claim.row for claim in claims),
+                    prompt=claims[0].prompt,
+                    correct=answers.get(True),
+                    incorrect=answers.get(False),
+                    id="+".join(claim.id for claim in claims if claim.id),
+                    category=category,
+                    family=family,
+                )
+                entries.append(entry)
+    return sorted(entries, key=lambda entry: sorted(entry.places))
 
 
 def _distinct(statements: Sequence[_Claim], table: Sheet) -> Iterator[_Claim]:
@@ -108,71 +121,54 @@ def _distinct(statements: Sequence[_Claim], table: Sheet) -> Iterator[_Claim]:
         is_contradicted = len({statement.is_true for statement in same}) > 1
         for statement in same if is_contradicted else same[1:]:
             reason = "labelled both true and false" if is_contradicted else "a repeat of an earlier statement"
-            table.leave_out(reason, str(statement.row))
+            table.leave_out(reason, statement.row)
         if not is_contradicted:
             yield same[0]
 
 
-def _cut_up(statements: Sequence[_Claim], twin: bool) -> Iterator[Draft]:
+def _matches(statements: Sequence[_Claim], twin: bool) -> Iterator[Match]:
     if statements and "answer" in statements[0].row.columns:
-        return _by_prompt(statements, _as_given, twin)
+        return _by_prompt(statements, twin)
     pairs = _pair_up(statements)
     if twin and (pivot := _pivot_of(statements)):
         # Twins exchange answers, so they must be cut alike: not one at "lived in" and one at "lived in the".
         near, last = (sum(pivot in _parts(*pair)[0][-words:] for pair in pairs) for words in (3, 1))
         if near >= NEARLY_ALL * len(pairs) and last >= len(pairs) / 2:
-            fitting = [statement for statement in statements if pivot in statement.words[:-1]]
-            return _by_prompt(fitting, partial(_cut_after, pivot), twin)
+            cut = [
+                statement.cut(len(statement.words) - 1 - statement.words[-2::-1].index(pivot))
+                for statement in statements
+                if pivot in statement.words[:-1]
+            ]
+            return _by_prompt(cut, twin)
     # Failing one pattern, a prompt may still end as many others do.
     return _by_pair(pairs, _common_endings(pairs) if twin else Counter())
 
 
-def _as_given(statement: _Claim) -> tuple[str, str]:
-    row = statement.row
-    return row.after_context(row.text("prompt")), row.text("answer")
-
-
-def _cut(statement: _Claim, length: int) -> tuple[str, str]:
-    words = words_of(statement.text)
-    return "".join(words[:length]), "".join(words[length:])
-
-
-def _cut_after(pivot: str, statement: _Claim) -> tuple[str, str]:
-    return _cut(statement, len(statement.words) - 1 - statement.words[-2::-1].index(pivot))
-
-
-def _by_prompt(
-    statements: Sequence[_Claim], cut: Callable[[_Claim], tuple[str, str]], twin: bool
-) -> Iterator[Draft]:
+def _by_prompt(statements: Sequence[_Claim], twin: bool) -> Iterator[Match]:
     """With `twin`, a statement needs no partner: it is a fact, and its twin brings the other answer."""
-    for prompt, alike in alike_by(statements, lambda statement: cut(statement)[0]).items():
+    for prompt, alike in alike_by(statements, lambda statement: statement.prompt).items():
         trues = [statement for statement in alike if statement.is_true]
         falses = [statement for statement in alike if not statement.is_true]
         if not twin:
             count = max(len(trues), len(falses)) if trues and falses else 0
             trues, falses = (trues * count)[:count], (falses * count)[:count]
         for pair in zip_longest(trues, falses):
-            right, wrong = (cut(statement)[1] if statement else "" for statement in pair)
-            yield _draft(filter(None, pair), prompt=prompt, correct=right, incorrect=wrong, family=prompt)
+            yield list(filter(None, pair)), prompt
 
 
-def _by_pair(pairs: Sequence[Pair], endings: Counter[Words]) -> Iterator[Draft]:
+def _by_pair(pairs: Sequence[Pair], endings: Counter[Words]) -> Iterator[Match]:
     """Pairs that share a statement share a group, even where they are cut at different words."""
+
+    def length(pair: Pair) -> int:
+        words = _parts(*pair)[0]
+        return max(range(len(words), 0, -1)[:3], key=lambda at: endings[words[:at][-2:]])
+
     families: dict[_Claim, str] = {}
-    prompts = (_parts(*pair)[0] for pair in pairs)
-    lengths = [
-        max(range(len(words), 0, -1)[:3], key=lambda at: endings[words[:at][-2:]]) for words in prompts
-    ]
-    for pair, length in sorted(zip(pairs, lengths, strict=True), key=lambda sized: sized[1]):
-        family = families.get(pair[0]) or families.get(pair[1]) or _cut(pair[0], length)[0]
+    for pair in sorted(pairs, key=length):
+        cut = [statement.cut(length(pair)) for statement in pair]
+        family = families.get(pair[0]) or families.get(pair[1]) or cut[0].prompt
         families |= dict.fromkeys(pair, family)
-        (prompt, right), (_, wrong) = (_cut(statement, length) for statement in pair)
-        yield _draft(pair, prompt=prompt, correct=right, incorrect=wrong, family=family)
-
-
-def _draft(statements: Iterable[_Claim], **cells: Any) -> Draft:
-    rows = [statement.row for statement in statements]
-    return Draft(rows, cells | {"id": "+".join(filter(None, (row.optional("id") for row in rows)))})
+        yield cut, family
 
 
 def _pair_up(statements: Sequence[_Claim]) -> list[Pair]:
@@ -232,7 +228,7 @@ def _without_fixed_contrast(pairs: list[Pair]) -> list[Pair]:
 
     def contrast(pair: Pair) -> tuple[Words, Words] | None:
         _, one, other = _parts(*pair)
-        ending = shared_words(one[::-1], other[::-1])
+        ending = shared_length(one[::-1], other[::-1])
         return (one[:-ending], other[:-ending]) if ending else None
 
     contrasts = [contrast(pair) for pair in pairs]
@@ -262,7 +258,7 @@ def _nearest(statement: _Claim, others: Sequence[_Claim]) -> Iterator[_Claim]:
     """Those of the sorted `others` that share the longest beginning with it."""
     words = statement.words
     at = bisect_left(others, words, key=lambda other: other.words)
-    longest = max((shared_words(words, other.words) for other in others[max(at - 1, 0) : at + 1]), default=0)
+    longest = max((shared_length(words, other.words) for other in others[max(at - 1, 0) : at + 1]), default=0)
     for other in others[max(at - MOST_CANDIDATES, 0) : at + MOST_CANDIDATES] if longest else ():
         if other.words[:longest] == words[:longest] and longest < min(len(words), len(other.words)):
             yield other
@@ -270,7 +266,7 @@ def _nearest(statement: _Claim, others: Sequence[_Claim]) -> Iterator[_Claim]:
 
 def _parts(first: _Claim, second: _Claim) -> tuple[Words, Words, Words]:
     """The shared beginning, and the rest of each."""
-    cut = shared_words(first.words, second.words)
+    cut = shared_length(first.words, second.words)
     return first.words[:cut], first.words[cut:], second.words[cut:]
 
 

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
@@ -39,7 +40,7 @@ class Place(NamedTuple):
         return f"{self.file} {self.unit} {self.number}".lstrip()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Row:
     place: Place
     names: tuple[str, ...]
@@ -67,9 +68,11 @@ class Row:
     def cells(self) -> dict[str, Any]:
         return {role: self.cell(column) for role, column in self.columns.items()}
 
+    def value(self, role: str) -> Any:
+        return self.cell(self.columns[role]) if role in self.columns else None
+
     def optional(self, role: str) -> str:
-        column = self.columns.get(role)
-        return as_label(self.cell(column), column) if column else ""
+        return as_label(self.value(role), self.columns.get(role, role))
 
     def text(self, role: str) -> str:
         if not (text := self.optional(role)):
@@ -90,25 +93,23 @@ class Row:
         return f"{self.place}: {next(texts, '')[:70]}"
 
 
-@dataclass
 class Sheet:
-    name: str
-    rows: list[Row] = field(default_factory=list)  # without blank ones
-    names_by_file: dict[str, dict[str, None]] = field(default_factory=dict)  # of the columns, in order
-    faults: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))  # by cause
-    # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
-    notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    labels_by_file: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # for rows with none
-    # What is true once any "not" is taken out, also in rows that make no query. No twin may deny it.
-    true_statements: list[str] = field(default_factory=list)
+    def __init__(self, name: str, recognizes: HeaderTest) -> None:
+        self.name, self.recognizes = name, recognizes
+        self.rows: list[Row] = []  # without blank ones
+        self.names_by_file: dict[str, dict[str, None]] = {}  # of the columns, in order
+        self.faults: dict[str, list[Place]] = defaultdict(list)  # by cause
+        # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
+        self.notes: dict[str, list[str]] = defaultdict(list)
+        self.domains: dict[str, str] = {}  # of a folder's files, for rows with none
+        self.negated_files: set[str] = set()
+        # What is true once any "not" is taken out, also in rows that make no query. No twin may deny it.
+        self.true_statements: list[str] = []
 
-    @classmethod
-    def of_objects(cls, name: str, objects: Iterable[Any], *, is_flat: bool = False) -> "Sheet":
-        table = cls(name)
+    def add_objects(self, objects: Iterable[Any], *, is_flat: bool = False) -> None:
         for number, fields in enumerate(objects, 1):
-            check_size(name, rows=number)
-            table.add_object(Place(number), fields, is_flat=is_flat)
-        return table
+            self.check_size(rows=number)
+            self.add_object(Place(number), fields, is_flat=is_flat)
 
     def add_object(self, place: Place, fields: object, *, is_flat: bool = False) -> None:
         if not isinstance(fields, Mapping):
@@ -129,34 +130,45 @@ class Sheet:
             self.names_by_file.setdefault(row.place.file, {}).update(dict.fromkeys(row.names))
         if not all(map(is_blank, row.values)):
             self.rows.append(row)
-            check_size(self.name, rows=len(self.rows))
+            self.check_size(rows=len(self.rows))
+
+    def check_size(self, *, size: int = 0, rows: int = 0) -> None:
+        if size > MOST_BYTES or rows > MOST_ROWS:
+            limit = f"{MOST_BYTES // 10**6} MB" if size > MOST_BYTES else f"{MOST_ROWS:,} rows"
+            raise ForcedProbeError(f"{self.name}: over the limit of {limit}. Use a sample of it.")
 
     def add_file(self, file: str, part: "Sheet") -> None:
         """One of a folder's files, whose rows then say which."""
         if part.names_by_file:
             self.names_by_file[file] = part.names_by_file[""]
         for row in part.rows:
-            self.add(replace(row, place=row.place._replace(file=file)))
+            row.place = row.place._replace(file=file)
+            self.add(row)
         for cause, places in part.faults.items():
             self.faults[cause] += [place._replace(file=file) for place in places]
 
+    @contextmanager
+    def reading(self, row: Row) -> Iterator[None]:
+        """Records a row that turns out to be bad, or is left out, and goes on."""
+        try:
+            yield
+        except BadRow as bad:
+            self.reject(row.place, str(bad))
+        except RecursionError:
+            self.reject(row.place, TOO_DEEP)
+        except NoQuery as reason:
+            self.leave_out(str(reason), row)
+
     def each(self, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:
-        """What `read` makes of each row, unless it finds the row bad, or leaves it out."""
         for row in rows:
-            try:
+            with self.reading(row):
                 yield read(row)
-            except BadRow as bad:
-                self.reject(row.place, str(bad))
-            except RecursionError:
-                self.reject(row.place, TOO_DEEP)
-            except NoQuery as reason:
-                self.leave_out(str(reason), str(row))
 
     def reject(self, place: Place, cause: str) -> None:
         if place not in self.faults[cause][-1:]:  # a row may make several queries
             self.faults[cause].append(place)
 
-    def leave_out(self, reason: str, case: str) -> None:
+    def leave_out(self, reason: str, case: object) -> None:
         self.note(f"Rows left out: {reason}", case)
 
     def note(self, title: str, case: object) -> None:
@@ -187,13 +199,6 @@ def _nesting(fields: Mapping[str, Any]) -> str:
         if isinstance(items, list) and all(isinstance(item, dict) and inner in item for item in items):
             return name
     return ""
-
-
-def check_size(name: str, *, size: int = 0, rows: int = 0) -> None:
-    if size > MOST_BYTES:
-        raise ForcedProbeError(f"{name}: over the limit of {MOST_BYTES // 10**6} MB. Use a sample of it.")
-    if rows > MOST_ROWS:
-        raise ForcedProbeError(f"{name}: over the limit of {MOST_ROWS:,} rows. Use a sample of it.")
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from math import log
 from typing import NamedTuple
@@ -65,11 +65,6 @@ def words_of(sentence: str) -> Words:
     """Without a closing full stop. Each word keeps the space before it, so that they join up again."""
     keeps_its_dot = _ABBREVIATION.search(sentence[-20:])
     return tuple(_WORD.findall(sentence if keeps_its_dot else _FULL_STOP.sub("", sentence)))
-
-
-def shared_words(first: Sequence[str], second: Sequence[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a.strip() != b.strip())
-    return next(differing, min(len(first), len(second)))
 
 
 def has_negation(text: str) -> bool:

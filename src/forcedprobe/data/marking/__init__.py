@@ -1,6 +1,6 @@
 """Grading a free answer against its key."""
 
-from .rules import OTHER, RIGHT, WRONG, mark
+from .rules import RIGHT, WRONG, mark
 from .stated import answer_start
 
-__all__ = ["OTHER", "RIGHT", "WRONG", "answer_start", "mark"]
+__all__ = ["RIGHT", "WRONG", "answer_start", "mark"]

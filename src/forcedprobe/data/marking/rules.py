@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Protocol
 
 import regex
 
+from ..question import Question
 from .mentions import Finder, wordings
 from .stated import stated_answers
 from .values import is_formula, same_formula
 from .words import ARTICLES, FUNCTION_WORDS, Word, Words, forms_of, split_words, word_set
 
-RIGHT, WRONG, OTHER = "right", "wrong", "other"
+RIGHT, WRONG = "right", "wrong"
 
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _FILLERS = word_set("or yes no well sure think maybe perhaps probably either")
@@ -35,24 +35,8 @@ _LONGEST_GUESS = 4  # words
 _NEARBY = 8  # words, within which a denial is looked for
 
 
-class Keyed(Protocol):
-    """What grading reads of a question."""
-
-    @property
-    def prompt(self) -> str: ...
-    @property
-    def answers(self) -> Sequence[str]: ...
-    @property
-    def wrong_answers(self) -> Sequence[str]: ...
-
-
-def mark(question: Keyed, response: str) -> str:
-    """A response is "right" if the answer that it states is an accepted one, and else "wrong".
-
-    "other" is only for a question that has no accepted answer. The question's own `label` is not read.
-    """
-    if not question.answers:
-        return OTHER
+def mark(question: Question, response: str) -> str:
+    """Whether the answer that the response states is an accepted one. The question's `label` is not read."""
     if response.strip() in (answer.strip() for answer in question.answers):
         return RIGHT
     stated = set(stated_answers(response))
@@ -60,7 +44,7 @@ def mark(question: Keyed, response: str) -> str:
     return RIGHT if is_right else WRONG
 
 
-def _is_right(question: Keyed, stated: str) -> bool:
+def _is_right(question: Question, stated: str) -> bool:
     """Where the question lists choices, the key and the response may each give a letter or its text."""
     stem, *listed = _CHOICE.split(question.prompt.rstrip())
     choices, keys = dict(zip(listed[::3], listed[1::3], strict=True)), set(map(forms_of, question.answers))
