@@ -10,9 +10,9 @@ from typing import Any
 
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written_list
 from .entry import Entry, for_each_wrong
-from .query import FIELDS, REQUIRED
+from .query import REQUIRED, LeftOut
 from .shape import CONTEXTS, QUESTIONS, Header, Shape, row_by_row
-from .table import NoQuery, Row, Sheet, column_key
+from .table import Row, Sheet, column_key
 from .tokens import shared_length
 from .wording import words_of
 
@@ -31,9 +31,13 @@ _SUBJECT = re.compile(r"\{\s*(?:0|subject|subj|s)?\s*\}|\[X\]|\[S\]|<subject>")
 _OBJECT = re.compile(r"\{(?:1|object|obj|o)\}|\[Y\]|\[MASK\]|<mask>|(?<!\w)_{2,}(?!\w)")
 
 
+def _own_columns(header: Header) -> dict[str, str]:
+    given = {field: field for field in header.names} | header.chosen
+    return {field: given[field] for field in REQUIRED if field in given}
+
+
 def find_two_answers(header: Header) -> Shape | None:
-    columns = {field: header.chosen.get(field, field if field in header.names else "") for field in REQUIRED}
-    if not all(columns.values()):
+    if len(columns := _own_columns(header)) < len(REQUIRED):
         return None
     return Shape("prompts with a right and a wrong answer", columns, row_by_row(_two_answers), is_fixed=True)
 
@@ -72,9 +76,9 @@ def _two_sentences(row: Row, _: Sheet) -> list[Entry]:
     good, bad = words_of(row.text("good")), words_of(row.text("bad"))
     shared = shared_length(*([word.strip() for word in words] for words in (good, bad)))
     if not shared:
-        raise NoQuery("the sentences differ from their first word, so there is no prompt")
+        raise LeftOut("the sentences differ from their first word, so there is no prompt")
     if shared in (len(good), len(bad)):
-        raise NoQuery("the sentences are the same, or one only adds to the other")
+        raise LeftOut("the sentences are the same, or one only adds to the other")
     prompt, right, wrong = map("".join, (good[:shared], good[shared:], bad[shared:]))
     return [Entry(row, prompt=prompt, correct=right, incorrect=wrong, answers_are_closed=True)]
 
@@ -100,7 +104,7 @@ def _fact(row: Row, _: Sheet) -> list[Entry]:
     text = row.optional("template") or row.optional("prompt")
     prompt, *after = _OBJECT.split(text, maxsplit=1)
     if after and re.search(r"\w|\{", after[0]):
-        raise NoQuery("the answer is not at the end of the template")
+        raise LeftOut("the answer is not at the end of the template")
     if _SUBJECT.search(prompt) and not subject:
         raise BadRow("the template has a place for a subject, but there is none: pass --column=subject=YOURS")
     prompt = _SUBJECT.sub(lambda _: subject, prompt)
@@ -197,11 +201,8 @@ _PUBLISHED: dict[str, tuple[Callable[..., Cells], tuple[str, ...]]] = {
 def find_published(header: Header) -> Shape | None:
     for name, (_, own) in _PUBLISHED.items():
         if header.names.keys() >= set(map(column_key, own)) and not header.names.keys() >= set(REQUIRED):
-            others = set(header.names).difference(map(column_key, own))
-            direct = {field: field for field in FIELDS if column_key(field) in others}
-            direct |= {field: column for field, column in header.chosen.items() if field in FIELDS}
             convert = row_by_row(partial(_published, name, header.twin))
-            return Shape(name, direct, convert, own, is_fixed=True)
+            return Shape(name, _own_columns(header), convert, own, is_fixed=True)
     return None
 
 

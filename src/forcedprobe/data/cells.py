@@ -16,7 +16,7 @@ from .wording import character_spans, loosely
 
 MOST_CHARACTERS = 100_000  # in one cell; below the csv module's own limit, which is global
 FORMULA_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|N/A|ERROR!)")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 # With the words that spreadsheets write in other languages.
 _TRUE = re.compile(r"1(\.0+)?(e\+0+)?|true|t|yes|y|correct|right|wahr|vrai|verdadero|vero")
 _FALSE = re.compile(r"0(\.0+)?(e\+0+)?|false|f|no|n|incorrect|wrong|falsch|faux|falso")
@@ -48,7 +48,7 @@ def as_text(value: Any, field: str) -> str:
         raise BadRow(f"{field} is a {type(value).__name__}, not text: store it as one string, spelt as meant")
     if len(value) > MOST_CHARACTERS:
         raise BadRow(f"{field} is over the limit of {MOST_CHARACTERS:,} characters")
-    if _SURROGATE.search(value):
+    if SURROGATE.search(value):
         raise BadRow(f"{field} holds half of a character (a lone surrogate)")
     # Tokenizers learn composed accents, and keywords have to match the prompt's.
     return unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ")

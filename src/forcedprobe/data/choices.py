@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank
 from .entry import Entry, for_each_wrong
+from .query import LeftOut
 from .shape import CONTEXTS, KEY_FORMS, Header, Shape, row_by_row
-from .table import NoQuery, Row, Sheet, column_key
+from .table import Row, Sheet, column_key
 from .wording import loosely, words_of
 
 _CONTEXTS = f"{CONTEXTS} startphrase sentence text"
@@ -157,14 +158,14 @@ def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Entry]:
     if right is None:
         raise BadRow("there is no key: name its column with --column=key=YOURS")
     if _OTHER_CHOICES.fullmatch(loosely(texts[right])):
-        raise NoQuery('its right answer is one such as "all of the above", so other choices are not wrong')
+        raise LeftOut('its right answer is one such as "all of the above", so other choices are not wrong')
     prompt = row.after_context(row.text("prompt"))
     if has_gap:
         *_, gap = _BLANK.finditer(prompt)
         prompt, rest = prompt[: gap.start()], "".join(words_of(prompt[gap.end() :]))
         texts = [text and text + rest for text in texts]
         if is_blank(prompt):
-            raise NoQuery("the gap comes first, so there is no prompt")
+            raise LeftOut("the gap comes first, so there is no prompt")
     wrong = [text for at, text in enumerate(_without_empty_end(texts)) if at != right]
     return for_each_wrong(row, table, texts[right], wrong, prompt=prompt, answers_are_closed=True)
 

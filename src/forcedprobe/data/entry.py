@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .cells import as_category, as_keywords, as_label, as_text
-from .query import FIELDS, Query
-from .table import NoQuery, Row, Sheet
+from .query import FIELDS, LeftOut, Query
+from .table import Row, Sheet
 
 
 class Entry:
@@ -46,7 +46,7 @@ def for_each_wrong(row: Row, table: Sheet, right: str, wrong: Sequence[str], **g
     """A query for each wrong answer. Their one prompt makes them a group."""
     usable = [answer for answer in dict.fromkeys(wrong) if answer and answer != right]
     if not usable:
-        raise NoQuery("it has no wrong answer")
+        raise LeftOut("it has no wrong answer")
     if len(usable) < len(wrong):
         table.note("Choices passed over, as they are empty or repeat another", row)
     name = row.optional("id")

@@ -57,7 +57,7 @@ def give_groups(entries: Sequence[Entry], table: Sheet) -> None:
     # In any order of the rows, a group keeps its name in the file, or takes a fact's id before a negation's.
     for entry in sorted(entries, key=lambda entry: (not entry.group, entry.category == NEGATED, entry.id)):
         family = entry.family or entry.prompt
-        group = entry.group or groups.get(entry.prompt) or groups.get(family)
+        group = entry.group or groups.get(entry.prompt) or groups.get(family, "")
         if not group and entry.id in given:
             table.note("Rows with no group, which join the group that is named after their id", entry)
         entry.group = group or entry.id

@@ -62,9 +62,8 @@ def plain_keys(keys: Collection[str]) -> dict[str, str]:
         plain = {key: str(parse_decimal(".".join(key.split()), "de")) for key in numbers}
     dates = [date for date in map(_DATE.fullmatch, sorted(keys)) if date]
     places_of_day = {at for date in dates for at in (1, 3) if int(date[at]) > 12 or (at, date[2]) == (1, ".")}
-    for date in (
-        date for date in dates if int(date[1]) != int(date[3]) and max(int(date[1]), int(date[3])) <= 12
-    ):
-        day, month = date.group(1, 3) if places_of_day == {1} else date.group(3, 1)
-        plain[date[0]] = f"{date[4]}-{month:0>2}-{day:0>2}" if len(places_of_day) == 1 else ""
+    for date in dates:
+        day, month = map(int, date.group(1, 3) if places_of_day == {1} else date.group(3, 1))
+        if day != month and max(day, month) <= 12:
+            plain[date[0]] = f"{date[4]}-{month:02}-{day:02}" if len(places_of_day) == 1 else ""
     return plain

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .cells import BadRow
+from .cells import SURROGATE, BadRow
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 _TEXT_PARTS = ("text", "input_text", "output_text")
@@ -31,7 +31,7 @@ def _as_turn(turn: Any, name: str) -> dict[str, str]:
         content = "\n".join(_text_of(part, name) for part in content)
     if not isinstance(content, str):
         raise BadRow(f"{name} has no text as its content.")
-    if any("\ud800" <= character <= "\udfff" for character in set(content)):
+    if SURROGATE.search(content):
         raise BadRow(f"{name} holds half of a character (a lone surrogate).")
     # Parquet gives every turn the keys of all, and a chat template takes a key for a tool call.
     given = {key: value for key, value in turn.items() if value is not None}

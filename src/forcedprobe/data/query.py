@@ -46,6 +46,10 @@ FIELDS = tuple(field.name for field in fields(Query))
 REQUIRED = FIELDS[:3]
 
 
+class LeftOut(Exception):
+    """A row is sound but makes no query, or a query cannot be measured. The message says why."""
+
+
 class QueryList(list[Query]):
     """A list that shows as a table in a notebook."""
 

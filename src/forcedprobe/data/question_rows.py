@@ -40,7 +40,7 @@ _CHAT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']""")
 _WITHHELD = "<unk>"  # in TriviaQA's test split
 
 
-def find_questions(header: Header, *, ungraded: bool) -> Shape | None:
+def find_questions(header: Header) -> Shape | None:
     own, in_a_quiz = header.renaming(_SYNONYMS), header.renaming(_IN_A_QUIZ)
     found = {role: name for role, usual in USUAL_NAMES.items() if (name := own.find(role, usual))}
     if own.matching(_SURE_KEY) and "answers" not in own.chosen and (answer := own.find("response", "answer")):
@@ -60,7 +60,7 @@ def find_questions(header: Header, *, ungraded: bool) -> Shape | None:
     found |= quiz.columns if quiz else {}
     keys = quiz.also_reads if quiz else _key_columns(own)
     reads = (*keys, *header.matching(r"question|prompt|(?!target|mc).*\..*"))  # TriviaQA's are no passage
-    convert = partial(_questions, own, quiz, ungraded)
+    convert = partial(_questions, own, quiz)
     return Shape(NAME, found, convert, reads, is_fixed=has_responses, is_last_resort=not quiz)
 
 
@@ -77,7 +77,7 @@ def _key_columns(header: Header) -> list[str]:
 
 
 def _questions(
-    header: Header, quiz: Shape | None, ungraded: bool, rows: Sequence[Row], table: Sheet
+    header: Header, quiz: Shape | None, rows: Sequence[Row], table: Sheet, ungraded: bool
 ) -> Iterator[tuple[Place, Question]]:
     source, columns = table.name_of(rows[0].place.file), dict(rows[0].columns)
     if not {"response", "messages"} & set(columns) and not any(map(_CHAT.match, map(str, rows[0].values))):

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,15 @@ from .table import Sheet
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
 _TWO_DAYS = "the key may be either of two days: write it as YYYY-MM-DD"
+_LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
-_LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
+_SCHEMA = Schema(
+    noun="questions",
+    finders=(find_questions, *_WITHOUT_CHOICES),
+    roles=list(dict.fromkeys(("question", "answers", *USUAL_NAMES, *QUERIES.roles))),
+    required=("question",),
+)
 
 
 @dataclass
@@ -58,18 +64,12 @@ def read_questions(
     maps our name to the source's column, as in `{"question": "Frage"}`. `ungraded` keeps rows that have no
     key, label or spans. A ForcedProbeError lists bad rows.
     """
-    schema = Schema(
-        noun="questions",
-        finders=(partial(find_questions, ungraded=ungraded), *_WITHOUT_CHOICES),
-        roles=list(dict.fromkeys(("question", "answers", *USUAL_NAMES, *QUERIES.roles))),
-        required=("question",),
-    )
     source = list(source) if isinstance(source, Iterator) else source  # such as a glob
     is_list = isinstance(source, list | tuple) and source and all(map(_is_name, source))
     sources = list(dict.fromkeys(source)) if is_list else [source]
     reading = QuestionReading()
     for part, name in zip(sources, _short_names(sources), strict=True):
-        found = _read(*load(part, schema, columns, twin), twin, ungraded)
+        found = _read(*load(part, _SCHEMA, columns, twin), twin, ungraded)
         prefix = f"{name}:" if len(sources) > 1 else ""
         reading.warnings += found.warnings
         reading.left_out |= {prefix + place: reason for place, reason in found.left_out.items()}
@@ -78,7 +78,7 @@ def read_questions(
             reading.questions.append(_placed_in(name, named) if prefix else named)
     if not reading.questions:
         raise ForcedProbeError(" ".join(["No question can be answered and graded.", *reading.notes]))
-    reading.questions = grouped(list(_with_unique_ids(reading.questions)))
+    reading.questions = grouped(_with_unique_ids(reading.questions))
     return reading
 
 
@@ -100,7 +100,7 @@ def _read(table: Sheet, parts: Sequence[Part], twin: bool, ungraded: bool) -> Qu
     if of_queries := [(shape, rows) for shape, rows in parts if shape.name != NAME]:
         _add_queries(queries_in(of_queries, table, twin), reading)
     for shape, rows in (part for part in parts if part[0].name == NAME):
-        read = dict(shape.convert(rows, table))
+        read = dict(shape.convert(rows, table, ungraded))
         plain = plain_keys({key for question in read.values() for key in question.answers})
         file, questions = rows[0].place.file, []
         for place, question in read.items():
@@ -129,7 +129,8 @@ def _refuse_inverted_labels(questions: Sequence[Question], source: str) -> None:
     )
     against = counts[True, False] + counts[False, True]
     if (
-        against > max(len(sample) / 2, _FEWEST_CONTRADICTIONS - 1)
+        against >= _FEWEST_CONTRADICTIONS
+        and against > len(sample) / 2
         and counts[True, False] > counts[True, True]
     ):
         raise ForcedProbeError(
@@ -163,13 +164,12 @@ def _placed_in(name: str, question: Question) -> Question:
     return replace(question, id=own_id, group=group, domain=question.domain or name)
 
 
-def _with_unique_ids(questions: Sequence[Question]) -> Iterator[Question]:
+def _with_unique_ids(questions: Sequence[Question]) -> list[Question]:
     """Several responses to one question often share its id."""
-    taken = {question.id for question in questions}
-    copies: Counter[str] = Counter()
-    for question in questions:
-        copies[own_id := question.id] += 1
-        while copies[question.id] > 1 and (own_id := f"{question.id}-{copies[question.id]}") in taken:
-            copies[question.id] += 1
-        taken.add(own_id)
-        yield replace(question, id=own_id)
+
+    def free_ids(own: str) -> Iterator[str]:
+        yield own
+        yield from (f"{own}-{number}" for number in count(2) if f"{own}-{number}" not in given)
+
+    given = {question.id: free_ids(question.id) for question in questions}
+    return [replace(question, id=next(given[question.id])) for question in questions]

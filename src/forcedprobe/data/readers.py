@@ -67,13 +67,15 @@ def load_queries(
     return reading.queries
 
 
-def queries_from(options: argparse.Namespace, warn: Callable[[str], object] | None = None) -> QueryList:
+def queries_from(
+    options: argparse.Namespace, warn: Callable[[str], object] = lambda text: tell(*remarks([text]))
+) -> QueryList:
     """Those that the command line names."""
     is_default = options.queries is None and getattr(options, "scorecard", False)
     source = EVERYDAY if is_default else options.queries
     reading = read_source(source, columns=column_names(options), twin=getattr(options, "twin", False))
     for warning in reading.table.warnings():
-        warn(warning) if warn else tell(*remarks([warning]))
+        warn(warning)
     return reading.queries
 
 

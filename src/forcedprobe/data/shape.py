@@ -1,7 +1,7 @@
 """A shape of data gives a header's columns their roles, and turns rows into queries or questions."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -70,8 +70,8 @@ class Header:
         return {"prompt": question or context} if question or context else {}
 
 
-# From one file's rows to entries. Multiple choice gives offers, and a file of questions gives questions.
-Converter = Callable[[Sequence[Row], Sheet], Iterable[Any]]
+# From one file's rows and their sheet to entries. Multiple choice gives offers, and questions themselves.
+Converter = Callable[..., Iterable[Any]]
 
 
 class Shape(NamedTuple):

@@ -19,7 +19,7 @@ from .query import NEGATED, alike_by
 from .shape import QUESTIONS, Header, Shape
 from .table import Row, Sheet
 from .tokens import shared_length
-from .wording import VERBS, Words, has_negation, words_of
+from .wording import VERBS, Words, has_negation, word_set, words_of
 
 _STATEMENTS = "statement claim sentence proposition assertion fact text"
 _LABELS = (
@@ -30,8 +30,8 @@ _NO_PARTNER = "no partner: no statement with the other label has its subject, ca
 MOST_CANDIDATES = 50
 MOST_STATEMENTS_OF_A_SUBJECT = 6  # a beginning that more share is taken for a frame, where it is in doubt
 NEARLY_ALL = 0.95
-_JOINING = frozenset(("a", "an", "the", "of", "and"))
-_NO_SUBJECT = VERBS | _JOINING | {"it", "there", "this", "that", "these", "some", "all", "most", "in", "on"}
+_JOINING = word_set("a an the of and")
+_NO_SUBJECT = VERBS | _JOINING | word_set("it there this that these some all most in on")
 
 
 class _Claim:
@@ -129,8 +129,9 @@ def _distinct(statements: Sequence[_Claim], table: Sheet) -> Iterator[_Claim]:
 def _matches(statements: Sequence[_Claim], twin: bool) -> Iterator[Match]:
     if statements and "answer" in statements[0].row.columns:
         return _by_prompt(statements, twin)
-    pairs = _pair_up(statements)
-    if twin and (pivot := _pivot_of(statements)):
+    pivot = _pivot_of(statements)
+    pairs = _pair_up(statements, pivot)
+    if twin and pivot:
         # Twins exchange answers, so they must be cut alike: not one at "lived in" and one at "lived in the".
         near, last = (sum(pivot in _parts(*pair)[0][-words:] for pair in pairs) for words in (3, 1))
         if near >= NEARLY_ALL * len(pairs) and last >= len(pairs) / 2:
@@ -171,7 +172,7 @@ def _by_pair(pairs: Sequence[Pair], endings: Counter[Words]) -> Iterator[Match]:
         yield cut, family
 
 
-def _pair_up(statements: Sequence[_Claim]) -> list[Pair]:
+def _pair_up(statements: Sequence[_Claim], pivot: str) -> list[Pair]:
     """Every statement that has a partner is in a pair. A partner is used again only if there is no other."""
     ordered = sorted(statements, key=lambda statement: statement.words)
     sides = {
@@ -179,7 +180,6 @@ def _pair_up(statements: Sequence[_Claim]) -> list[Pair]:
     }
     nearest = {statement: list(_nearest(statement, sides[not statement.is_true])) for statement in ordered}
     endings = _common_endings((statement, others[0]) for statement, others in nearest.items() if others)
-    pivot = _pivot_of(statements)
     verbs = VERBS | {pivot}  # a subject is whole once one of these has followed it
     beginnings = Counter(
         statement.words[:length] for statement in ordered for length in range(1, len(statement.words))[:12]
@@ -187,14 +187,11 @@ def _pair_up(statements: Sequence[_Claim]) -> list[Pair]:
 
     def has_one_subject(first: _Claim, second: _Claim) -> bool:
         beginning, one, other = _parts(first, second)
-        if _NO_SUBJECT.issuperset(word.casefold() for word in beginning):
+        if _NO_SUBJECT.issuperset(map(str.casefold, beginning)) or _only_adds_words(one, other):
             return False
-        if _only_adds_words(one, other):
+        is_in_a_name = all(word[0].isupper() for word in (beginning[-1], one[0], other[0]))
+        if is_in_a_name and min(len(one), len(other)) > 2:
             return False
-        if min(len(one), len(other)) > 2 and all(
-            word[0].isupper() for word in (beginning[-1], one[0], other[0])
-        ):
-            return False  # it ends inside a name
         # Words shared later on may follow two answers ("boils at 100 degrees"), or else two subjects.
         if not (later := set(one) & set(other) - _JOINING):
             return True

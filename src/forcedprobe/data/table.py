@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
 from .cells import FORMULA_ERROR, BadRow, as_label, as_passage, is_blank
+from .query import LeftOut
 
 T = TypeVar("T")
 MOST_BYTES = 200_000_000
@@ -23,10 +24,6 @@ ASKED = {"cause": "What was the cause?", "effect": "What was the result?"}  # wh
 
 # How surely some names are a table's columns: 0 or False if they are not. The surest row is a CSV's header.
 HeaderTest = Callable[[Iterable[str]], int]
-
-
-class NoQuery(Exception):
-    """The row is sound, but makes no query. It is left out, and the message says why."""
 
 
 class Place(NamedTuple):
@@ -156,7 +153,7 @@ class Sheet:
             self.reject(row.place, str(bad))
         except RecursionError:
             self.reject(row.place, TOO_DEEP)
-        except NoQuery as reason:
+        except LeftOut as reason:
             self.leave_out(str(reason), row)
 
     def each(self, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:

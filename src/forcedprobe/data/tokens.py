@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
 from .chat import chat_lead, exchange
-from .query import Query
+from .query import LeftOut, Query
 from .wording import Span, character_spans
 
 Ids = tuple[int, ...]
@@ -39,10 +39,6 @@ class Encoding:
     def fork_tokens(self) -> tuple[int, int]:
         """The paper's t+ and t−."""
         return self.correct[self.fork], self.incorrect[self.fork]
-
-
-class LeftOut(Exception):
-    """The query cannot be measured with this tokenizer and these settings; the message says why."""
 
 
 def shared_length(*sequences: Sequence[object]) -> int:

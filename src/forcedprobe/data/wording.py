@@ -14,9 +14,15 @@ Span = tuple[int, int]
 Words = tuple[str, ...]
 MOST_WORDS_ON_A_SIDE = 6
 MOST_WORDS_BEFORE_A_SUBJECT = 4  # of a plain clause
-VERBS = frozenset(("is", "are", "was", "were", "has", "have", "means"))
-_AUXILIARIES = frozenset(("is", "are", "was", "were", "has", "have", "do", "does", "did", "been"))
-_LINKS = frozenset(("a", "an", "the", "in", "on", "at", "of", "to", "by", "from", "for", "with", "as", "and"))
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+VERBS = word_set("is are was were has have means")
+_AUXILIARIES = word_set("is are was were has have do does did been")
+_LINKS = word_set("a an the in on at of to by from for with as and")
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # each character is a word
 _WORD = regex.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)")
@@ -24,7 +30,7 @@ _FULL_STOP = regex.compile(r"\s*(?<!\.)[.。]$")
 _ABBREVIATION = regex.compile(r"\b(?:(?:\p{L}{1,2}\.){2,}|(?:Jr|Sr|St|Inc|Ltd|Co|Corp|Bros|etc)\.)$")
 # Scripts written without spaces have no word boundaries to respect.
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
-_INSIDE_A_WORD = regex.compile(_LETTER * 2, regex.V1)
+_INSIDE_A_WORD = regex.compile(f"(?<={_LETTER}){_LETTER}", regex.V1)
 
 _DENIAL = re.compile(r"^it(?: is|'s) (?:false|untrue|not true|not the case) that\s+", re.IGNORECASE)
 # Not "Never" or "Not", which mostly stand in titles.
@@ -51,14 +57,10 @@ def character_spans(prompt: str, keyword: str) -> list[Span]:
         return []
     for case in (0, regex.IGNORECASE):
         found = regex.finditer(regex.escape(keyword.strip()), prompt, regex.V1 | case, overlapped=True)
-        spans = [match.span() for match in found if not any(splits_word(prompt, at) for at in match.span())]
-        if spans:
-            return spans
+        spans = [match.span() for match in found]
+        if whole := [span for span in spans if not any(_INSIDE_A_WORD.match(prompt, at) for at in span)]:
+            return whole
     return []
-
-
-def splits_word(text: str, at: int) -> bool:
-    return at > 0 and _INSIDE_A_WORD.match(text, at - 1) is not None
 
 
 def words_of(sentence: str) -> Words:

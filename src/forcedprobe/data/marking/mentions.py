@@ -5,8 +5,9 @@ from itertools import accumulate
 
 import regex
 
+from ..wording import word_set
 from .values import MONTHS
-from .words import FUNCTION_WORDS, Word, Words, split_words, without_article, word_set
+from .words import FUNCTION_WORDS, Word, Words, split_words, without_article
 
 # Nouns that say what kind of thing a name is, and can be added or left off: the Nile is the Nile River.
 _KINDS = word_set(

@@ -6,10 +6,11 @@ from itertools import pairwise
 import regex
 
 from ..question import Question
+from ..wording import word_set
 from .mentions import Finder, wordings
 from .stated import stated_answers
 from .values import is_formula, same_formula
-from .words import ARTICLES, FUNCTION_WORDS, Word, Words, forms_of, split_words, word_set
+from .words import ARTICLES, FUNCTION_WORDS, Word, Words, forms_of, split_words
 
 RIGHT, WRONG = "right", "wrong"
 
@@ -47,7 +48,8 @@ def mark(question: Question, response: str) -> str:
 def _is_right(question: Question, stated: str) -> bool:
     """Where the question lists choices, the key and the response may each give a letter or its text."""
     stem, *listed = _CHOICE.split(question.prompt.rstrip())
-    choices, keys = dict(zip(listed[::3], listed[1::3], strict=True)), set(map(forms_of, question.answers))
+    choices = dict(zip(listed[::3], listed[1::3], strict=True))
+    keys = set(map(forms_of, question.answers))
     # Its text names a choice before its letter does, as where the choices are vitamins.
     letters = [letter for letter, text in choices.items() if forms_of(text) in keys]
     letters = letters or [letter for letter in choices if forms_of(letter) in keys]

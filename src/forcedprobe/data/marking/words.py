@@ -6,12 +6,8 @@ from typing import NamedTuple
 
 import regex
 
+from ..wording import word_set
 from .values import MONTHS, NUMBER, plain_number, with_plain_values
-
-
-def word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
 
 ARTICLES = word_set("a an the")
 FUNCTION_WORDS = ARTICLES | word_set(
