@@ -89,7 +89,7 @@ def test_neutral_queries_reuse_the_facts_answer_pairs(queries, facts):
 
 
 def test_the_audit_finds_nothing(queries):
-    assert audit_queries(queries) == []
+    assert audit_queries(queries) == {}
 
 
 def encoder(name):

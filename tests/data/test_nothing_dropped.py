@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from forcedprobe import ForcedProbeError, load_queries
+from forcedprobe.data.questions import read_questions
 from forcedprobe.data.readers import queries_from
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -65,6 +66,14 @@ def test_a_file_in_no_split_is_named(tmp_path):
     saved(tmp_path, {"mine.csv": f"{HEADER}\none,x,y", "test.csv": f"{HEADER}\ntwo,x,y"})
     with pytest.warns(UserWarning, match=r"not read.*mine\.csv"):
         assert [query.prompt for query in load_queries(f"{tmp_path}::test")] == ["two"]
+
+
+def test_files_of_one_name_in_a_split_are_all_read(tmp_path):
+    saved(tmp_path, {f"{name}/test.csv": f"question,A,B,answer\n{name},x,y,A" for name in ("de", "en")})
+    assert [query.prompt for query in load_queries(tmp_path)] == ["de", "en"]
+    assert len(read_questions(tmp_path).questions) == 2
+    with pytest.raises(ForcedProbeError, match=r"en/test\.csv row 2: answer is empty"):
+        load_queries(saved(tmp_path, {"en/test.csv": "question,A,B,answer\nen,x,y,"}))
 
 
 def test_one_group_in_two_files_is_named(tmp_path):

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..data.audit import AuditFinding, audit_queries, audit_tokens
+from ..data.audit import STOPS_A_RUN, audit_queries, audit_tokens
 from ..data.query import counted
 from ..data.readers import QueryReading, read_source
 from ..data.twins import twin_pairs
@@ -29,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     reading = read_source(arguments.file, columns=column_names(arguments), twin=arguments.twin)
-    findings = [AuditFinding(title, cases) for title, cases in reading.table.notes.items()]
-    findings += audit_queries(reading.queries)
+    findings = reading.table.notes | audit_queries(reading.queries)
     summary = list(_summary(reading))
     queries, suffix = reading.queries, arguments.suffix
     if arguments.model is None:
@@ -45,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         settings = Settings.from_options(arguments)
         checkpoint = open_checkpoint(arguments.model, settings)
         fitting, more = audit_tokens(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
-        findings += more
+        findings |= more
         decode = checkpoint.tokenizer.decode
         seen = [
             (encoding.query.id, decode(encoding.correct), decode(encoding.incorrect))
@@ -57,7 +56,9 @@ def main(arguments: argparse.Namespace) -> int:
             f"{short} of them with answers of one token each"
         )
 
-    lines = [line for finding in findings for line in _described(finding, every_case=arguments.all)]
+    lines = [
+        line for title in findings for line in _described(title, findings[title], every_case=arguments.all)
+    ]
     if arguments.jsonl:
         # ASCII escapes keep the text exact, inert in a terminal, and the same in every locale.
         sys.stdout.writelines(json.dumps(query.as_row()) + "\n" for query in reading.queries)
@@ -67,12 +68,12 @@ def main(arguments: argparse.Namespace) -> int:
     for line in lines:
         # A line break in the user's text must not pass for a line of ours.
         print(printable(line).replace("\n", "\\n"), file=stream)
-    return int(any(finding.stops_a_run for finding in findings))
+    return int(STOPS_A_RUN in findings)
 
 
 def _summary(reading: QueryReading) -> Iterator[str]:
     queries, table = reading.queries, reading.table
-    yield f"{table.name}: {counted(queries)}, from {len(table.rows)} rows"
+    yield f"{table.name}: {counted(queries)}, from {sum(len(part.rows) for part in table.parts)} rows"
     yield f"Shape: read as {'; '.join(dict.fromkeys(map(str, reading.shapes)))}"
     if pairs := sum(1 for _ in twin_pairs(queries)):
         yield f"Pairs of twins: {pairs}"
@@ -80,7 +81,7 @@ def _summary(reading: QueryReading) -> Iterator[str]:
         counts = Counter(label for query in queries if (label := getattr(query, field)))
         listed = some_of([f"{label} {count}" for label, count in counts.most_common()], 20)
         yield f"{title}: {listed or 'none'}"
-    names = {name: None for names in table.names_by_file.values() for name in names if name}
+    names = {name: None for part in table.parts for name in part.names if name}
     if unread := [name for name in names if not any(shape.reads(name) for shape in reading.shapes)]:
         yield f"Columns not read: {some_of(unread, 20)}"
 
@@ -92,10 +93,10 @@ def _shown(seen: Sequence[tuple[str, ...]]) -> Iterator[str]:
             yield f"  {lead}: {text if len(text) <= 400 else f'{text[:100]} [...] {text[-290:]}'}"
 
 
-def _described(finding: AuditFinding, *, every_case: bool) -> Iterator[str]:
-    shown = finding.cases if every_case or finding.stops_a_run else finding.cases[:CASES_SHOWN]
+def _described(title: str, cases: list[str], *, every_case: bool) -> Iterator[str]:
+    shown = cases if every_case else cases[:CASES_SHOWN]
     yield ""
-    yield f"{'error' if finding.stops_a_run else 'warning'}: {finding.title} ({len(finding.cases)})"
+    yield f"{'error' if title == STOPS_A_RUN else 'warning'}: {title} ({len(cases)})"
     yield from (f"  {case}" for case in shown)
-    if len(shown) < len(finding.cases):
-        yield f"  and {len(finding.cases) - len(shown)} more; --all lists them"
+    if len(shown) < len(cases):
+        yield f"  and {len(cases) - len(shown)} more; --all lists them"

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -25,34 +25,31 @@ _PLACEHOLDER = regex.compile(
 )
 
 
-@dataclass(frozen=True)
-class AuditFinding:
-    title: str
-    cases: list[str]
-    stops_a_run: bool = False
-
-
+STOPS_A_RUN = "A run would stop"
+Findings = dict[str, list[str]]  # the cases, by title
 Case = tuple[str, str]  # a finding's title, and one of its cases
 
 
-def audit_queries(queries: Sequence[Query]) -> list[AuditFinding]:
+def audit_queries(queries: Sequence[Query]) -> Findings:
     """The findings that hold for any model."""
-    same = [query.id for query in queries if query.correct == query.incorrect]
-    first = AuditFinding("Left out, as the two answers are the same", same, len(same) == len(queries))
-    cases = [*_of_prompts(queries), *_of_answers(queries), *_of_keywords(queries)]
+    same = "Left out, as the two answers are the same"
+    cases = [(same, query.id) for query in queries if query.correct == query.incorrect]
+    if cases and len(cases) == len(queries):
+        cases = [(STOPS_A_RUN, f"{same}: every query")]
+    cases += [*_of_prompts(queries), *_of_answers(queries), *_of_keywords(queries)]
     cases += _holding("Unfilled placeholders, which reach the model as they are", _PLACEHOLDER, queries)
     cases += _holding("Invisible characters, which reach the model as they are", _INVISIBLE, queries)
-    return ([first] if same else []) + _by_title(cases)
+    return _by_title(cases)
 
 
 def audit_tokens(
     queries: Sequence[Query], tokenizer: Any, settings: Settings, context_length: int | None
-) -> tuple[list[Encoding], list[AuditFinding]]:
+) -> tuple[list[Encoding], Findings]:
     """The queries that a run would measure with this tokenizer, and the findings."""
     try:
         encodings, reasons = encode_all(queries, tokenizer, settings, context_length)
     except ForcedProbeError as error:
-        return [], [AuditFinding("A run would stop", [str(error)], stops_a_run=True)]
+        return [], {STOPS_A_RUN: [str(error)]}
     added = getattr(tokenizer, "added_tokens_decoder", {}).values()
     special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
     control = regex.compile("|".join(map(re.escape, sorted(filter(str.strip, special)))) or "(?!)")
@@ -61,9 +58,9 @@ def audit_tokens(
     return encodings, _by_title(cases)
 
 
-def _by_title(cases: Iterable[Case]) -> list[AuditFinding]:
+def _by_title(cases: Iterable[Case]) -> Findings:
     by_title = alike_by(cases, lambda case: case[0])
-    return [AuditFinding(title, [text for _, text in alike]) for title, alike in by_title.items()]
+    return {title: [text for _, text in alike] for title, alike in by_title.items()}
 
 
 def _of_prompts(queries: Sequence[Query]) -> Iterator[Case]:

@@ -7,7 +7,6 @@ from itertools import chain, takewhile
 from string import ascii_lowercase, digits
 from typing import Any, NamedTuple
 
-from ..errors import ForcedProbeError
 from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank
 from .entry import Entry, for_each_wrong
 from .query import LeftOut
@@ -102,12 +101,10 @@ def _apart(columns: list[str], row: Row, _: Sheet) -> list[Offer]:
     return [Offer(row, (right, *(wrong.as_written or wrong.texts)), 0)]
 
 
-def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row], table: Sheet) -> list[Offer]:
+def _by_key(columns: list[str], form: str, keys: list[str], table: Sheet) -> list[Offer]:
     if keys[1:]:
-        raise ForcedProbeError(f"{table.name}: the key may be {' or '.join(keys)}. Pass --column=key=YOURS.")
-    found = list(
-        table.each(rows, lambda row: (row, _choices_in(row, columns), _key(row, keys[0]) if keys else ""))
-    )
+        raise table.error(f"the key may be {' or '.join(keys)}. Pass --column=key=YOURS.")
+    found = list(table.each(lambda row: (row, _choices_in(row, columns), _key(row, keys[0]) if keys else "")))
     # Where few rows have labels, these are no labels but text, as in "A. Smith" and "B. Jones".
     if sum(bool(own.as_written) for _, own, _ in found) <= len(found) / 2:
         found = [(row, Choices(own.as_written) if own.as_written else own, key) for row, own, key in found]
@@ -127,7 +124,7 @@ def _by_key(columns: list[str], form: str, keys: list[str], rows: Sequence[Row],
                 f"as {_MEANINGS[way]}, it gives {text!r} (--column={way}={keys[0]})"
                 for text, way in ways.items()
             )
-            raise ForcedProbeError(f"{table.name}, {row.place}: the key can be read in two ways: {listed}.")
+            raise table.error(f"the key in {row.place} can be read in two ways: {listed}.")
         if (right := readings[best][number]) is None:
             cause = f"names no choice, read as {_MEANINGS[best]}" if key else "is empty or missing"
             table.reject(row.place, f"{keys[0]} {cause}")

@@ -31,11 +31,9 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=as
 
 
 def read_file(table: Sheet, path: Path, suffix: str) -> None:
-    suffix = suffix.lower()
     if suffix not in SUFFIXES or not path.is_file():
-        raise ForcedProbeError(
-            f"{table.name}: not a .jsonl, .json, .csv, .tsv or .parquet file. "
-            "Save a spreadsheet as CSV UTF-8."
+        raise table.error(
+            "not a .jsonl, .json, .csv, .tsv or .parquet file. Save a spreadsheet as CSV UTF-8."
         )
     table.check_size(size=path.stat().st_size)
     if suffix in PARQUET_SUFFIXES:
@@ -59,19 +57,19 @@ def _read_parquet(table: Sheet, path: Path) -> None:
             table.check_size(rows=file.metadata.num_rows, size=sum(group.total_byte_size for group in groups))
             table.add_objects(file.read().to_pylist())
     except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise ForcedProbeError(f"{table.name}: not a readable Parquet file ({first_line(error)})") from error
+        raise table.error(f"not a readable Parquet file ({first_line(error)})") from error
 
 
 def _read_csv(table: Sheet, text: str) -> None:
     separator, header_number, header = _find_header(text, table.recognizes)
-    table.add(Row(Place(header_number), header, ()))  # its names count even if no row follows
+    table.names = dict.fromkeys(header)
     keys = [column_key(column) for column in header]
     names = {column.casefold() for column in header if column}
     named = max((number for number, column in enumerate(header, 1) if column), default=0)
     sureness = max(table.recognizes(header), 1)
     for number, written, fault in _rows(text, separator):
         cells = [cell.replace("\r\n", "\n").replace("\r", "\n").strip(" ") for cell in written]
-        place = Place(number)
+        place = Place(number, "row", table.file)
         if number < header_number:
             # Sorting a sheet can move its header down among the queries.
             if sum(map(bool, cells)) >= min(3, len(names)):
@@ -91,6 +89,13 @@ def _read_csv(table: Sheet, text: str) -> None:
             table.reject(place, _MISALIGNED)
         else:
             table.add(Row(place, header, cells, is_flat=True, written=written))
+
+
+def holds_a_table(path: Path, recognizes: HeaderTest) -> bool:
+    try:
+        return bool(recognizes(_find_header(path.read_text("utf-8-sig"), recognizes)[2]))
+    except (OSError, UnicodeDecodeError):
+        return False
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str], str]]:
@@ -141,7 +146,7 @@ def read_json(table: Sheet, text: str) -> None:
         document = _DECODER.decode(text)
     except (json.JSONDecodeError, RecursionError) as error:
         if not str(error).startswith("Extra data"):
-            raise ForcedProbeError(f"{table.name}: not valid JSON: {error}") from None
+            raise table.error(f"not valid JSON: {error}") from None
         _read_lines(table, text)
         return
     if isinstance(document, dict) and not table.recognizes([name for name, _ in flattened(document)]):
@@ -155,8 +160,9 @@ def read_json(table: Sheet, text: str) -> None:
 def _read_lines(table: Sheet, text: str) -> None:
     # splitlines() would also break at U+2028 and others, which JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
+        place = Place(number, "line", table.file)
         try:
             if line := line.removeprefix("\ufeff").strip():  # the mark is left where files were joined
-                table.add_object(Place(number, "line"), _DECODER.decode(line))
+                table.add_object(place, _DECODER.decode(line))
         except (json.JSONDecodeError, RecursionError) as error:
-            table.reject(Place(number, "line"), f"not valid JSON: {getattr(error, 'msg', TOO_DEEP)}")
+            table.reject(place, f"not valid JSON: {getattr(error, 'msg', TOO_DEEP)}")

@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from ..errors import ForcedProbeError, some_of
-from .query import FIELDS, alike_by
+from .query import FIELDS
 from .shape import OPTIONAL, Header, Shape
 from .sources import open_source
-from .table import Row, Sheet, column_key, columns_found
+from .table import Sheet, column_key, columns_found
 
 # Losing one of these to a typing slip would change the statistics and raise no error.
 _CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
@@ -19,7 +19,7 @@ _BEFORE_A_PROMPT = re.compile(
     r".*(context|passage|paragraph|article|story|premise|dialog(ue)?)|question|prompt|(targetscores|mc\dtargets).*"
 )
 
-Part = tuple[Shape, list[Row]]  # one file's
+Part = tuple[Shape, Sheet]  # one file's
 
 
 class Schema(NamedTuple):
@@ -49,19 +49,21 @@ def load(
         return 1 + shapes[0].is_fixed if shapes else 0
 
     table = open_source(source, sureness)
-    headers = {file: Header(names, chosen, twin=twin) for file, names in table.names_by_file.items()}
+    headers = {part: Header(part.names, chosen, twin=twin) for part in table.parts if part.names}
     met = {role for header in headers.values() for role in header.chosen}
     if headers and (absent := {role: name for role, name in chosen.items() if role not in met}):
-        every_name = {name: None for names in table.names_by_file.values() for name in names}
-        raise _missing_columns(table.name, every_name, absent)
-    shapes = {file: _shape_of(table.name_of(file), header, schema) for file, header in headers.items()}
-    if not table.rows:
+        raise _missing_columns(table, {name: None for part in headers for name in part.names}, absent)
+    parts = []
+    for part, header in headers.items():
+        shape = _shape_of(part, header, schema)
+        for row in part.rows:
+            row.columns = shape.columns
+        if part.rows:
+            parts.append((shape, part))
+    if not parts:
         table.refuse_if_faulty()
-        raise ForcedProbeError(f"{table.name}: no {schema.noun}.")
-    for row in table.rows:
-        row.columns = shapes[row.place.file].columns
-    by_file = alike_by(table.rows, lambda row: row.place.file)
-    return table, [(shapes[file], rows) for file, rows in by_file.items()]
+        raise table.error(f"no {schema.noun}.")
+    return table, parts
 
 
 def _fitting_shapes(header: Header, schema: Schema) -> list[Shape]:
@@ -76,27 +78,27 @@ def _fitting_shapes(header: Header, schema: Schema) -> list[Shape]:
     return [shape for shape, own in zip(shapes, read, strict=True) if not any(own < other for other in read)]
 
 
-def _shape_of(source: str, header: Header, schema: Schema) -> Shape:
+def _shape_of(table: Sheet, header: Header, schema: Schema) -> Shape:
     if not (shapes := _fitting_shapes(header, schema)):
         lacking = {role: role for role in schema.required if not header.find(role, role)}
         if not lacking:
-            raise ForcedProbeError(f"{source}: no shape of data has {' and '.join(header.chosen)} together.")
-        raise _missing_columns(source, header.names.values(), lacking, schema.advice)
+            raise table.error(f"no shape of data has {' and '.join(header.chosen)} together.")
+        raise _missing_columns(table, header.names.values(), lacking, schema.advice)
     if shapes[1:]:
         ways = "; or as ".join(map(_how_to_choose, shapes))
-        raise ForcedProbeError(f"{source} can be read in more than one way. Choose one: as {ways}.")
+        raise ForcedProbeError(f"{table.name} can be read in more than one way. Choose one: as {ways}.")
     shape = _with_optional_columns(shapes[0], header)
     unread = {key: name for key, name in header.names.items() if not shape.reads(name)}
     for field in _CONSEQUENTIAL:
         if field not in shape.columns and (near := get_close_matches(column_key(field), unread, 1, 0.85)):
-            raise ForcedProbeError(
-                f"{source}: is the column {unread[near[0]]!r} meant as {field}? "
+            raise table.error(
+                f"is the column {unread[near[0]]!r} meant as {field}? "
                 f"Rename it, or pass --column={field}={unread[near[0]]!r}."
             )
     lost = [name for key, name in unread.items() if _BEFORE_A_PROMPT.fullmatch(key)]
     if lost and not shape.is_fixed and not set(header.chosen).difference(OPTIONAL):
-        raise ForcedProbeError(
-            f"{source}: the answers may depend on the column {lost[0]!r}, which would not reach the model. "
+        raise table.error(
+            f"the answers may depend on the column {lost[0]!r}, which would not reach the model. "
             f"Put its text before the prompt, or read the file without it as {_how_to_choose(shapes[0])}."
         )
     return shape
@@ -117,9 +119,9 @@ def _how_to_choose(shape: Shape) -> str:
 
 
 def _missing_columns(
-    source: str, names: Collection[str], missing: Mapping[str, str], advice: str = ""
+    table: Sheet, names: Collection[str], missing: Mapping[str, str], advice: str = ""
 ) -> ForcedProbeError:
-    return ForcedProbeError(
-        f"{source}: no column named {' or '.join(map(repr, missing.values()))}. {columns_found(names)} "
+    return table.error(
+        f"no column named {' or '.join(map(repr, missing.values()))}. {columns_found(names)} "
         f"Name the right one with --column={next(iter(missing))}=YOURS. {advice}".rstrip()
     )

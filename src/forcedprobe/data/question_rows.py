@@ -77,26 +77,26 @@ def _key_columns(header: Header) -> list[str]:
 
 
 def _questions(
-    header: Header, quiz: Shape | None, rows: Sequence[Row], table: Sheet, ungraded: bool
+    header: Header, quiz: Shape | None, table: Sheet, ungraded: bool
 ) -> Iterator[tuple[Place, Question]]:
-    source, columns = table.name_of(rows[0].place.file), dict(rows[0].columns)
+    rows, columns = table.rows, dict(table.rows[0].columns)
     if not {"response", "messages"} & set(columns) and not any(map(_CHAT.match, map(str, rows[0].values))):
         columns.pop("label", None)  # there is nothing that it could grade
     if "response" in columns and "label" not in columns and not quiz:
         usual = "correct ground_truth" if column_key(columns["response"]) == "answer" else "correct"
         if (doubtful := header.find("label", usual)) and _holds_truths(rows, doubtful):
             if _holds_truths(rows, columns["response"]) and _key_columns(header) == [doubtful]:
-                raise _ambiguous(source, doubtful, "label", "grades")
+                raise _ambiguous(table, doubtful, "label", "grades")
             columns["label"] = header.chosen["label"] = doubtful
     keys = _key_columns(header)
     if quiz and column_key(quiz.columns.get("choices", "")) == "answers" and keys[1:]:
-        raise _ambiguous(source, quiz.columns["choices"], "choices", "choices")
+        raise _ambiguous(table, quiz.columns["choices"], "choices", "choices")
     if not (keys or quiz or ungraded or "label" in columns or "spans" in columns):
-        raise ForcedProbeError(
-            f"{source}: no column of right answers. {columns_found(header.names.values())} Name it with "
+        raise table.error(
+            f"no column of right answers. {columns_found(table.names)} Name it with "
             "--column=answers=YOURS, or give each row a response and a label."
         )
-    offers = {offer.row: offer for offer in quiz.convert(rows, table)} if quiz else dict.fromkeys(rows)
+    offers = {offer.row: offer for offer in quiz.convert(table)} if quiz else dict.fromkeys(rows)
     for row, offer in offers.items():
         row.columns = columns
         row.values = list(map(_unguarded, row.values)) if row.is_flat else row.values
@@ -104,9 +104,9 @@ def _questions(
             yield row.place, _question(row, [] if quiz else keys, offer, ungraded)
 
 
-def _ambiguous(source: str, column: str, role: str, meaning: str) -> ForcedProbeError:
-    return ForcedProbeError(
-        f"{source}: the column {column!r} may hold right answers, or {meaning}. "
+def _ambiguous(table: Sheet, column: str, role: str, meaning: str) -> ForcedProbeError:
+    return table.error(
+        f"the column {column!r} may hold right answers, or {meaning}. "
         f"Say which, with --column=answers={column} or --column={role}={column}."
     )
 

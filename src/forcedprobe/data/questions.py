@@ -97,12 +97,12 @@ def _short_names(sources: Sequence[Any]) -> list[str]:
 
 def _read(table: Sheet, parts: Sequence[Part], twin: bool, ungraded: bool) -> QuestionReading:
     reading = QuestionReading()
-    if of_queries := [(shape, rows) for shape, rows in parts if shape.name != NAME]:
+    if of_queries := [(shape, part) for shape, part in parts if shape.name != NAME]:
         _add_queries(queries_in(of_queries, table, twin), reading)
-    for shape, rows in (part for part in parts if part[0].name == NAME):
-        read = dict(shape.convert(rows, table, ungraded))
+    for shape, part in parts:
+        read = dict(shape.convert(part, ungraded)) if shape.name == NAME else {}
         plain = plain_keys({key for question in read.values() for key in question.answers})
-        file, questions = rows[0].place.file, []
+        questions = []
         for place, question in read.items():
             answers = tuple(filter(None, (plain.get(key, key) for key in question.answers)))
             if question.response == "":
@@ -113,14 +113,15 @@ def _read(table: Sheet, parts: Sequence[Part], twin: bool, ungraded: bool) -> Qu
                 )
             else:
                 questions.append(replace(question, answers=answers))
-        _refuse_inverted_labels(questions, table.name_of(file))
-        domain = table.domains.get(file)
-        reading.questions += [_placed_in(domain, question) if domain else question for question in questions]
+        _refuse_inverted_labels(questions, part)
+        reading.questions += (
+            [_placed_in(part.domain, asked) for asked in questions] if part.domain else questions
+        )
     table.refuse_if_faulty()
     return replace(reading, warnings=table.warnings())
 
 
-def _refuse_inverted_labels(questions: Sequence[Question], source: str) -> None:
+def _refuse_inverted_labels(questions: Sequence[Question], table: Sheet) -> None:
     """Grading misses right answers in other words, so labels must also deny most of those that it accepts."""
     both = [question for question in questions if question.answers and question.label is not None]
     sample = both[:: 1 + len(both) // _LABELS_COMPARED]
@@ -133,8 +134,8 @@ def _refuse_inverted_labels(questions: Sequence[Question], source: str) -> None:
         and against > len(sample) / 2
         and counts[True, False] > counts[True, True]
     ):
-        raise ForcedProbeError(
-            f"{source}: its labels contradict its own keys in {against} of {len(sample)} rows compared. "
+        raise table.error(
+            f"its labels contradict its own keys in {against} of {len(sample)} rows compared. "
             "A label must be 1 for a right response. If yours mean the opposite, invert them."
         )
 

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..errors import ForcedProbeError
 from ..settings import column_names
 from ..text.terminal import tell
 from ..text.wording import remarks, warn_of
@@ -13,11 +12,11 @@ from .choices import find_choices, find_distractors, quiz_entries
 from .entry import Entry
 from .grouping import find_clashes, give_groups, give_ids, mark_negations, relate_twins
 from .loader import Part, Schema, load
-from .query import NEGATED, REQUIRED, Query, QueryList
+from .query import REQUIRED, Query, QueryList
 from .shape import ROLES, Shape
 from .sources import EVERYDAY
 from .statements import find_answers, find_statements
-from .table import Row, Sheet
+from .table import Sheet
 from .twins import make_twins
 
 QUERIES = Schema(
@@ -36,9 +35,6 @@ QUERIES = Schema(
     required=REQUIRED,
     advice="Statements need the names statement and label instead; pairs of sentences, good and bad; "
     "and multiple choice, prompt, choices and key.",
-)
-_NO_WRONG_ANSWER = (
-    "no column of wrong answers. Name it with --column=incorrect=YOURS, or for bare facts pass --twin."
 )
 _IF_NO_QUERIES = "If its statements have no opposites but their own negations, pass --twin (twin=True)."
 
@@ -89,7 +85,7 @@ def read_source(source: Any, *, columns: Mapping[str, str] | None, twin: bool) -
 
 def queries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Query]:
     """A folder's files are read together, since they refer to each other."""
-    entries = [entry for shape, rows in parts for entry in _entries(shape, rows, table, twin)]
+    entries = [entry for shape, part in parts for entry in _entries(shape, part, twin)]
     find_clashes(entries, table)
     table.refuse_if_faulty()
     give_ids(entries)
@@ -99,16 +95,18 @@ def queries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Query]:
     give_groups(entries, table)
     entries = make_twins(entries, table) if twin else entries
     if not entries:
-        lead = f"{table.name}: it gives no queries, read as {parts[0][0]}. {'' if twin else _IF_NO_QUERIES}"
-        raise ForcedProbeError("\n  ".join([lead.rstrip(), *table.warnings()]))
+        lead = f"it gives no queries, read as {parts[0][0]}. {'' if twin else _IF_NO_QUERIES}"
+        raise table.error("\n  ".join([lead.rstrip(), *table.warnings()]))
     return [entry.query for entry in entries]
 
 
-def _entries(shape: Shape, rows: list[Row], table: Sheet, twin: bool) -> list[Entry]:
-    file = rows[0].place.file
+def _entries(shape: Shape, table: Sheet, twin: bool) -> list[Entry]:
     if shape.name == "facts" and "incorrect" not in shape.columns and not twin:
-        raise ForcedProbeError(f"{table.name_of(file)}: {_NO_WRONG_ANSWER}")
-    entries = list(shape.convert(rows, table))
+        raise table.error(
+            "no column of wrong answers. Name it with --column=incorrect=YOURS, "
+            "or for bare facts pass --twin."
+        )
+    entries = list(shape.convert(table))
     if "choices" in shape.columns or "distractors" in shape.columns:
         entries = quiz_entries(entries, table)
     for entry in entries:
@@ -116,10 +114,9 @@ def _entries(shape: Shape, rows: list[Row], table: Sheet, twin: bool) -> list[En
         needed = REQUIRED if not twin else ("prompt",) if entry.is_statement else ("prompt", "correct")
         if empty := [field for field in needed if not getattr(entry, field).strip()]:
             table.reject(entry.places[0], f"{empty[0]} is empty or missing")
-        if file in table.negated_files:
-            entry.category = entry.category or NEGATED
+        entry.category = entry.category or table.category
         # Baselines know a fixed shape's queries by their hash, so their ids and domains stay.
         if twin or not shape.is_fixed:
-            entry.id = f"{file}:{entry.id}" if table.domains and entry.id else entry.id
-            entry.domain = entry.domain or entry.relation or table.domains.get(file, "")
+            entry.id = f"{table.file}:{entry.id}" if table.domain and entry.id else entry.id
+            entry.domain = entry.domain or entry.relation or table.domain
     return entries

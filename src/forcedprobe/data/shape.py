@@ -70,7 +70,7 @@ class Header:
         return {"prompt": question or context} if question or context else {}
 
 
-# From one file's rows and their sheet to entries. Multiple choice gives offers, and questions themselves.
+# From one file's sheet to entries. Multiple choice gives offers, and questions themselves.
 Converter = Callable[..., Iterable[Any]]
 
 
@@ -93,4 +93,4 @@ class Shape(NamedTuple):
 
 
 def row_by_row(read: Callable[[Row, Sheet], list[Any]]) -> Converter:
-    return lambda rows, table: chain.from_iterable(table.each(rows, lambda row: read(row, table)))
+    return lambda table: chain.from_iterable(table.each(lambda row: read(row, table)))

@@ -2,18 +2,19 @@
 
 import json
 import os
+import posixpath
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import resources
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from ..errors import ForcedProbeError, first_line, some_of
-from .files import PARQUET_SUFFIXES, SUFFIXES, read_file, read_json
-from .query import Query
+from .files import PARQUET_SUFFIXES, SUFFIXES, holds_a_table, read_file, read_json
+from .query import NEGATED, Query
 from .table import HeaderTest, Sheet, as_object
 
 DEFAULT, EVERYDAY = "bundled:default", "bundled:everyday"
@@ -51,6 +52,7 @@ def open_source(source: Any, recognizes: HeaderTest) -> Sheet:
         raise ForcedProbeError(
             f"Cannot read a {type(source).__name__}: pass a path, Dataset, DataFrame or list."
         )
+    table.check_size(rows=sum(len(part.rows) for part in table.parts))
     return table
 
 
@@ -74,14 +76,14 @@ def _read_named(table: Sheet, may_be_on_hub: bool) -> None:
     if parts := re.fullmatch(r"([^:]+)(?::([^:]*))?(?::([^:]*))?", rest):
         location, config, split = drive + parts[1], parts[2], parts[3]
         if os.path.isdir(location):
-            with _explained(f"{table.name}: datasets cannot load this folder"):
+            with _explained(table, "datasets cannot load this folder"):
                 return _read_local(table, Path(location).resolve(), config or None, split)
         # OWNER/NAME, unless it is more likely a mistyped path.
         is_a_path = config is None and (_suffix(location)[1:2].isalpha() or Path(location).parent.is_dir())
         if may_be_on_hub and _HUB_NAME.fullmatch(location) and not is_a_path:
-            with _explained(f"{table.name}: no such file, and not loaded from the Hub"):
+            with _explained(table, "no such file, and not loaded from the Hub"):
                 return _read_from_hub(table, location, config or None, split)
-    raise ForcedProbeError(f"{table.name}: no such file or folder.")
+    raise table.error("no such file or folder.")
 
 
 def _read_frame(table: Sheet, frame: Any) -> None:
@@ -101,25 +103,20 @@ def data_files(folder: Path) -> list[str]:
 
 def _read_folder(table: Sheet, folder: Path) -> None:
     """Each file is a domain, and neg_cities.csv beside cities.csv holds the negations of that domain."""
-    paths = {file: folder / file for file in data_files(folder)}
-    readable = [path for path in paths.values() if path.suffix.lower() in SUFFIXES]
+    files = data_files(folder)
+    readable = [folder / file for file in files if _suffix(file) in SUFFIXES]
     table.check_size(size=sum(path.stat().st_size for path in readable if path.exists()))
-    topics = {}
-    for file, path in paths.items():
-        # A file of another kind, or a .txt file that is no table of ours, is passed over.
-        is_sure = _suffix(file) in SUFFIXES and _suffix(file) != ".txt"
-        with suppress(*[] if is_sure else [ForcedProbeError]):
-            part = _read_part(table, file, path, path.suffix)
-            if is_sure or table.recognizes(part.names_by_file.get("", ())):
-                table.add_file(file, part)
-                topics[file] = file.removesuffix(path.suffix)
-                continue
-        table.note(_NOT_READ, file)
-    for file, topic in topics.items() if len(topics) > 1 else ():
+    for file in files:
+        path, suffix = folder / file, _suffix(file)
+        if suffix in SUFFIXES and (suffix != ".txt" or holds_a_table(path, table.recognizes)):
+            read_file(table.add_part(file), path, suffix)
+        else:
+            table.note(_NOT_READ, file)
+    topics = {part: os.path.splitext(part.file)[0] for part in table.parts if part.file}
+    for part, topic in topics.items() if len(topics) > 1 else ():
         plain = _NEGATION.sub("", topic)
-        table.domains[file] = plain if plain in topics.values() else topic
-        if table.domains[file] != topic:
-            table.negated_files.add(file)
+        is_negated = plain != topic and plain in topics.values()
+        part.domain, part.category = (plain, NEGATED) if is_negated else (topic, "")
 
 
 def _suffix(file: str) -> str:
@@ -139,14 +136,14 @@ def _is_a_dataset(folder: Path) -> bool:
 
 
 @contextmanager
-def _explained(lead: str) -> Iterator[None]:
+def _explained(table: Sheet, lead: str) -> Iterator[None]:
     """datasets passes on the errors of whichever parser or HTTP client it used."""
     try:
         yield
     except ForcedProbeError:
         raise
     except Exception as error:
-        raise ForcedProbeError(f"{lead} ({first_line(error.__cause__ or error)})") from error
+        raise table.error(f"{lead} ({first_line(error.__cause__ or error)})") from error
 
 
 def _read_local(table: Sheet, folder: Path, config: str | None, split: str | None) -> None:
@@ -155,7 +152,7 @@ def _read_local(table: Sheet, folder: Path, config: str | None, split: str | Non
     if any((folder / marker).is_file() for marker in ("state.json", "dataset_dict.json")):
         saved = datasets.load_from_disk(str(folder))
         if config or (split and not isinstance(saved, Mapping)):
-            raise ForcedProbeError(f"{table.name}: this saved dataset has no {config or split!r} to choose.")
+            raise table.error(f"this saved dataset has no {config or split!r} to choose.")
         _read_dataset(table, saved, split)
         return
     # The usual cache would return stale rows after a folder's files change.
@@ -194,12 +191,13 @@ def _read_built(table: Sheet, builder: Any, split: str | None, cache: str | None
     if builder.name in ("csv", "json") and not (_classes(builder.info.features) or any(options)):
         manager = datasets.DownloadManager(download_config=datasets.DownloadConfig(cache_dir=cache))
         urls = _chosen(table, builder.config.data_files, split)
-        downloads = [(PurePosixPath(url).name, str(manager.download_and_extract(url))) for url in urls]
+        root = posixpath.commonpath([posixpath.dirname(url) for url in urls])  # en/a.csv is not de/a.csv
+        downloads = [(posixpath.relpath(url, root), str(manager.download_and_extract(url))) for url in urls]
         _read_downloads(table, downloads)
         return downloads
     if builder.name == "csv" and not builder.info.features:
-        raise ForcedProbeError(
-            f"{table.name}: its card sets CSV options but no column types, so datasets would read 007 as 7. "
+        raise table.error(
+            "its card sets CSV options but no column types, so datasets would read 007 as 7. "
             "Declare the features in the card, or save the file with a header and pass its path."
         )
     builder.download_and_prepare()
@@ -210,13 +208,7 @@ def _read_built(table: Sheet, builder: Any, split: str | None, cache: str | None
 def _read_downloads(table: Sheet, downloads: Downloads) -> None:
     for file, path in downloads:
         unpacked = Path(file).stem if file.endswith(COMPRESSION_SUFFIXES) else file
-        table.add_file(file, _read_part(table, file, Path(path), _suffix(unpacked)))
-
-
-def _read_part(table: Sheet, file: str, path: Path, suffix: str) -> Sheet:
-    part = Sheet(table.name_of(file), table.recognizes)
-    read_file(part, path, suffix)
-    return part
+        read_file(table.add_part(file), Path(path), _suffix(unpacked))
 
 
 def _classes(features: Any) -> dict[str, list[str]]:
@@ -240,7 +232,6 @@ def _chosen(table: Sheet, by_split: Mapping[Any, Any], split: str | None) -> Any
     splits = {str(known): rows for known, rows in by_split.items()}
     if split in splits or (not split and len(splits) == 1):
         return splits[split or next(iter(splits))]
-    raise ForcedProbeError(
-        f"{table.name}: choose one of the splits {some_of(list(splits), 20)}, "
-        "as in NAME:CONFIG:SPLIT or NAME::SPLIT."
+    raise table.error(
+        f"choose one of the splits {some_of(list(splits), 20)}, as in NAME:CONFIG:SPLIT or NAME::SPLIT."
     )

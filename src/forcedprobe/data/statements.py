@@ -12,7 +12,6 @@ from functools import partial
 from itertools import pairwise, zip_longest
 from statistics import fmean
 
-from ..errors import ForcedProbeError
 from .cells import as_truth
 from .entry import Entry
 from .query import NEGATED, alike_by
@@ -77,15 +76,11 @@ def _labelled(noun: str, header: Header, columns: dict[str, str]) -> Shape | Non
     )
 
 
-def _entries(twin: bool, labels: list[str], rows: Sequence[Row], table: Sheet) -> list[Entry]:
+def _entries(twin: bool, labels: list[str], table: Sheet) -> list[Entry]:
     if labels[1:]:
-        raise ForcedProbeError(
-            f"{table.name}: the label may be {' or '.join(labels)}. Pass --column=label=YOURS."
-        )
+        raise table.error(f"the label may be {' or '.join(labels)}. Pass --column=label=YOURS.")
     # A negation's partner is a negation: "Paris" against "not Paris" would only test the word "not".
-    blocks = alike_by(
-        table.each(rows, _Claim), lambda claim: (claim.category, claim.domain, claim.is_negated)
-    )
+    blocks = alike_by(table.each(_Claim), lambda claim: (claim.category, claim.domain, claim.is_negated))
     has_plain_statements = not all(is_negated for *_, is_negated in blocks)
     entries = []
     for (category, _, is_negated), block in blocks.items():

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
@@ -30,8 +31,8 @@ class Place(NamedTuple):
     """A row or line, numbered as the user's editor shows it. `file` is set within a dataset's folder."""
 
     number: int
-    unit: str = "row"
-    file: str = ""
+    unit: str
+    file: str
 
     def __str__(self) -> str:
         return f"{self.file} {self.unit} {self.number}".lstrip()
@@ -91,22 +92,30 @@ class Row:
 
 
 class Sheet:
+    """The rows of one file. A folder has a part for each file, and they share their faults and notes."""
+
     def __init__(self, name: str, recognizes: HeaderTest) -> None:
         self.name, self.recognizes = name, recognizes
+        self.parts = [self]
+        self.file = ""  # within a folder
+        self.domain = self.category = ""  # for rows with none
+        self.names: dict[str, None] = {}  # of the columns, in order
         self.rows: list[Row] = []  # without blank ones
-        self.names_by_file: dict[str, dict[str, None]] = {}  # of the columns, in order
         self.faults: dict[str, list[Place]] = defaultdict(list)  # by cause
         # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
         self.notes: dict[str, list[str]] = defaultdict(list)
-        self.domains: dict[str, str] = {}  # of a folder's files, for rows with none
-        self.negated_files: set[str] = set()
         # What is true once any "not" is taken out, also in rows that make no query. No twin may deny it.
         self.true_statements: list[str] = []
+
+    def add_part(self, file: str) -> "Sheet":
+        self.parts.append(part := copy(self))
+        part.name, part.file, part.names, part.rows = f"{self.name}, {file}", file, {}, []
+        return part
 
     def add_objects(self, objects: Iterable[Any], *, is_flat: bool = False) -> None:
         for number, fields in enumerate(objects, 1):
             self.check_size(rows=number)
-            self.add_object(Place(number), fields, is_flat=is_flat)
+            self.add_object(Place(number, "row", self.file), fields, is_flat=is_flat)
 
     def add_object(self, place: Place, fields: object, *, is_flat: bool = False) -> None:
         if not isinstance(fields, Mapping):
@@ -114,17 +123,15 @@ class Sheet:
         elif name := _nesting(fields):
             outer = {key: value for key, value in fields.items() if key != name}
             for number, inner in enumerate(fields[name], 1):
-                self.add_object(Place(number, f"{place}, {name}"), outer | inner)
+                self.add_object(
+                    Place(number, f"{place.unit} {place.number}, {name}", self.file), outer | inner
+                )
         else:
             cells = list(flattened(fields))
             self.add(Row(place, tuple(name for name, _ in cells), [value for _, value in cells], is_flat))
 
-    def name_of(self, file: str) -> str:
-        return f"{self.name}, {file}" if file else self.name
-
     def add(self, row: Row) -> None:
-        if row.names:
-            self.names_by_file.setdefault(row.place.file, {}).update(dict.fromkeys(row.names))
+        self.names |= dict.fromkeys(row.names)
         if not all(map(is_blank, row.values)):
             self.rows.append(row)
             self.check_size(rows=len(self.rows))
@@ -132,17 +139,10 @@ class Sheet:
     def check_size(self, *, size: int = 0, rows: int = 0) -> None:
         if size > MOST_BYTES or rows > MOST_ROWS:
             limit = f"{MOST_BYTES // 10**6} MB" if size > MOST_BYTES else f"{MOST_ROWS:,} rows"
-            raise ForcedProbeError(f"{self.name}: over the limit of {limit}. Use a sample of it.")
+            raise self.error(f"over the limit of {limit}. Use a sample of it.")
 
-    def add_file(self, file: str, part: "Sheet") -> None:
-        """One of a folder's files, whose rows then say which."""
-        if part.names_by_file:
-            self.names_by_file[file] = part.names_by_file[""]
-        for row in part.rows:
-            row.place = row.place._replace(file=file)
-            self.add(row)
-        for cause, places in part.faults.items():
-            self.faults[cause] += [place._replace(file=file) for place in places]
+    def error(self, cause: str) -> ForcedProbeError:
+        return ForcedProbeError(f"{self.name}: {cause}")
 
     @contextmanager
     def reading(self, row: Row) -> Iterator[None]:
@@ -156,8 +156,8 @@ class Sheet:
         except LeftOut as reason:
             self.leave_out(str(reason), row)
 
-    def each(self, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:
-        for row in rows:
+    def each(self, read: Callable[[Row], T]) -> Iterator[T]:
+        for row in self.rows:
             with self.reading(row):
                 yield read(row)
 

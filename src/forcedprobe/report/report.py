@@ -86,8 +86,8 @@ def _query_warnings(subjects: Sequence[Subject]) -> Iterator[str]:
         yield from (f"{whose}: {warning}" for warning in subject.run.record.query_warnings)
         rows = subject.run.queries.filter([field.name for field in fields(Query)])
         queries = rows.map(lambda cell: tuple(cell) if is_list_like(cell) else cell).to_dict("records")
-        for finding in audit_queries([Query(**row) for row in queries]):
-            yield f"{whose}: {finding.title} ({len(finding.cases)}). For example: {finding.cases[0]}"
+        for title, cases in audit_queries([Query(**row) for row in queries]).items():
+            yield f"{whose}: {title} ({len(cases)}). For example: {cases[0]}"
 
 
 def _by_whom(remarks: Mapping[str, Sequence[str]]) -> list[str]:
