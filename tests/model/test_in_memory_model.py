@@ -160,6 +160,25 @@ def test_a_steered_model_is_another_model_for_each_direction_but_not_for_a_libra
     assert revisions[0] != revisions[1]
 
 
+def test_a_hooks_directions_count_wherever_it_keeps_them(llama):
+    import torch
+
+    class Steering:
+        def __call__(self, _, __, states):
+            return states + self.by_layer[1] + doses[0]
+
+    steering, doses = Steering(), [1.0]
+    steering.by_layer = {1: torch.ones(32)}
+    llama.model.layers[1].register_forward_hook(steering)
+    revisions = [revision(llama), revision(llama)]
+    steering.by_layer[1] *= -1
+    revisions.append(revision(llama))
+    doses[0] = 2.0
+    revisions.append(revision(llama))
+    assert revisions[0] == revisions[1]
+    assert len(set(revisions)) == 3
+
+
 def test_one_stage_of_a_pipeline_is_refused_as_sharded(llama, monkeypatch):
     from types import SimpleNamespace
 

@@ -1,19 +1,16 @@
 """A model that the caller has loaded: what lies inside its wrappers, and what tells it from any other."""
 
 import hashlib
-import inspect
 import json
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
 from accelerate.utils import has_offloaded_params
-from torch import Tensor, nn
+from torch import nn
 
 from ..errors import ForcedProbeError
 from ..text.paths import shareable
+from .fingerprint import fingerprint, tensor_bytes
 from .lookup import IN_MEMORY, Location
 
 # Saving or training a model sets these, and they change none of its states.
@@ -63,12 +60,12 @@ def identify(model: Any) -> Location:
         if hasattr(module, "base_layer"):
             digest.update(repr([getattr(module, switch, None) for switch in _ADAPTER_SWITCHES]).encode())
         for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
-            for content in _hook_contents(hook):
-                digest.update(name.encode() + content)
+            if not _is_a_librarys(hook):  # a caller's may steer the model
+                digest.update(f"{name} {fingerprint(hook)}".encode())
         saved_buffers = module._buffers.keys() - module._non_persistent_buffers_set
         for key in (*module._parameters, *sorted(saved_buffers)):
             digest.update(f"{name}.{key}".encode())
-            for values in _bytes(values_of(module, key)):
+            for values in tensor_bytes(values_of(module, key)):
                 digest.update(values)
     given = model.config.name_or_path or type(model).__name__
     revision = f"{IN_MEMORY}-{digest.hexdigest()[:16]}"
@@ -83,26 +80,10 @@ def _architecture(config: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _hook_contents(hook: Any) -> Iterator[bytes]:
-    """A caller's hook may steer the model. Its code counts, and the numbers and arrays that it names."""
-    values: list[Any] = []
+def _is_a_librarys(hook: Any) -> bool:
     while isinstance(hook, partial):
-        values, hook = [*values, *hook.args, *hook.keywords.values()], hook.func
-    if (getattr(hook, "__module__", None) or "").partition(".")[0] in _LIBRARIES:
-        return
-    yield getattr(hook, "__qualname__", type(hook).__qualname__).encode()
-    if inspect.isfunction(hook):
-        named = inspect.getclosurevars(hook)
-        yield hook.__code__.co_code
-        values += [*hook.__code__.co_consts, *(hook.__defaults__ or ())]
-        values += [value for _, value in sorted({**named.globals, **named.nonlocals}.items())]
-    else:
-        values += getattr(getattr(hook, "__self__", hook), "__dict__", {}).values()
-    for value in values:
-        if isinstance(value, Tensor):
-            yield from map(bytes, _bytes(value))
-        elif isinstance(value, int | float | np.number | np.ndarray):
-            yield np.asarray(value).tobytes()
+        hook = hook.func
+    return (getattr(hook, "__module__", None) or "").partition(".")[0] in _LIBRARIES
 
 
 def values_of(module: Any, key: str) -> Any:
@@ -111,15 +92,3 @@ def values_of(module: Any, key: str) -> Any:
     if tensor is not None and has_offloaded_params(module) and (tensor.is_meta or key in module._parameters):
         return module._hf_hook.weights_map[key].to(tensor.dtype)
     return tensor
-
-
-def _bytes(tensor: Any) -> Iterator[memoryview]:
-    if tensor is None:
-        return
-    if hasattr(tensor, "__tensor_flatten__"):  # a quantized tensor is made of plain ones
-        for name in tensor.__tensor_flatten__()[0]:
-            yield from _bytes(getattr(tensor, name))
-    elif tensor.is_meta:
-        raise ForcedProbeError("The model has weights on the meta device, which hold no values. Load them.")
-    else:
-        yield tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
