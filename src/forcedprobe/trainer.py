@@ -94,7 +94,15 @@ class ScorecardCallback(TrainerCallback):
         # In every process, or the others would wait for the one that refused.
         model = unwrapped(given["model"])
         require_whole(model)
-        self.tokenizer = self.tokenizer or _find_tokenizer(given.get("processing_class"), model)
+        processor = given.get("processing_class")
+        self.tokenizer = (
+            self.tokenizer or getattr(processor, "tokenizer", processor) or original_tokenizer(model.config)
+        )
+        if self.tokenizer is None:
+            raise ForcedProbeError(
+                "ScorecardCallback needs the model's tokenizer. Pass it as tokenizer=, or to the Trainer as "
+                "processing_class=."
+            )
         self._handler = _calling_handler()
         if sum(isinstance(callback, ScorecardCallback) for callback in self._handler.callbacks) > 1:
             raise ForcedProbeError(
@@ -114,7 +122,7 @@ class ScorecardCallback(TrainerCallback):
                 f"step {state.global_step}."
             )
         # Logged at the first step, since other callbacks may not have started yet.
-        self._waiting_logs = self._score(given, state)
+        self._waiting_logs = self._score(state)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._waiting_logs:
@@ -123,18 +131,18 @@ class ScorecardCallback(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if state.global_step % self.every == 0 or control.should_training_stop:
-            self._score_and_log(given, args, state, control)
+            self._score_and_log(args, state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # As after early stopping. By the end of training, the best checkpoint may have replaced the weights.
         if control.should_training_stop:
-            self._score_and_log(given, args, state, control)
+            self._score_and_log(args, state, control)
 
-    def _score_and_log(self, given: Any, args: Any, state: Any, control: Any) -> None:
+    def _score_and_log(self, args: Any, state: Any, control: Any) -> None:
         if not state.is_world_process_zero or state.global_step == self._history.last_step:
             return
         try:
-            logs = self._score(given, state)
+            logs = self._score(state)
         except ForcedProbeError as error:  # a lost score is no reason to lose the training
             self._warn(f"Step {state.global_step} has no scores: {first_line(error)}")
             self._history.unscored.append(state.global_step)
@@ -142,10 +150,10 @@ class ScorecardCallback(TrainerCallback):
         else:
             self._log(logs, args, state, control)
 
-    def _score(self, given: Any, state: Any) -> dict[str, float]:
-        with _keeping_random_streams(), _as_evaluated(given["optimizer"]):
+    def _score(self, state: Any) -> dict[str, float]:
+        with _keeping_random_streams(), _as_evaluated(self._handler.optimizer):
             run = measure_with(
-                given["model"],
+                self._handler.model,
                 self.queries,
                 self._settings,
                 self.tokenizer,
@@ -187,16 +195,6 @@ def default_sample() -> list[Query]:
     queries = [query for query in load_queries(EVERYDAY) if query.category not in (NEUTRAL, HABIT)]
     groups = set(sorted({query.group for query in queries})[::_ONE_GROUP_IN])
     return [query for query in queries if query.group in groups]
-
-
-def _find_tokenizer(processing_class: Any, model: Any) -> Any:
-    tokenizer = getattr(processing_class, "tokenizer", processing_class) or original_tokenizer(model.config)
-    if tokenizer is None:
-        raise ForcedProbeError(
-            "ScorecardCallback needs the model's tokenizer. Pass it as tokenizer=, or to the Trainer as "
-            "processing_class=."
-        )
-    return tokenizer
 
 
 def _calling_handler() -> Any:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from families import LAYERS, family_model, measured, on_each_pass, saved
+from families import LAYERS, family_model, measured, on_each_pass, opened, saved
 from literal import largest_gap
 
 from forcedprobe import ForcedProbeError, load_queries
@@ -92,6 +92,15 @@ def test_out_of_memory_on_a_single_query_says_what_to_do(llama):
         ForcedProbeError, match=r"Out of memory on one query \(q\d\)\. Set a lower --max-memory"
     ):
         measured(llama)
+
+
+def test_even_a_batch_of_one_repeated_token_is_divided_until_the_error_can_name_one():
+    from forcedprobe.model.sites import Request, Site
+
+    with opened(network := family_model("llama")) as model:
+        run_out_of_memory_past(network, 0)
+        with pytest.raises(ForcedProbeError, match="Out of memory on one query"):
+            model.read([Request(name, (5,), [Site()]) for name in "abc"])
 
 
 def test_out_of_memory_in_the_lens_is_not_blamed_on_the_architecture(llama):

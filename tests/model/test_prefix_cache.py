@@ -40,15 +40,13 @@ def test_a_resumed_pass_equals_a_whole_one(name):
 def gradients_and_differences(model, part):
     """The target's slope along a random direction at the last two tokens: by the gradient, and by patches."""
     from forcedprobe.model.prefix_cache import PrefixCache
-    from forcedprobe.model.sites import Patch, Request, Site, Target
+    from forcedprobe.model.sites import Patch, Request, Site
 
     layer = model.runner.layers_with(part)[part == "state"]
     cache = PrefixCache(
         model, [Request(str(ids), ids) for ids in SEQUENCES], [len(ids) - 2 for ids in SEQUENCES]
     )
-    (slopes,) = cache.gradients(
-        range(len(SEQUENCES)), Target(LAYERS, DIRECTIONS), [Site([-2, -1], [layer], part)]
-    )
+    (slopes,) = cache.gradients(range(len(SEQUENCES)), LAYERS, DIRECTIONS, [Site([-2, -1], [layer], part)])
     step = np.random.default_rng(1).standard_normal((2, slopes.shape[-1])).astype(np.float32)
 
     def target(dose):

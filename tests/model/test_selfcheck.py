@@ -84,3 +84,10 @@ def test_a_model_whose_logits_the_lens_cannot_reproduce_is_refused(llama):
     llama.model.norm.register_forward_hook(lambda _, __, states: states.cumsum(dim=1))
     with pytest.raises(ForcedProbeError, match="lens does not reproduce this model's own logits"):
         measured(llama)
+
+
+@pytest.mark.parametrize(("bias", "cause"), [(0, "all zero"), (1, "the same for every token")])
+def test_dead_states_are_refused_and_are_no_null_result(llama, bias, cause):
+    llama.model.layers[1].register_forward_hook(lambda _, __, states: 0 * states + bias)
+    with pytest.raises(ForcedProbeError, match=f"states at layer 2 are {cause}"):
+        measured(llama)

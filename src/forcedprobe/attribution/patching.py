@@ -11,7 +11,7 @@ from torch import Tensor
 from ..errors import ForcedProbeError
 from ..model.edits import Editor
 from ..model.model import Model
-from ..model.sites import Patch, Site, Target
+from ..model.sites import Patch, Site
 from ..scorecard.pairs import PairContrast, Pairs
 from .signals import Readout
 
@@ -72,8 +72,8 @@ class Patcher:
             raise ForcedProbeError(
                 f"No head lies at or before layer {readout.layer}. Choose a later `layer`."
             )
-        target = Target(readout.layer, readout.slopes(self.pairs, self.states[:, readout.layer]))
-        slopes = self.cache.gradients(self._everyone, target, list(sites.values()))
+        directions = readout.slopes(self.pairs, self.states[:, readout.layer])
+        slopes = self.cache.gradients(self._everyone, readout.layer, directions, list(sites.values()))
         rankings = []
         for contrast in readout.contrasts:
             # By its size, so that a signal that is mere noise cannot turn the ranking upside down.

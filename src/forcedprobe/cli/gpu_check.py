@@ -37,15 +37,8 @@ _Work = Callable[[], pd.DataFrame]
 class Trial(NamedTuple):
     model: str
     way: str
-    error: float = np.nan  # the largest difference from the CPU
-    seconds: float = np.nan
-    peak_bytes: float = np.nan
-    problem: str = ""
-
-    @property
-    def failed(self) -> bool:
-        """Plain transformers is shown for comparison, and cannot fail the check."""
-        return not (self.error <= TOLERANCE or self.way.startswith("transformers"))
+    on_cpu: _Work
+    work: _Work
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,16 +61,31 @@ def main(arguments: argparse.Namespace) -> int:
             "If this machine has one, install a build of torch for it."
         )
 
-    names = ", ".join(map(torch.cuda.get_device_name, gpus_in_use(device))) or device
+    gpus = _gpus_in_use(device)
+    names = ", ".join(map(torch.cuda.get_device_name, gpus)) or device
     print(f"{names}, with torch {torch.__version__} and transformers {transformers.__version__}\n")
     print(_ROW.format("random weights", "measured by", "error", "seconds", "peak GB", "").rstrip())
     failures = 0
     for trial in trials(device, arguments.layers):
-        figures = (trial.error, ".1e"), (trial.seconds, ".2f"), (trial.peak_bytes / 1e9, ".2f")
-        cells = ["-" if np.isnan(figure) else format(figure, style) for figure, style in figures]
-        remark = "FAILED " * trial.failed + trial.problem
-        print(_ROW.format(trial.model, trial.way, *cells, remark).rstrip(), flush=True)
-        failures += trial.failed
+        cells, is_close, problem = ["-"] * 3, False, ""
+        try:
+            error, seconds, peak = _compare(trial, gpus)
+        except ModuleNotFoundError as missing:
+            problem = f"not checked: it needs {missing.name}"
+        except Exception as fault:  # so that one run shows every fault
+            problem = "does not fit" if is_out_of_memory(fault) else first_line(fault)
+        else:
+            cells = [
+                f"{error:.1e}",
+                f"{seconds:.2f}" if seconds else "-",
+                f"{peak / 1e9:.2f}" if gpus else "-",
+            ]
+            is_close = error <= TOLERANCE
+        # Plain transformers is shown for comparison, and cannot fail the check.
+        if not is_close and trial.way.startswith("forcedprobe"):
+            failures += 1
+            problem = f"FAILED {problem}"
+        print(_ROW.format(trial.model, trial.way, *cells, problem).rstrip(), flush=True)
     key = (
         "The error is the largest difference from forcedprobe on the CPU: in any of the measurements, or for "
         f"plain transformers in the similarity of the two answers' states. The CPU measures {CPU_QUERIES} "
@@ -124,17 +132,20 @@ def _measuring(
         return table
 
     size = Footprint.of(build_skeleton(transformers.AutoConfig.from_pretrained(folder), Settings()), 2)
-    attempt = partial(_trial, name, device, cache(partial(ours, sample, "cpu", 6 * 10**9)))
-    yield attempt("forcedprobe", partial(ours, queries, device, None))
-    yield attempt(
-        "forcedprobe, offloaded",
-        partial(ours, queries, f"{device}:0" if device == "cuda" else device, size.least),
-    )
-    if len(gpus_in_use(device)) > 1:
-        yield attempt("forcedprobe, split", partial(ours, queries, device, size.total + size.reserve - 1))
+    placings = {
+        "forcedprobe": (device, None),
+        "forcedprobe, offloaded": ("cuda:0" if device == "cuda" else device, size.least),
+    }
+    if len(_gpus_in_use(device)) > 1:
+        placings["forcedprobe, split"] = device, size.total + size.reserve - 1
+    on_cpu = cache(partial(ours, sample, "cpu", 6 * 10**9))
+    for way, placing in placings.items():
+        yield Trial(name, way, on_cpu, partial(ours, queries, *placing))
     encodings, _ = encode_all(queries, tokenizer, Settings(), None)
     for dtype in ("float32", "bfloat16"):
-        yield attempt(f"transformers, {dtype}", partial(_plain_tau, folder, encodings, dtype, device))
+        yield Trial(
+            name, f"transformers, {dtype}", on_cpu, partial(_plain_tau, folder, encodings, dtype, device)
+        )
 
 
 def _features(name: str, device: str) -> Iterator[Trial]:
@@ -157,21 +168,19 @@ def _features(name: str, device: str) -> Iterator[Trial]:
         return parts.set_index(["layer", "part", "head"])[["estimate", "share"]]
 
     def trained(device: str) -> pd.DataFrame:
-        callback, ids = (
-            ScorecardCallback(queries=facts, tokenizer=tokenizer),
-            tokenizer(questions[0]).input_ids,
-        )
-        steps = {
-            "max_steps": 1,
-            "optim": "sgd",
-            "learning_rate": 0.01,
-            "save_strategy": "no",
-            "report_to": [],
-        }
+        callback = ScorecardCallback(queries=facts, tokenizer=tokenizer)
         arguments = transformers.TrainingArguments(
-            str(folder), use_cpu=device == "cpu", dataloader_pin_memory=False, **steps
+            str(folder),
+            use_cpu=device == "cpu",
+            dataloader_pin_memory=False,
+            max_steps=1,
+            optim="sgd",
+            learning_rate=0.01,
+            save_strategy="no",
+            report_to=[],
         )
         arguments._n_gpu = min(arguments.n_gpu, 1)  # one text cannot be shared out
+        ids = tokenizer(questions[0]).input_ids
         texts = [{"input_ids": ids, "labels": ids}]
         transformers.Trainer(tiny_model(name), arguments, train_dataset=texts, callbacks=[callback]).train()
         assert callback.card is not None
@@ -198,7 +207,7 @@ def _features(name: str, device: str) -> Iterator[Trial]:
     ways |= {way: partial(detected, way) for way in ("ask", "check", "watch")}
     with scratch_folder() as folder:
         for way, work in ways.items():
-            yield _trial(name, device, partial(work, "cpu"), f"forcedprobe, {way}", partial(work, device))
+            yield Trial(name, f"forcedprobe, {way}", partial(work, "cpu"), partial(work, device))
 
 
 def _quietly(work: Callable[[], Any]) -> Any:
@@ -207,27 +216,21 @@ def _quietly(work: Callable[[], Any]) -> Any:
         return work()
 
 
-def _trial(name: str, device: str, on_cpu: _Work, way: str, work: _Work) -> Trial:
-    """Over the rows and columns that both have. A null on one side alone is infinitely far."""
-    gpus = gpus_in_use(device)
+def _compare(trial: Trial, gpus: list[int]) -> tuple[float, float | None, int]:
+    """The largest difference from the CPU, the seconds, and the peak bytes."""
     free_memory()
     for gpu in gpus:
         torch.cuda.reset_peak_memory_stats(gpu)
-    try:
-        expected, table = _quietly(on_cpu), _quietly(work)
-    except ModuleNotFoundError as error:
-        return Trial(name, way, problem=f"not checked: it needs {error.name}")
-    except Exception as error:  # so that one run shows every fault
-        return Trial(name, way, problem="does not fit" if is_out_of_memory(error) else first_line(error))
+    expected, table = _quietly(trial.on_cpu), _quietly(trial.work)
     if table.isna().all(axis=None):
-        return Trial(name, way, problem="it gave no figures")
+        raise ForcedProbeError("it gave no figures")
+    # Over the rows and columns that both have. A null on one side alone is infinitely far.
     left, right = table.align(expected, join="inner")
     gaps = (left - right).abs().mask(left.isna() & right.isna(), 0).fillna(np.inf)
-    peak = sum(map(torch.cuda.max_memory_allocated, gpus)) if gpus else np.nan
-    return Trial(name, way, float(gaps.to_numpy().max()), table.attrs.get("seconds", np.nan), peak)
+    return gaps.to_numpy().max(), table.attrs.get("seconds"), sum(map(torch.cuda.max_memory_allocated, gpus))
 
 
-def gpus_in_use(device: str) -> list[int]:
+def _gpus_in_use(device: str) -> list[int]:
     kind, _, index = device.partition(":")
     return [] if kind != "cuda" else [int(index)] if index else list(range(torch.cuda.device_count()))
 

@@ -19,9 +19,7 @@ from ..sweep.model_list import read_models
 from ..text.paths import without_paths
 from ..text.terminal import tell
 from ..text.wording import remarks
-from .options import (
-    user_path,
-)
+from .options import user_path
 from .report import report_on
 
 

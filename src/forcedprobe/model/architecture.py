@@ -39,6 +39,12 @@ def attention_modules(block: nn.Module) -> list[nn.Module]:
     return [module for module in block.modules() if type(module).__name__.endswith("Attention")]
 
 
+def attention_weights(output: Any) -> list[Tensor]:
+    """Whatever in a module's output could be weights (rows, heads, tokens, tokens)."""
+    values = output if isinstance(output, tuple) else ()
+    return [value for value in values if isinstance(value, Tensor) and value.ndim == 4]
+
+
 def towers(model: nn.Module, blocks: list[nn.Module]) -> list[nn.Module]:
     """The models within a model that text does not pass through, such as a vision encoder."""
     inner = (
@@ -99,42 +105,24 @@ class BlockParts:
 
 def find_parts(blocks: Sequence[nn.Module], run_a_pass: Callable[[], object]) -> list[BlockParts]:
     """Each block's heads and MLP, from its structure and from what it does in one small pass."""
-    finished: list[nn.Module] = []
     head_counts: dict[nn.Module, int] = {}
     input_widths: dict[nn.Module, int] = {}
-    output_widths: dict[nn.Module, int] = {}
+    output_widths: dict[nn.Module, int] = {}  # in the order in which the modules ran
 
     def note(module: nn.Module, given: Any, output: Any) -> None:
-        finished.append(module)
-        if given and isinstance(given[0], Tensor) and given[0].ndim:
-            input_widths[module] = given[0].shape[-1]
-        first = output[0] if isinstance(output, tuple) else output
-        if isinstance(first, Tensor) and first.ndim:
-            output_widths[module] = first.shape[-1]
-        for weights in output if isinstance(output, tuple) else ():
-            if isinstance(weights, Tensor) and weights.ndim == 4:  # (rows, heads, tokens, tokens)
-                head_counts[module] = weights.shape[1]
+        input_widths[module], output_widths[module] = _width(given), _width(output)
+        for weights in attention_weights(output):
+            head_counts[module] = weights.shape[1]
 
     with ExitStack() as hooks:
         for module in {module for block in blocks for module in block.modules()}:
             hooks.enter_context(module.register_forward_hook(note))
         run_a_pass()
-    order = {module: turn for turn, module in enumerate(finished)}
 
     def layers_of(parent: nn.Module) -> list[nn.Module]:
         """Its children that hold a matrix, in the order in which they ran."""
-        ran = [child for child in parent.children() if child in order and _holds_a_matrix(child)]
-        return sorted(ran, key=order.__getitem__)
-
-    def heads_of(block: nn.Module) -> tuple[nn.Module | None, int]:
-        # The innermost: GPT-Neo wraps its attention in another module of that name.
-        attentions = [module for module in attention_modules(block) if module in head_counts]
-        innermost = [module for module in attentions if len(attention_modules(module)) == 1]
-        if len(innermost) != 1 or not layers_of(innermost[0]):
-            return None, 0
-        projection, count = layers_of(innermost[0])[-1], head_counts[innermost[0]]
-        width = input_widths.get(projection)
-        return (projection, count) if width and width % count == 0 else (None, 0)
+        children = {child for child in parent.children() if _holds_a_matrix(child)}
+        return [module for module in output_widths if module in children]
 
     def mlp_of(block: nn.Module) -> nn.Module | None:
         children = layers_of(block)
@@ -149,15 +137,25 @@ def find_parts(blocks: Sequence[nn.Module], run_a_pass: Callable[[], object]) ->
         return loose[-1] if is_two_linear and not named else None
 
     def parts_of(block: nn.Module) -> BlockParts:
-        (projection, heads), mlp = heads_of(block), mlp_of(block)
         # Where the last layer's weights are used without calling it, an earlier layer would be taken for it.
-        writers = {module for module, width in output_widths.items() if width == output_widths.get(block)}
-        if projection not in writers:
-            projection, heads = None, 0
-        attends = any(module in head_counts for module in attention_modules(block))
-        return BlockParts(projection, heads, mlp if mlp in writers else None, attends)
+        writers = {module for module, width in output_widths.items() if width == output_widths[block]}
+        mlp = found if (found := mlp_of(block)) in writers else None
+        attentions = [module for module in attention_modules(block) if module in head_counts]
+        # The innermost: GPT-Neo wraps its attention in another module of that name.
+        innermost = [module for module in attentions if len(attention_modules(module)) == 1]
+        if len(innermost) == 1 and (layers := layers_of(innermost[0])):
+            projection, heads = layers[-1], head_counts[innermost[0]]
+            if projection in writers and input_widths[projection] and input_widths[projection] % heads == 0:
+                return BlockParts(projection, heads, mlp, attends=True)
+        return BlockParts(None, 0, mlp, attends=bool(attentions))
 
     return [parts_of(block) for block in blocks]
+
+
+def _width(value: Any) -> int:
+    """The last dimension of a tensor, or of a tuple's first item."""
+    first = value[0] if isinstance(value, tuple) and value else value
+    return first.shape[-1] if isinstance(first, Tensor) and first.ndim else 0
 
 
 def _holds_a_matrix(module: nn.Module) -> bool:

@@ -1,5 +1,6 @@
 """Grouping sequences into batches and rows, so that those with a common prefix stay together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +8,14 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TypeVar
 
-from ..data.tokens import shared_length
 from ..errors import ForcedProbeError
 from .placement import free_memory, is_out_of_memory
-from .prefix_tree import Path, Paths, Tree, ends_of
+from .prefix_tree import Path, Paths, Tree
 
 # Attention costs the square of a row's width, and narrow rows waste more on padding.
 _ROW_WIDTHS = range(64, 193, 4)
-_CLUSTER_TOKENS = 48  # relatives that cost no more than this are never parted
-_LONG_START, _LONG_PROMPT = 16, 128
+_CLUSTER_TOKENS = 48  # relatives stay together if they cost no more than this, beyond what they share
+_LONG_PROMPT = 128
 _ATTENTION_BREAK_EVEN = 1500  # the width at which attention costs as much as all else
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -29,15 +29,20 @@ class Bundle:
     paths: Paths
 
     @cached_property
-    def ends(self) -> list[Path]:
-        return ends_of(self.paths.values())
+    def length(self) -> int:
+        return max(map(len, self.paths.values()))
 
     @cached_property
-    def length(self) -> int:
-        return max(map(len, self.ends))
+    def nodes(self) -> set[int]:
+        return set().union(*self.paths.values())
+
+    @property
+    def padded_tokens(self) -> int:
+        """With a row for each sequence that no other continues."""
+        continued = {node for path in self.paths.values() for node in path[:-1]}
+        return len(self.nodes - continued) * self.length
 
 
-Cost = Callable[[Iterable[Bundle]], int]
 _Row = tuple[int, list[Bundle]]  # a bit for each of its nodes, and its bundles
 
 
@@ -52,59 +57,64 @@ def paths_of(bundles: Iterable[Bundle]) -> dict[int, Path]:
     return {number: path for bundle in bundles for number, path in bundle.paths.items()}
 
 
-def distinct_prefixes(bundles: Iterable[Bundle]) -> int:
-    """How many tokens must be computed if no prefix is computed twice."""
-    return len(_nodes(bundles))
-
-
-def padded_tokens(bundles: Iterable[Bundle]) -> int:
-    lengths = [len(end) for bundle in bundles for end in bundle.ends]
-    return len(lengths) * max(lengths)
-
-
-def into_batches(bundles: Sequence[Bundle], budget: int, cost: Cost) -> list[list[Bundle]]:
+def into_batches(bundles: Sequence[Bundle], budget: int, packed: bool) -> list[list[Bundle]]:
     """Batches of about equal cost, the longest first. Each is within `budget` tokens, or is one bundle."""
-    clusters = _clusters(bundles, min(budget, _CLUSTER_TOKENS), cost)
     # Like lengths together, so that one long prompt does not widen many short rows.
-    clusters.sort(key=lambda cluster: -_longest(cluster).bit_length())
-    costs = [cost(cluster) for cluster in clusters]
-    fewest_batches = -(-sum(costs) // budget)
-    even_share = min(budget, sum(costs) // fewest_batches + max(costs))
+    if packed:
+        ordered = sorted(bundles, key=_by_length_and_branch)
+        costs = [len(bundle.nodes) for bundle in ordered]
+        # What each adds to the one before it. Never nothing, so that any batch can be divided.
+        added = [costs[0], *(len(right.nodes - left.nodes) or 1 for left, right in pairwise(ordered))]
+    else:
+        ordered = sorted(bundles, key=lambda bundle: -bundle.length)
+        costs = added = [bundle.padded_tokens for bundle in ordered]
+    total = sum(added)
+    even_share = min(budget, total // math.ceil(total / budget) + 2 * max(costs))
 
-    result, spent = [clusters[0]], costs[0]
-    for cluster, price in zip(clusters[1:], costs[1:], strict=True):
-        is_much_shorter = result[-1][0].length > max(4 * cluster[0].length, _LONG_PROMPT)
-        if spent + price > even_share or is_much_shorter:
-            result.append([])
-            spent = 0
-        result[-1] += cluster
-        spent += price
-    return sorted(result, key=_longest, reverse=True)
+    batches: list[list[Bundle]] = []
+    spent = 0
+    for bundle, cost, more in zip(ordered, costs, added, strict=True):
+        spent += more
+        if not batches or spent > even_share or batches[-1][0].length > max(4 * bundle.length, _LONG_PROMPT):
+            batches.append([])
+            spent = cost
+        batches[-1].append(bundle)
+    return sorted(batches, key=lambda batch: -max(bundle.length for bundle in batch))
+
+
+def _by_length_and_branch(bundle: Bundle) -> tuple[int, int]:
+    return -(bundle.length // _LONG_PROMPT).bit_length(), max(bundle.nodes)
 
 
 def into_rows(batch: Sequence[Bundle], widths: range = _ROW_WIDTHS) -> list[Paths]:
     """The paths in each row, at the one of `widths` that wastes the fewest tokens."""
-    common = shared_length(*(end for bundle in batch for end in bundle.ends))  # every row repeats it
-    clusters = _clusters(batch, common + _CLUSTER_TOKENS, distinct_prefixes)
-    bits = {node: 1 << place for place, node in enumerate(_nodes(batch))}
-    pieces = [(sum(map(bits.__getitem__, _nodes(cluster))), cluster) for cluster in clusters]
-    pieces.sort(key=lambda piece: -piece[0].bit_count())
-    largest = pieces[0][0].bit_count()
+    common = len(set.intersection(*(bundle.nodes for bundle in batch)))  # every row repeats it
+    bits = {node: 1 << place for place, node in enumerate(set().union(*(bundle.nodes for bundle in batch)))}
+    clusters: list[_Row] = []
+    for bundle in batch:  # in the tree's order, so relatives are neighbours
+        nodes = sum(map(bits.__getitem__, bundle.nodes))
+        held, members = clusters[-1] if clusters else (0, [])
+        if (held & nodes).bit_count() > common and (held ^ nodes).bit_count() <= _CLUSTER_TOKENS:
+            clusters[-1] = held | nodes, [*members, bundle]
+        else:
+            clusters.append((nodes, [bundle]))
+    clusters.sort(key=lambda cluster: -cluster[0].bit_count())
+    largest = clusters[0][0].bit_count()
     stretch = 1 + max(common, largest - common - 1) // _LONG_PROMPT
-    tried = widths[:: 1 + len(pieces) // 100]  # with many rows, the width matters little
+    tried = widths[:: 1 + len(clusters) // 100]  # with many rows, the width matters little
 
     def expense(rows: list[_Row]) -> float:
         width = max(nodes.bit_count() for nodes, _ in rows)
         return len(rows) * width * (1 + width / _ATTENTION_BREAK_EVEN)
 
-    best = min((_first_fit(pieces, max(largest, common + width * stretch)) for width in tried), key=expense)
+    best = min((_first_fit(clusters, max(largest, common + width * stretch)) for width in tried), key=expense)
     return [paths_of(bundles) for _, bundles in best]
 
 
-def _first_fit(pieces: Sequence[_Row], width: int) -> list[_Row]:
-    """A prefix that pieces share takes room in their row only once."""
+def _first_fit(clusters: Sequence[_Row], width: int) -> list[_Row]:
+    """A prefix that clusters share takes room in their row only once."""
     rows: list[_Row] = []
-    for nodes, bundles in pieces:
+    for nodes, bundles in clusters:
         for at, (held, members) in enumerate(rows):
             if (held | nodes).bit_count() <= width:
                 rows[at] = held | nodes, members + bundles
@@ -112,33 +122,6 @@ def _first_fit(pieces: Sequence[_Row], width: int) -> list[_Row]:
         else:
             rows.append((nodes, bundles))
     return rows
-
-
-def _nodes(bundles: Iterable[Bundle]) -> set[int]:
-    return {node for bundle in bundles for end in bundle.ends for node in end}
-
-
-def _longest(bundles: Iterable[Bundle]) -> int:
-    return max(bundle.length for bundle in bundles)
-
-
-def _clusters(bundles: Sequence[Bundle], limit: int, cost: Cost) -> list[list[Bundle]]:
-    """Branches of the prefix tree, cut where least is shared, until each costs `limit` at most."""
-    ordered = sorted(bundles, key=lambda bundle: bundle.ends[0])
-    shared = [shared_length(left.ends[0], right.ends[0]) for left, right in pairwise(ordered)]
-    clusters, pending = [], [(0, len(ordered))]
-    while pending:
-        start, end = pending.pop()
-        members = ordered[start:end]
-        least = min(shared[start : end - 1], default=0)
-        # Twins with a long common start are worth a wide row.
-        are_long_twins = len(members) == 2 and least > _LONG_START and limit >= _CLUSTER_TOKENS
-        if len(members) == 1 or are_long_twins or (len(members) <= limit and cost(members) <= limit):
-            clusters.append(members)
-        else:
-            cuts = [at + 1 for at in range(start, end - 1) if shared[at] == least]
-            pending += reversed(list(pairwise([start, *cuts, end])))
-    return clusters
 
 
 @dataclass
@@ -151,7 +134,6 @@ class Budget:
         self,
         items: Sequence[Item],
         plan: Callable[[Sequence[Item], int], Sequence[Sequence[Item]]],
-        cost: Callable[[Sequence[Item]], int],
         work: Callable[[Sequence[Item]], Made],
     ) -> Iterator[tuple[Sequence[Item], Made]]:
         """Each batch, with what `work` made of it. `plan` divides items into batches of so many tokens."""
@@ -173,5 +155,7 @@ class Budget:
                 continue
             # Outside the handler, whose traceback holds the failed pass's tensors.
             free_memory()
-            self.tokens = max(1, min(self.tokens, cost(batch)) // 2)
-            pending = list(plan([item for waiting in pending for item in waiting], self.tokens))
+            left = [item for waiting in pending for item in waiting]
+            while batch in pending:
+                self.tokens = max(1, self.tokens // 2)
+                pending = list(plan(left, self.tokens))

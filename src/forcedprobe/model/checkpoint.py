@@ -87,7 +87,7 @@ class Checkpoint:
     def count_parameters(self) -> int:
         """Tied weights count once, and quantized ones as the originals."""
         # A caller's model may be of a class that cannot be built again from its config.
-        as_built = self.model is not None and not self.quantization
+        as_built = self.model is not None and not getattr(self.config, "quantization_config", None)
         model = self.model if as_built else build_skeleton(self.config, self.settings)
         return sum(weight.numel() for weight in model.parameters())
 
@@ -108,9 +108,9 @@ class Checkpoint:
 
     @property
     def quantization(self) -> str | None:
-        """The name of the method, such as "bitsandbytes"."""
+        """The name of the method, such as "bitsandbytes". An untrained copy is never quantized."""
         config = getattr(self.config, "quantization_config", None)
-        if not config:
+        if not config or self.settings.untrained:
             return None
         method = (config if isinstance(config, dict) else config.to_dict()).get("quant_method", "unknown")
         return str(getattr(method, "value", method))
@@ -118,7 +118,7 @@ class Checkpoint:
     @property
     def compute_dtype(self) -> torch.dtype | None:
         """None for a quantized model."""
-        if self.settings.untrained or not self.quantization:
+        if not self.quantization:
             return getattr(torch, self.settings.arithmetic)
         if self.settings.arithmetic != "float32":
             raise ForcedProbeError(

@@ -13,13 +13,20 @@ from torch import Tensor
 
 from ..errors import ForcedProbeError, some_of
 from ..settings import size_in_bytes
-from . import placement
 from .adapters import with_adapter
 from .aliases import TINY
 from .checkpoint import Checkpoint
 from .isolation import LOCK
 from .lookup import Location
-from .placement import choose_device, device_map_of, free_memory, place, scratch_folder
+from .placement import (
+    choose_device,
+    device_map_of,
+    free_memory,
+    place,
+    require_room,
+    require_sound_copies,
+    scratch_folder,
+)
 from .pretrained import auto_class, build_skeleton, building, explained, stored_tensors, weight_files
 from .random_weights import tiny_model, write_untrained
 
@@ -32,7 +39,7 @@ _OTHER_HEAD = re.compile(r"\w*(head|heads|score|classifier|pooler)|qa_outputs|mt
 @contextmanager
 def loaded(checkpoint: Checkpoint) -> Iterator[Any]:
     """The model, which is freed on the way out, unless it is the caller's. It is not run or locked."""
-    placement.require_room(checkpoint.reserved_bytes)
+    require_room(checkpoint.reserved_bytes)
     with ExitStack() as cleanup:
         model = checkpoint.model
         if model is None or checkpoint.settings.untrained:
@@ -42,7 +49,7 @@ def loaded(checkpoint: Checkpoint) -> Iterator[Any]:
             with LOCK, explained(checkpoint.location):
                 model = _load(checkpoint, cleanup)
         checkpoint.facts["device_map"] = device_map_of(model)
-        placement.require_sound_copies(checkpoint.facts["device_map"])
+        require_sound_copies(checkpoint.facts["device_map"])
         yield model
 
 
@@ -63,14 +70,14 @@ def _load(checkpoint: Checkpoint, cleanup: ExitStack) -> Any:
 def _from_files(location: Location, checkpoint: Checkpoint, cleanup: ExitStack) -> Any:
     settings = checkpoint.settings
     skeleton, files = build_skeleton(checkpoint.config, settings), weight_files(location)
-    quantized = checkpoint.quantization and not settings.untrained
+    quantized = bool(checkpoint.quantization)
     stored = {} if quantized else stored_tensors(files)
     dtype = _stored_dtype(stored, skeleton)
     if quantized:
         device_map = _place_quantized(skeleton, sum(Path(file).stat().st_size for file in files), checkpoint)
     else:
         device_map = place(skeleton, dtype.itemsize, settings, checkpoint.reserved_bytes, checkpoint.warn)
-    with building(with_kernels=bool(quantized)):  # some quantized formats have no code but their kernel
+    with building(with_kernels=quantized):  # some quantized formats have no code but their kernel
         model, report = auto_class(checkpoint.config).from_pretrained(
             location.pretrained,
             dtype="auto" if quantized else dtype,

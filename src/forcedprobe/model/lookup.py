@@ -217,22 +217,21 @@ def _digest(file: Path) -> str:
     status = file.stat()
     if status.st_size < _LARGE_BYTES or time.time() - status.st_ctime < _SETTLED_SECONDS:
         return _read_whole(file)
-    cache = cache_folder() / "hashes"
-    memo, stamp = cache / hashlib.sha256(bytes(file.resolve())).hexdigest(), _stamp(file, status)
-    with suppress(OSError, ValueError, KeyError):
-        return str(json.loads(memo.read_bytes())[stamp])
+    memo = cache_folder() / "hashes" / _stamp(file, status)
+    with suppress(OSError):
+        if digest := memo.read_text():
+            return digest
     digest = _read_whole(file)
     with suppress(OSError):  # with nowhere to keep it, the file is read each time
-        cache.mkdir(parents=True, exist_ok=True)
-        memo.write_text(json.dumps({stamp: digest}))
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        memo.write_text(digest)
     return digest
 
 
 def _stamp(file: Path, status: os.stat_result) -> str:
     """Every write moves ctime, which `touch` cannot set. Samples serve where a disk image fixes it too."""
-    stamp = hashlib.sha256(
-        b"%d %d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    )
+    facts = file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    stamp = hashlib.sha256(repr(facts).encode())
     with file.open("rb", buffering=0) as opened:
         for sample in range(_SAMPLES):
             opened.seek(sample * status.st_size // _SAMPLES)

@@ -1,8 +1,7 @@
 """The one object that runs a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -14,16 +13,7 @@ from ..text.terminal import progress
 from . import selfcheck
 from .architecture import is_streamed
 from .arithmetic import fast_products
-from .batching import (
-    Budget,
-    Bundle,
-    bundles_of,
-    distinct_prefixes,
-    into_batches,
-    into_rows,
-    padded_tokens,
-    paths_of,
-)
+from .batching import Budget, Bundle, bundles_of, into_batches, into_rows, paths_of
 from .checkpoint import Checkpoint
 from .isolation import LOCK
 from .lens import Lens
@@ -38,15 +28,7 @@ from .sites import Job, Request, Values
 _METHODS = ("packed", "padded", "separate")  # the fastest first
 # A CPU wants activations that fit in its cache, and a GPU or a streamed model wants few passes.
 _CPU_TOKENS, _OTHER_TOKENS = 1536, 8192
-
-
-@dataclass
-class _KeepAll:
-    requests: Sequence[Request]
-    values: dict[int, Values] = field(default_factory=dict)
-
-    def keep(self, numbers: list[int], values: list[Values]) -> None:
-        self.values.update(zip(numbers, values, strict=True))
+_Found = dict[int, Values]  # by the number of the request
 
 
 class Model:
@@ -55,15 +37,14 @@ class Model:
     def __init__(self, network: Any, checkpoint: Checkpoint, dtype: torch.dtype | None = None) -> None:
         self.network, self.checkpoint, self.tokenizer = network, checkpoint, checkpoint.tokenizer
         self.settings = settings = checkpoint.settings
-        self.quantization = None if settings.untrained else checkpoint.quantization
+        self.quantization = checkpoint.quantization
         cast_to = dtype or checkpoint.compute_dtype
         self.runner = Runner(network, cast_to)
         self.device, self.layers = self.runner.device, len(self.runner.blocks)
         self.width, self.fits = self.runner.config.hidden_size, checkpoint.fits
-        self.dtype = str(self.runner.dtype).removeprefix("torch.")
-        self.precision = (
-            f"{self.quantization}, computing in {self.dtype}" if self.quantization else self.dtype
-        )
+        self.precision = self.runner.dtype_name
+        if self.quantization:
+            self.precision = f"{self.quantization}, computing in {self.precision}"
         self.is_narrow = cast_to in (torch.float16, torch.bfloat16)
         self.is_streamed = is_streamed(self.runner.blocks)
         is_small = self.device.type == "cpu" and not self.is_streamed
@@ -75,30 +56,20 @@ class Model:
 
     def read(self, requests: Sequence[Request]) -> list[Values]:
         """Every request's values, all held at once."""
-        self.run(job := _KeepAll(requests))
-        return [job.values[number] for number in range(len(requests))]
+        found: _Found = {}
+        self._serve(requests, found.update)
+        return [found[number] for number in range(len(requests))]
 
     def run(self, *jobs: Job, label: str | None = None) -> None:
         """Serve all the jobs in the same passes, by the fastest method that passes the self-check."""
-        requests = [request for job in jobs for request in job.requests]
-        if not requests:
-            return
-        tree = Tree(requests)
-        bundles = bundles_of(tree)
-        if self.is_narrow and not self._float32_check.method:
-            sample = paths_of(selfcheck.sample_of(bundles))
-            self.in_float32().read([requests[number] for number in sample])
         spans = list(pairwise([0, *accumulate(len(job.requests) for job in jobs)]))
-        with (
-            self.runner.exact(),
-            progress(label or self.checkpoint.location.name, len(bundles), "query") as bar,
-        ):
-            for batch, found in self._checked_batches(tree, bundles):
-                for job, (first, end) in zip(jobs, spans, strict=True):
-                    if numbers := sorted(number for number in found if first <= number < end):
-                        values = [found[number] for number in numbers]
-                        job.keep([number - first for number in numbers], values)
-                bar.update(len(batch))
+
+        def share_out(found: _Found) -> None:
+            for job, (first, end) in zip(jobs, spans, strict=True):
+                if numbers := sorted(number for number in found if first <= number < end):
+                    job.keep([number - first for number in numbers], [found[number] for number in numbers])
+
+        self._serve([request for job in jobs for request in job.requests], share_out, label)
 
     @cached_property
     def lens(self) -> Lens:
@@ -120,14 +91,37 @@ class Model:
         self.check.rejected.update(selfcheck.ruled_out(self.runner, longest))
         return [method for method in _METHODS if method not in self.check.rejected]
 
+    def _serve(
+        self, requests: Sequence[Request], keep: Callable[[_Found], None], label: str | None = None
+    ) -> None:
+        if not requests:
+            return
+        tree = Tree(requests)
+        bundles = bundles_of(tree)
+        if self.is_narrow and not self._float32_check.method:
+            self.in_float32().read([requests[number] for number in paths_of(selfcheck.sample_of(bundles))])
+        with (
+            self.runner.exact(),
+            progress(label or self.checkpoint.location.name, len(bundles), "query") as bar,
+        ):
+            for batch, found in self._checked_batches(tree, bundles):
+                try:
+                    selfcheck.require_sound(self.runner, found, requests)
+                except ForcedProbeError:
+                    # One query's NaN spreads along its row, so name it from rows of their own.
+                    if self.check.method == "packed":
+                        selfcheck.require_sound(self.runner, self._read(tree, "padded", batch), requests)
+                    raise
+                keep(found)
+                bar.update(len(batch))
+
     def _checked_batches(
         self, tree: Tree, bundles: Sequence[Bundle]
-    ) -> Iterator[tuple[Sequence[Bundle], dict[int, Values]]]:
+    ) -> Iterator[tuple[Sequence[Bundle], _Found]]:
         """A method is tried on the first batch, which holds the longest sequences."""
         for method in self.methods(max(bundle.length for bundle in bundles)):
-            cost = distinct_prefixes if method == "packed" else padded_tokens
-            read = partial(self._read, tree, method)
-            batches = self.budget.batches(bundles, partial(into_batches, cost=cost), cost, read)
+            plan = partial(into_batches, packed=method == "packed")
+            batches = self.budget.batches(bundles, plan, partial(self._read, tree, method))
             try:
                 batch, found = next(batches)
             except selfcheck.REFUSALS as error:
@@ -135,47 +129,29 @@ class Model:
                     raise
                 self.check.rejected[method] = first_line(error)
                 continue
-            if self._passes_check(tree, method, batch, found):
-                while batch:
-                    self._require_sound(tree, method, batch, found)
-                    yield batch, found
-                    batch, found = next(batches, ([], {}))
-                return
+            sample = selfcheck.sample_of(batch)
+            # Each further pass would read all of a streamed model's weights again.
+            plainer = "padded" if self.is_streamed and method == "packed" else "unpadded"
+            layouts = tree.plain(paths_of(sample), plainer)
+            reference, self._witness = selfcheck.plain_reading(self.runner, layouts, tree.requests)
+            if method != "separate":
+                if (gap := selfcheck.disagreement(found, reference, tree.requests)) > self.tolerance:
+                    self.check.rejected[method] = f"differs from separate passes by {gap:.2g}"
+                    continue
+                self.check.method_error = gap
+            self.check.method, self.check.queries = method, [bundle.name for bundle in sample]
+            yield batch, found
+            del found  # its values may be large
+            yield from batches
+            return
 
-    def _read(self, tree: Tree, method: str, batch: Sequence[Bundle]) -> dict[int, Values]:
+    def _read(self, tree: Tree, method: str, batch: Sequence[Bundle]) -> _Found:
+        paths = paths_of(batch)
         if method == "separate":  # the reference, so it keeps torch's own kernels
-            return read_layouts(self.runner, tree.separate(paths_of(batch)), tree.requests)
-        layouts = [tree.packed(into_rows(batch))] if method == "packed" else tree.padded(paths_of(batch))
+            return read_layouts(self.runner, tree.plain(paths, method), tree.requests)
+        layouts = [tree.packed(into_rows(batch))] if method == "packed" else tree.plain(paths, method)
         with fast_products(self.device):
             return read_layouts(self.runner, layouts, tree.requests)
-
-    def _passes_check(
-        self, tree: Tree, method: str, batch: Sequence[Bundle], found: dict[int, Values]
-    ) -> bool:
-        sample = selfcheck.sample_of(batch)
-        # Each further pass would read all of a streamed model's weights again.
-        lay_out = tree.padded if self.is_streamed and method == "packed" else tree.unpadded
-        reference, self._witness = selfcheck.plain_reading(
-            self.runner, lay_out(paths_of(sample)), tree.requests
-        )
-        if method != "separate":
-            error = selfcheck.disagreement(found, reference, tree.requests)
-            if error > self.tolerance:
-                self.check.rejected[method] = f"differs from separate passes by {error:.2g}"
-                return False
-            self.check.method_error = error
-        self.check.method, self.check.queries = method, [bundle.name for bundle in sample]
-        return True
-
-    def _require_sound(
-        self, tree: Tree, method: str, batch: Sequence[Bundle], found: dict[int, Values]
-    ) -> None:
-        try:
-            selfcheck.require_sound(self.runner, found, tree.requests)
-        except ForcedProbeError:
-            if method == "packed":  # one query's NaN spreads along its row, so name it from rows of their own
-                selfcheck.require_sound(self.runner, self._read(tree, "padded", batch), tree.requests)
-            raise
 
 
 @contextmanager

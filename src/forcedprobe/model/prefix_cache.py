@@ -14,15 +14,16 @@ from transformers import DynamicCache
 from ..data.tokens import shared_length
 from . import selfcheck
 from .arithmetic import fast_products
-from .batching import Bundle, distinct_prefixes, into_batches, into_rows, padded_tokens, paths_of
+from .batching import Bundle, into_batches, into_rows, paths_of
 from .model import Model
 from .passes import Pass, read_layouts
 from .prefix_tree import Layout, Paths, Tree
 from .runner import as_array
-from .sites import Patch, Request, Site, Target, Values, joined
+from .sites import Patch, Request, Site, Values, joined, merged
 
 _ROW_WIDTHS = range(24, 49, 4)  # narrow, since a row also attends to the beginnings of all its sequences
 _MOST_KEPT_TOKENS = 4096  # their keys and values take 1.6 MB each in a model of 13B parameters
+_Work = Callable[[Layout], dict[int, Values]]
 
 
 class PrefixCache:
@@ -68,47 +69,40 @@ class PrefixCache:
         self, members: Sequence[int], sites: Sequence[Site], edits: Sequence[Sequence[Patch]] = ()
     ) -> Values:
         """Each site's values in the sequences numbered `members`. `edits` act after their own patches."""
-        asked = self._asked(members, sites)
-        patches = dict(zip(members, edits, strict=True)) if edits else {}
+        asked = self._asked(members, sites, edits)
         start = self._start(members, sites, [patch for own in edits for patch in own])
-        # The states at which a pass resumes have had the sequences' own patches already.
-        given = {patch for request in asked.values() for patch in request.patches}
-        still_due = {patch: replace(patch, layers=[n for n in patch.layers if n > start]) for patch in given}
-        for number, request in asked.items():
-            own = [still_due[patch] for patch in request.patches]
-            asked[number] = replace(request, patches=[*own, *patches.get(number, ())])
 
         def read_layout(layout: Layout) -> dict[int, Values]:
             one_pass = self._pass(layout, asked)
-            nodes = _own_nodes(layout)
             if start:
-                states = np.array([[self._states[start][node] for node in row] for row in nodes.tolist()])
-                return one_pass.read(resume=(start, states))
-            if nodes.size and not edits:
+                states = [[self._states[start][node] for node in row] for row in layout.nodes.tolist()]
+                return one_pass.read(resume=(start, np.array(states)))
+            if not edits and not self.slow_because:
                 deepest = max(layer for site in sites for layer in self._runner.layers_of(site))
                 for layer in (layer for layer in self._states if layer <= deepest):
-                    one_pass.taps["state", layer].append(partial(self._save, nodes))
+                    # Before the sequences' own patches, which act again when a pass resumes here.
+                    one_pass.taps["state", layer].insert(0, partial(self._save, layout.nodes))
             return one_pass.read()
 
         with fast_products(self._model.device):
             return self._gathered(asked, read_layout)
 
-    def gradients(self, members: Sequence[int], target: Target, sites: Sequence[Site]) -> Values:
-        """The target's gradient at each site, shaped as by `read`, for the layers from 1 to the target's."""
-        sites = [
-            replace(
-                site, layers=[layer for layer in self._runner.layers_of(site) if 0 < layer <= target.layer]
-            )
-            for site in sites
-        ]
-        asked, row_of = self._asked(members, sites), {number: row for row, number in enumerate(members)}
-        return self._gathered(asked, lambda layout: self._pass(layout, asked).gradients(target, row_of))
+    def gradients(
+        self, members: Sequence[int], layer: int, directions: np.ndarray, sites: Sequence[Site]
+    ) -> Values:
+        """Of each member's last state at `layer`, times its row of `directions`. Shaped as by `read`."""
+        asked, by_number = self._asked(members, sites), dict(zip(members, directions, strict=True))
+        return self._gathered(asked, lambda layout: self._pass(layout, asked).gradients(layer, by_number))
 
-    def _asked(self, members: Sequence[int], sites: Sequence[Site]) -> dict[int, Request]:
-        return {
-            number: replace(self._requests[number], sites=[site.in_sequence(place) for site in sites])
-            for place, number in enumerate(members)
-        }
+    def _asked(
+        self, members: Sequence[int], sites: Sequence[Site], edits: Sequence[Sequence[Patch]] = ()
+    ) -> dict[int, Request]:
+        asked = {}
+        for place, number in enumerate(members):
+            own = self._requests[number]
+            patches = [*own.patches, *edits[place]] if edits else own.patches
+            asked[number] = Request(own.name, own.ids, [site.in_sequence(place) for site in sites], patches)
+        return asked
 
     def _start(self, members: Sequence[int], sites: Sequence[Site], patches: Sequence[Patch]) -> int:
         """The last layer with saved states that leaves every site and patch to come."""
@@ -119,14 +113,12 @@ class PrefixCache:
         saved = [layer for layer, states in self._states.items() if all(end in states for end in ends)]
         return 0 if self.slow_because else max((layer for layer in saved if layer <= latest), default=0)
 
-    def _gathered(self, asked: dict[int, Request], work: Callable[[Layout], dict[int, Values]]) -> Values:
-        found: dict[int, Values] = {}
-        for values in self._each_layout({number: self._tree.paths[number] for number in asked}, work):
-            found |= values
+    def _gathered(self, asked: dict[int, Request], work: _Work) -> Values:
+        found = self._each_layout({number: self._tree.paths[number] for number in asked}, work)
         selfcheck.require_sound(self._runner, found, asked, zeros_allowed=True)
         return joined([found[number] for number in asked])
 
-    def _each_layout(self, paths: Paths, work: Callable[[Layout], Any]) -> list[Any]:
+    def _each_layout(self, paths: Paths, work: _Work) -> dict[int, Values]:
         is_kept = (self._slots >= 0) & (not self.slow_because)
         bundles = [
             Bundle(self._requests[number].name, {number: rest})
@@ -134,26 +126,25 @@ class PrefixCache:
             if (rest := path[is_kept[list(path)].sum() :])
         ]
 
-        def on_batch(batch: Sequence[Bundle]) -> list[Any]:
+        def on_batch(batch: Sequence[Bundle]) -> list[dict[int, Values]]:
             if self.slow_because:
-                return [work(layout) for layout in self._tree.unpadded(paths_of(batch))]
+                return [work(layout) for layout in self._tree.plain(paths_of(batch), "unpadded")]
             rows = [{number: paths[number] for number in row} for row in into_rows(batch, _ROW_WIDTHS)]
             return [work(self._tree.packed(rows, is_kept))]
 
-        cost = padded_tokens if self.slow_because else distinct_prefixes
-        batches = self._model.budget.batches(bundles, partial(into_batches, cost=cost), cost, on_batch)
+        plan = partial(into_batches, packed=not self.slow_because)
         with self._runner.exact():
-            return [made for _, batch in batches for made in batch]
+            batches = self._model.budget.batches(bundles, plan, on_batch)
+            return merged(found for _, passes in batches for found in passes)
 
     def _pass(
         self, layout: Layout, requests: Mapping[int, Request], made: dict[int, Any] | None = None
     ) -> Pass:
         one_pass = Pass(self._runner, layout, requests)
-        if layout.nodes is not None:
-            kept_nodes = layout.nodes[:, : -layout.ids.shape[1]]
+        if layout.visible is not None:
             # The argument has two names, and a model ignores the wrong one.
             is_renamed = "cache" in inspect.signature(self._runner.network.forward).parameters
-            past = _KeptKeys(self._kept, self._slots[kept_nodes], made)
+            past = _KeptKeys(self._kept, self._slots[layout.kept], made)
             one_pass.inputs |= {"cache" if is_renamed else "past_key_values": past, "use_cache": True}
         return one_pass
 
@@ -173,33 +164,33 @@ class PrefixCache:
     def _keep(self, paths: Paths) -> None:
         asked = {number: _shortened(self._requests[number], len(path)) for number, path in paths.items()}
 
-        def keys_and_values(layout: Layout) -> tuple[np.ndarray, dict[int, list[Tensor]]]:
+        def keep_layout(layout: Layout) -> dict[int, Values]:
             made: dict[int, list[Tensor]] = {}
             one_pass = self._pass(layout, asked, made)
             one_pass.taps.setdefault(("state", self._last_layer), [])
             one_pass.read()
-            nodes, first = np.unique(_own_nodes(layout), return_index=True)
-            for block, pair in made.items():
-                made[block] = [tensor.transpose(1, 2).flatten(0, 1)[first] for tensor in pair]
-            return nodes, made
+            nodes, first = np.unique(layout.nodes, return_index=True)
+            count = self._slots.max() + 1
+            for block in list(made):
+                pair = [tensor.transpose(1, 2).flatten(0, 1)[first] for tensor in made.pop(block)]
+                if count:  # anything past it is from an attempt that ran out of memory
+                    pair = [
+                        torch.cat([old[:count], new])
+                        for old, new in zip(self._kept[block], pair, strict=True)
+                    ]
+                self._kept[block] = pair
+            self._slots[nodes] = count + np.arange(len(nodes))
+            return {}
 
         with fast_products(self._model.device):
-            passes = self._each_layout(paths, keys_and_values)
-        if not passes:
-            return
-        nodes = np.concatenate([nodes for nodes, _ in passes])
-        self._slots[nodes] = self._slots.max() + 1 + np.arange(len(nodes))
-        for block in list(passes[0][1]):
-            earlier = [self._kept[block]] if block in self._kept else []
-            pairs = [*earlier, *(made.pop(block) for _, made in passes)]
-            self._kept[block] = [torch.cat(tensors) for tensors in zip(*pairs, strict=True)]
+            self._each_layout(paths, keep_layout)
 
     def _difference_from_whole_passes(self, sample: Paths) -> str | None:
         """Like the packed path, this way must first give what plain passes give."""
         members, sites = list(sample), [Site(layers=[self._last_layer])]
         asked = self._asked(members, sites)
         with self._runner.exact():
-            reference = read_layouts(self._runner, self._tree.unpadded(sample), asked)
+            reference = read_layouts(self._runner, self._tree.plain(sample, "unpadded"), asked)
         attempts = self.read(members, sites)
         if resumable := [layer for layer in self._states if layer < self._last_layer]:
             unchanged = Patch(lambda states, _: states, [-1], [resumable[len(resumable) // 2]])
@@ -227,11 +218,6 @@ class _KeptKeys(DynamicCache):
             torch.cat([kept.to(own.device)[self._slots].transpose(1, 2), own], dim=2)
             for kept, own in zip(self._kept[layer_idx], (keys, values), strict=True)
         )
-
-
-def _own_nodes(layout: Layout) -> np.ndarray:
-    """(rows, width), or nothing if the layout is not packed."""
-    return np.empty((0, 0), int) if layout.nodes is None else layout.nodes[:, -layout.ids.shape[1] :]
 
 
 def _before_any_cut_patch(request: Request, start: int) -> int:

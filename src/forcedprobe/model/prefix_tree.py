@@ -1,13 +1,12 @@
 """The prefix tree of some sequences, and the ways to lay it out as a model's input."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..data.tokens import shared_length
 from .sites import Request
 
 Path = tuple[int, ...]  # the node of each token of a sequence
@@ -19,11 +18,11 @@ class Layout:
     """The input of one pass."""
 
     ids: np.ndarray  # (rows, width)
-    places: dict[int, tuple[int, np.ndarray]]  # a request's row, and each token's column: negative if kept
-    # Only if packed. A row sees some nodes whose keys and values were kept, and then its own.
-    nodes: np.ndarray | None = None  # (rows, kept + width)
-    visible: np.ndarray | None = None  # (rows, width, kept + width): whether a token attends to another
-    positions: np.ndarray | None = None  # (rows, kept + width): where each stands in its sequences
+    places: dict[int, np.ndarray]  # for each request, its tokens' indices in the flattened ids: -1 if kept
+    nodes: np.ndarray  # (rows, width)
+    kept: np.ndarray  # (rows, kept): the earlier nodes that a row sees, whose keys and values were kept
+    positions: np.ndarray  # (rows, kept + width): where each stands in its sequences
+    visible: np.ndarray | None  # (rows, width, kept + width): what each token attends to. Only if packed.
 
 
 class Tree:
@@ -35,99 +34,63 @@ class Tree:
     def __init__(self, requests: Sequence[Request], apart_from: Sequence[int] | None = None) -> None:
         self.requests, keys = requests, _sharing_keys(requests, apart_from)
         self.paths: list[Path] = [()] * len(requests)
-        tokens: list[int] = []
-        positions: list[int] = []
-        last_descendants: list[int] = []
-        path: Path = ()
-        previous: Sequence[Any] = ()
-        for number in sorted(range(len(keys)), key=lambda number: tuple(keys[number])):
-            ids, shared = requests[number].ids, shared_length(previous, keys[number])
-            added = range(len(tokens), len(tokens) + len(ids) - shared)
-            self.paths[number] = path = (*path[:shared], *added)
-            previous = keys[number]
-            if added:
-                tokens += ids[shared:]
-                positions += range(shared, len(ids))
-                last_descendants += added
-                for node in path:
-                    last_descendants[node] = path[-1]
-        self.tokens, self.positions = np.array(tokens), np.array(positions)
-        self._last_descendants = np.array(last_descendants)
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        children: dict[tuple[int, Any], int] = {}  # by the parent and the next token's key
+        for number in order:
+            path = [-1]
+            for key in keys[number]:
+                path.append(children.setdefault((path[-1], key), len(children)))
+            self.paths[number] = tuple(path[1:])
+        self.tokens, self.positions, self._last_descendants = np.zeros((3, len(children)), np.int64)
+        for number in order:
+            nodes = np.array(self.paths[number])
+            self.tokens[nodes], self.positions[nodes] = requests[number].ids, np.arange(len(nodes))
+            self._last_descendants[nodes] = nodes[-1]
 
     def packed(self, rows: Sequence[Paths], is_kept: np.ndarray | None = None) -> Layout:
         """Each row holds the nodes of its paths once, but for those that are kept."""
+        if is_kept is None:
+            is_kept = np.zeros(len(self.tokens), bool)
         needed = [np.array(sorted(set().union(*row.values()))) for row in rows]
-        kept = [nodes[:0] if is_kept is None else nodes[is_kept[nodes]] for nodes in needed]
-        own = [nodes if is_kept is None else nodes[~is_kept[nodes]] for nodes in needed]
+        kept, own = [nodes[is_kept[nodes]] for nodes in needed], [nodes[~is_kept[nodes]] for nodes in needed]
         seen, width = max(map(len, kept)), max(map(len, own))
 
         nodes = np.zeros((len(rows), seen + width), np.int64)
         is_padding = np.ones(nodes.shape, bool)
-        places = {}
+        places: dict[int, np.ndarray] = {}
+        index_of = np.full(len(self.tokens), -1)
         for row, paths in enumerate(rows):
             columns = np.r_[: len(kept[row]), seen : seen + len(own[row])]
             nodes[row] = own[row][-1]  # padding repeats a token that is known to be valid
             nodes[row, columns], is_padding[row, columns] = np.r_[kept[row], own[row]], False
-            column_of = columns[np.argsort(nodes[row, columns])] - seen  # for each of the needed nodes
-            for number, path in paths.items():
-                places[number] = row, column_of[needed[row].searchsorted(path)]
+            index_of[own[row]] = row * width + np.arange(len(own[row]))
+            places |= {number: index_of[list(path)] for number, path in paths.items()}
 
-        attending, attended = nodes[:, seen:, None], nodes[:, None, :]
+        fed = nodes[:, seen:]
+        attending, attended = fed[:, :, None], nodes[:, None, :]
         is_ancestor = (attended <= attending) & (attending <= self._last_descendants[attended])
         visible = is_ancestor & ~is_padding[:, None, :]
-        return Layout(self.tokens[nodes[:, seen:]], places, nodes, visible, self.positions[nodes])
+        return Layout(self.tokens[fed], places, fed, nodes[:, :seen], self.positions[nodes], visible)
 
-    def padded(self, paths: Paths) -> list[Layout]:
-        """One pass, with a row for each end, padded on the right. That needs no mask in a causal model."""
-        return [self._side_by_side(_by_end(paths))]
+    def plain(self, paths: Paths, method: str) -> list[Layout]:
+        """Passes with one sequence in each row. A causal model needs no mask for padding on the right.
 
-    def unpadded(self, paths: Paths) -> list[Layout]:
-        """A row for each end, with no mask or padding: only rows of one length share a pass."""
-        by_length: dict[int, dict[Path, list[int]]] = defaultdict(dict)
-        for end, numbers in _by_end(paths).items():
-            by_length[len(end)][end] = numbers
-        return [self._side_by_side(rows) for rows in by_length.values()]
-
-    def separate(self, paths: Paths) -> list[Layout]:
-        """A pass for each distinct sequence, as in the paper."""
-        by_path: dict[Path, list[int]] = defaultdict(list)
+        "padded" is one pass, and "unpadded" a pass for each length. Both read a sequence in the row of one
+        that continues it. "separate" is a pass for each distinct sequence, as in the paper.
+        """
+        end_after = {node: end for end in sorted(paths.values()) for node in end}  # the last one stays
+        passes: dict[Any, dict[Path, dict[int, Path]]] = defaultdict(dict)
         for number, path in paths.items():
-            by_path[path].append(number)
-        return [self._side_by_side({path: numbers}) for path, numbers in by_path.items()]
-
-    def _side_by_side(self, rows: Mapping[Path, list[int]]) -> Layout:
-        width = max(map(len, rows))
-        nodes = [path + path[-1:] * (width - len(path)) for path in rows]
-        places = {
-            number: (row, np.arange(len(self.paths[number])))
-            for row, numbers in enumerate(rows.values())
-            for number in numbers
-        }
-        return Layout(self.tokens[np.array(nodes)], places)
+            row = path if method == "separate" else end_after[path[-1]]
+            kind = {"padded": None, "unpadded": len(row), "separate": row}[method]
+            passes[kind].setdefault(row, {})[number] = path
+        return [replace(self.packed(list(rows.values())), visible=None) for rows in passes.values()]
 
 
-def ends_of(paths: Iterable[Path]) -> list[Path]:
-    """The paths that are not the beginning of another, sorted."""
-    ordered = sorted(set(paths))
-    following = [*ordered[1:], ()]
-    return [path for path, after in zip(ordered, following, strict=True) if after[: len(path)] != path]
-
-
-def _by_end(paths: Paths) -> dict[Path, list[int]]:
-    """Each end, with the requests that are read in its row."""
-    rows: dict[Path, list[int]] = {end: [] for end in ends_of(paths.values())}
-    holder = {node: numbers for end, numbers in rows.items() for node in end}
-    for number, path in paths.items():
-        holder[path[-1]].append(number)
-    return rows
-
-
-def _sharing_keys(requests: Sequence[Request], apart_from: Sequence[int] | None) -> list[Sequence[Any]]:
+def _sharing_keys(requests: Sequence[Request], apart_from: Sequence[int] | None) -> list[list[Any]]:
     """For each token, what must be equal for two sequences to share it: its id, patches and owner."""
-    if apart_from is None and not any(request.patches for request in requests):
-        return [request.ids for request in requests]
     serials: dict[object, int] = {}
-    keys: list[Sequence[Any]] = []
+    keys = []
     for number, request in enumerate(requests):
         marks: list[tuple[int, ...]] = [(token,) for token in request.ids]
         for patch in request.patches:

@@ -9,15 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
+from torch.utils.hooks import RemovableHandle
 
 from ..errors import ForcedProbeError
-from .architecture import BlockParts, attention_modules, find_parts, swapped, working_device
+from .architecture import (
+    BlockParts,
+    attention_modules,
+    attention_weights,
+    find_parts,
+    swapped,
+    working_device,
+)
 from .arithmetic import exact_arithmetic, plain_behaviour, without_fused_kernels
 from .precision import Precision
-from .prefix_tree import Layout
 from .sites import Site
 
-# Given a layer and a part's values (rows, width, ...). What it returns takes their place.
+# Given a layer and a part's values (rows, width, size). What it returns takes their place.
 Tap = Callable[[int, Tensor], Tensor | None]
 Taps = Mapping[tuple[str, int], Sequence[Tap]]  # by part and layer, in the order in which they act
 
@@ -35,6 +42,7 @@ class Runner:
         self.blocks = self.precision.blocks
         self.device = working_device(self.precision.embedding)
         self.dtype: torch.dtype = dtype or network.dtype
+        self.dtype_name = str(self.dtype).removeprefix("torch.")
         self.config = network.config.get_text_config()
         self._attention: str | None = None  # the implementation in use, inside `exact`
         # Learnt in the first pass, to imitate a block.
@@ -84,24 +92,24 @@ class Runner:
         taps: Taps,
         *,
         inputs: Mapping[str, Any] | None = None,
-        logits_at: tuple[np.ndarray, np.ndarray] | None = None,
+        logits_at: list[int] | None = None,
         resume: tuple[int, np.ndarray] | None = None,
         backward: Callable[[], None] | None = None,
     ) -> np.ndarray | None:
         """Pass `ids` (rows, width) through the blocks, as far as the last one that has a tap.
 
-        The head runs only for the rows and columns of `logits_at`, and its logits are returned. `resume` is a
-        layer and its states: the blocks up to there are not run. With `backward` the pass records gradients,
-        and calls it at the end.
+        The head runs only for `logits_at`, which index the flattened ids, and its logits are returned.
+        `resume` is a layer and its states: the blocks up to there are not run. With `backward` the pass
+        records gradients, and calls it at the end.
         """
         tokens, precision = torch.from_numpy(ids).to(self.device), self.precision
-        last_layer = None if logits_at else max(layer for _, layer in taps)
+        last_layer = None if logits_at else max(1, *(layer for _, layer in taps))
         with ExitStack() as stack:
             enter = stack.enter_context
-            enter(self._tapping_parts(taps, ids.shape))
+            for hook in self._hooks(taps, ids.shape, last_layer):
+                enter(hook)
             enter(precision.around_blocks(tokens))
             enter(self._recomputing() if backward else precision.block_by_block())
-            enter(self._tapping_states(taps, last_layer))
             if resume:
                 start = resume[0]
                 states = _tapped(taps, "state", start, self.as_tensor(resume[1]))
@@ -112,10 +120,10 @@ class Runner:
                     enter(swapped(vars(block), "_forward_pre_hooks", {}))
             if logits_at:
                 enter(precision.whole_head())
-                enter(precision.head.register_forward_pre_hook(lambda _, given: given[0][logits_at][None]))
+                enter(precision.head.register_forward_pre_hook(lambda _, given: _at(given[0], logits_at)))
                 logits = self.forward(tokens, **inputs or {})
-                is_selected = logits.shape[:2] == (1, len(logits_at[0]))
-                return as_array(logits[0] if is_selected else logits[logits_at])
+                is_selected = logits.shape[:2] == (1, len(logits_at))
+                return as_array(logits if is_selected else _at(logits, logits_at))[0]
             with suppress(_LastBlockDone):
                 self.forward(tokens, **inputs or {})
             if backward:
@@ -126,58 +134,42 @@ class Runner:
         nothing_else = {"use_cache": False, "output_attentions": False, "output_hidden_states": False}
         return self.network(input_ids=ids, return_dict=True, **nothing_else | inputs).logits
 
-    @contextmanager
-    def _tapping_states(self, taps: Taps, last_layer: int | None = None) -> Iterator[None]:
+    def _hooks(self, taps: Taps, shape: tuple[int, ...], last_layer: int | None) -> Iterator[RemovableHandle]:
+        def before_projection(layer: int, _: Any, given: Any) -> Any:
+            return _tapped(taps, "head", layer, given[0]), *given[1:]
+
+        def after(part: str, layer: int, _: Any, __: Any, output: Any) -> Any:
+            is_bare = isinstance(output, Tensor)
+            values = output if is_bare else output[0]
+            if part == "mlp":  # OPT's and some experts work on one flat list of tokens
+                values = _tapped(taps, part, layer, values.reshape(*shape, -1)).reshape(values.shape)
+            else:
+                values = _tapped(taps, part, layer, values)
+                self._like = values.new_empty(0)
+                self._after_states = None if is_bare else (None,) * (len(output) - 1)
+                if layer == last_layer:
+                    raise _LastBlockDone
+            return values if is_bare else (values, *output[1:])
+
+        def after_attention(layer: int, _: Any, __: Any, output: Any) -> None:
+            for weights in attention_weights(output):
+                if weights.shape[0:3:2] == shape:
+                    _tapped(taps, "attention", layer, weights.mean(dim=1, dtype=torch.float32))
+
         def before_first_block(_: Any, args: Any, kwargs: Any) -> None:
             _tapped(taps, "state", 0, args[0] if args else kwargs["hidden_states"])
 
-        def after_block(layer: int, _: Any, __: Any, output: Any) -> Any:
-            is_bare = isinstance(output, Tensor)
-            states = _tapped(taps, "state", layer, output if is_bare else output[0])
-            self._like = states.new_empty(0)
-            self._after_states = None if is_bare else (None,) * (len(output) - 1)
-            if last_layer is not None and layer >= last_layer:
-                raise _LastBlockDone
-            return states if is_bare else (states, *output[1:])
-
-        with ExitStack() as hooks:
-            first = self.blocks[0]
-            hooks.enter_context(first.register_forward_pre_hook(before_first_block, with_kwargs=True))
-            for layer, block in enumerate(self.blocks, start=1):
-                hooks.enter_context(block.register_forward_hook(partial(after_block, layer)))
-            yield
-
-    @contextmanager
-    def _tapping_parts(self, taps: Taps, shape: tuple[int, ...]) -> Iterator[None]:
-        def tapped(part: str, layer: int, values: Tensor) -> Tensor:
-            # OPT's MLP and some experts work on one flat list of tokens.
-            return _tapped(taps, part, layer, values.reshape(*shape, -1)).reshape(values.shape)
-
-        def before_projection(layer: int, _: Any, given: Any) -> Any:
-            return tapped("head", layer, given[0]), *given[1:]
-
-        def after_mlp(layer: int, _: Any, __: Any, output: Any) -> Any:
-            if isinstance(output, Tensor):
-                return tapped("mlp", layer, output)
-            return tapped("mlp", layer, output[0]), *output[1:]
-
-        def after_attention(layer: int, _: Any, __: Any, output: Any) -> None:
-            for weights in output if isinstance(output, tuple) else ():
-                if isinstance(weights, Tensor) and weights.ndim == 4 and weights.shape[0:3:2] == shape:
-                    _tapped(taps, "attention", layer, weights.transpose(1, 2))
-
-        with ExitStack() as hooks:
-            for part, layer in taps:
-                if part == "attention":
-                    for module in attention_modules(self.blocks[layer - 1]):
-                        hooks.enter_context(module.register_forward_hook(partial(after_attention, layer)))
-                elif part == "head":
-                    module = self.module(part, layer)
-                    hooks.enter_context(module.register_forward_pre_hook(partial(before_projection, layer)))
-                elif part == "mlp":
-                    module = self.module(part, layer)
-                    hooks.enter_context(module.register_forward_hook(partial(after_mlp, layer)))
-            yield
+        # These come first, since finding the parts may take a pass of its own.
+        for part, layer in taps:
+            if part == "head":
+                yield self.module(part, layer).register_forward_pre_hook(partial(before_projection, layer))
+            elif part == "mlp":
+                yield self.module(part, layer).register_forward_hook(partial(after, part, layer))
+        yield self.blocks[0].register_forward_pre_hook(before_first_block, with_kwargs=True)
+        for layer, block in enumerate(self.blocks, start=1):
+            yield block.register_forward_hook(partial(after, "state", layer))
+            for module in attention_modules(block) if ("attention", layer) in taps else ():
+                yield module.register_forward_hook(partial(after_attention, layer))
 
     def module(self, part: str, layer: int) -> nn.Module:
         """The output projection, for "head", or the MLP."""
@@ -222,28 +214,6 @@ class Runner:
             stack.enter_context(swapped(vars(block), "_forward_hooks", {}))
         return stack
 
-    def tree_inputs(self, layout: Layout) -> dict[str, Any]:
-        """The mask and positions of a packed layout. Any other needs none."""
-        visible, positions = layout.visible, layout.positions
-        if visible is None or positions is None:
-            return {}
-        own = positions[:, -visible.shape[1] :]
-
-        def additive(allowed: np.ndarray) -> Tensor:
-            # Eager attention would add a boolean mask as zeros and ones.
-            zeros = torch.zeros(allowed.shape, dtype=self.dtype, device=self.device)
-            hidden = torch.from_numpy(~allowed).to(self.device)
-            return zeros.masked_fill_(hidden, torch.finfo(self.dtype).min)[:, None]
-
-        mask: Tensor | dict[str, Tensor] = additive(visible)
-        window = getattr(self.config, "sliding_window", None)
-        if window and window <= positions.max():
-            # Our mask replaces the model's own, window included.
-            windowed = additive(visible & (own[:, :, None] - positions[:, None, :] < window))
-            mixed = getattr(self.config, "layer_types", None)
-            mask = {"full_attention": additive(visible), "sliding_attention": windowed} if mixed else windowed
-        return {"attention_mask": mask, "position_ids": torch.from_numpy(own.copy()).to(self.device)}
-
 
 @contextmanager
 def recording_gradients() -> Iterator[None]:
@@ -253,6 +223,10 @@ def recording_gradients() -> Iterator[None]:
 
 def as_array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().float().cpu().numpy()
+
+
+def _at(values: Tensor, tokens: list[int]) -> Tensor:
+    return values.flatten(0, 1)[None, tokens]
 
 
 def _tapped(taps: Taps, part: str, layer: int, values: Tensor) -> Tensor:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.tokens import Ids, shared_length
+from ..data.tokens import Ids
 from ..errors import ForcedProbeError, first_line
-from .architecture import attention_modules, find_blocks, longrope_limit
+from .architecture import attention_modules, longrope_limit
 from .batching import Bundle
 from .lens import Lens
 from .passes import read_layouts
@@ -77,7 +77,7 @@ def sample_of(bundles: Sequence[Bundle]) -> list[Bundle]:
     """The longest bundle, its closest relative, which shares its row if packed, and the shortest."""
     longest = max(bundles, key=lambda bundle: bundle.length)
     others = [bundle for bundle in bundles if bundle is not longest]
-    relative = max(others, key=lambda bundle: shared_length(bundle.ends[0], longest.ends[0]), default=longest)
+    relative = max(others, key=lambda bundle: len(bundle.nodes & longest.nodes), default=longest)
     shortest = min(bundles, key=lambda bundle: bundle.length)
     return list({bundle.name: bundle for bundle in (longest, relative, shortest)}.values())
 
@@ -109,7 +109,7 @@ def disagreement(found: Mapping[int, Values], reference: Mapping[int, Values], r
             if site.part == "attention":  # a weight that is missing on one side counts as an error
                 gaps = np.abs(np.nan_to_num(ours, nan=-1) - np.nan_to_num(plain, nan=-1))
                 errors.append(gaps.max(initial=0) / _ATTENTION_LATITUDE)
-            elif site.part != "logits":
+            else:
                 lengths = np.linalg.norm(plain, axis=-1) + np.finfo(np.float32).tiny
                 errors.append((np.linalg.norm(ours - plain, axis=-1) / lengths).max(initial=0))
     return float(np.nan_to_num(np.max(errors), nan=np.inf))
@@ -123,7 +123,7 @@ def require_sound(
     for number, values in found.items():
         request = requests[number]
         for site, array in zip(request.sites, values, strict=False):
-            sizes = array.max(axis=-1) if site.part == "logits" else np.einsum("tld,tld->tl", array, array)
+            sizes = np.einsum("tld,tld->tl", array, array)
             if site.part == "attention" or (np.isfinite(sizes).all() and sizes.all()):
                 continue
             may_be_zero = zeros_allowed or request.patches or site.part != "state"
@@ -134,11 +134,9 @@ def require_sound(
                     faults.append((layer, is_zero, request.name))
     if faults:
         layer, is_zero, name = min(faults)
-        raise (
-            _dead(layer, "all zero", name)
-            if is_zero
-            else not_finite(runner, f"The state at layer {layer}", name)
-        )
+        if is_zero:
+            raise _dead(layer, "all zero", name)
+        raise not_finite(runner, f"The state at layer {layer}", name)
 
 
 def not_finite(runner: Runner, what: str, name: str) -> ForcedProbeError:
@@ -147,8 +145,7 @@ def not_finite(runner: Runner, what: str, name: str) -> ForcedProbeError:
         if runner.dtype == torch.float32
         else "This is an overflow, not a null result. Run with --dtype=float32."
     )
-    dtype = str(runner.dtype).removeprefix("torch.")
-    return ForcedProbeError(f"{what} is not finite in {dtype} (query {name}). {remedy}")
+    return ForcedProbeError(f"{what} is not finite in {runner.dtype_name} (query {name}). {remedy}")
 
 
 def _dead(layer: int, how: str, name: str) -> ForcedProbeError:
@@ -185,7 +182,8 @@ def checked_lens(runner: Runner, witness: Witness, tolerance: float) -> tuple[Le
 
 def require_measurable(model: Any, name: str, known_tokens: int) -> None:
     """One small pass shows whether each block runs once, on one residual stream, and sees no later token."""
-    blocks = find_blocks(model)
+    runner = Runner(model, None if getattr(model, "is_quantized", False) else torch.float32)
+    blocks = runner.blocks
     uses = Counter(part for block in blocks for part in {block, *attention_modules(block)})
     if shared := [at for at, block in enumerate(blocks) if any(uses[part] > 1 for part in block.modules())]:
         raise ForcedProbeError(
@@ -194,53 +192,42 @@ def require_measurable(model: Any, name: str, known_tokens: int) -> None:
         )
     # Under sdpa, which most models run with, this flag alone can lift the causal mask.
     flagged = any(getattr(part, "is_causal", True) is False for part in uses)
-    runner = Runner(model, None if getattr(model, "is_quantized", False) else torch.float32)
-    for attention in ("eager", "sdpa") if flagged and getattr(model, "_supports_sdpa", False) else ("eager",):
-        outputs = _block_outputs(runner, attention, name, known_tokens)
-        _require_one_stream(runner, name, outputs)
-        _require_causal(runner, name, outputs)
-
-
-def _block_outputs(runner: Runner, attention: str, name: str, known_tokens: int) -> list[tuple[int, Tensor]]:
-    """Each block's index and output, in the order in which they ran."""
     # Ordinary tokens: the special ones are at either end of a vocabulary.
-    step = min(known_tokens, runner.config.vocab_size) // 10
-    outputs: list[tuple[int, Tensor]] = []
+    ids = min(known_tokens, runner.config.vocab_size) // 10 * np.array(_TEXTS)
+    for attention in ("eager", "sdpa") if flagged and getattr(model, "_supports_sdpa", False) else ("eager",):
+        with runner.exact(attention):
+            outputs = _block_outputs(runner, name, ids)
+        rounding = _QUANTIZED_ROUNDING if runner.precision.dtype is None else _ROUNDING
+        for layer, states in enumerate(outputs, start=1):
+            start = states[:, :_SHARED]
+            noise, leak = ((start[1:] - start[0]).norm(dim=-1) / start[0].norm(dim=-1)).amax(dim=1)
+            if leak > rounding + 10 * noise:
+                raise ForcedProbeError(
+                    f"{name} is not causal: at layer {layer}, a token's state depends on later tokens, so "
+                    "the prompt would see its answer."
+                )
+
+
+def _block_outputs(runner: Runner, name: str, ids: np.ndarray) -> list[Tensor]:
+    depth, expected = len(runner.blocks), (*ids.shape, runner.config.hidden_size)
+    order, outputs = [], []
 
     def keep(layer: int, states: Tensor) -> None:
-        outputs.append((layer - 1, states.float().cpu().clone()))
+        order.append(layer - 1)
+        outputs.append(states.float().cpu().clone())
 
-    taps, first = {("state", layer): [keep] for layer in range(1, len(runner.blocks) + 1)}, np.zeros(1, int)
-    with runner.exact(attention):
-        try:  # as far as the head, in case the last block runs again
-            runner.run(step * np.array(_TEXTS), taps, logits_at=(first, first))
-        except Exception as error:
-            raise ForcedProbeError(f"{name} fails on a batch of plain text: {refusal(error)}") from error
-    return outputs
-
-
-def _require_one_stream(runner: Runner, name: str, outputs: list[tuple[int, Tensor]]) -> None:
-    order, depth = [index for index, _ in outputs], len(runner.blocks)
+    try:  # as far as the head, in case the last block runs again
+        runner.run(ids, {("state", layer): [keep] for layer in range(1, depth + 1)}, logits_at=[0])
+    except Exception as error:
+        raise ForcedProbeError(f"{name} fails on a batch of plain text: {refusal(error)}") from error
     if order != list(range(depth)):
         raise ForcedProbeError(
             f"{name} can be measured only if each of its {depth} blocks runs once, in order. In one pass, "
             f"it ran those at {order}."
         )
-    expected = (len(_TEXTS), len(_TEXTS[0]), runner.config.hidden_size)
-    if shapes := [tuple(states.shape) for _, states in outputs if states.shape != expected]:
+    if shapes := [tuple(states.shape) for states in outputs if states.shape != expected]:
         raise ForcedProbeError(
             f"{name} keeps several residual streams, or lays one out in its own way: a block gives the shape "
             f"{shapes[0]}, not {expected}. The measurements need one state for each token."
         )
-
-
-def _require_causal(runner: Runner, name: str, outputs: list[tuple[int, Tensor]]) -> None:
-    rounding = _QUANTIZED_ROUNDING if runner.precision.dtype is None else _ROUNDING
-    for index, states in outputs:
-        start = states[:, :_SHARED]
-        noise, leak = ((start[1:] - start[0]).norm(dim=-1) / start[0].norm(dim=-1)).amax(dim=1)
-        if leak > rounding + 10 * noise:
-            raise ForcedProbeError(
-                f"{name} is not causal: at layer {index + 1}, a token's state depends on later tokens, so "
-                "the prompt would see its answer."
-            )
+    return outputs

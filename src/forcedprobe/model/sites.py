@@ -11,7 +11,7 @@ A *part* is one of these, at a layer. Layer 0 is the first block's input, and ha
 | logits    | read only: the model's own, at the last layer                                     |
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -72,14 +72,6 @@ class Request:
 Requests = Sequence[Request] | Mapping[int, Request]  # by number
 
 
-@dataclass(frozen=True)
-class Target:
-    """What a gradient is taken of: each sequence's last state at `layer`, times its row of `directions`."""
-
-    layer: int
-    directions: np.ndarray
-
-
 class Job(Protocol):
     """Work that takes its values batch by batch, so that it need not hold them all."""
 
@@ -93,3 +85,7 @@ class Job(Protocol):
 def joined(values: Sequence[Values]) -> Values:
     """The values of several requests, as one array for each site."""
     return [np.concatenate(arrays) for arrays in zip(*values, strict=True)]
+
+
+def merged(passes: Iterable[dict[int, Values]]) -> dict[int, Values]:
+    return {number: values for found in passes for number, values in found.items()}

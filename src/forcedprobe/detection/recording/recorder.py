@@ -204,12 +204,9 @@ def _in_batches(
         rows = min(max(1, tokens // lengths[numbers[0]]), _MOST_ROWS)
         return [part.tolist() for part in np.array_split(numbers, -(-len(numbers) // rows))]
 
-    def cost(numbers: Sequence[int]) -> int:
-        return len(numbers) * lengths[numbers[0]]
-
     order = sorted(kinds, key=lambda number: (kinds[number], lengths[number]), reverse=True)
     for _, alike in groupby(order, key=kinds.__getitem__):
-        for batch, made in budget.batches(list(alike), plan, cost, work):
+        for batch, made in budget.batches(list(alike), plan, work):
             yield dict(zip(batch, made, strict=True))
 
 
