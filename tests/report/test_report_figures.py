@@ -148,6 +148,21 @@ def test_plots_draw_into_the_callers_axes_and_leave_the_rest_alone(run):
     assert all(axes.lines for axes in run.plot(query="q7", ax=Figure().subplots(5)).axes)
 
 
+def test_the_callers_axes_may_share_a_scale_or_lie_in_a_subfigure(run):
+    figure = Figure()
+    for axes in figure.subfigures(2)[0].subplots(2, sharey=True):
+        assert run.plot("kappa", ax=axes) is figure
+
+
+def test_the_runs_panels_share_a_scale_that_holds_them_all(run):
+    other = made_up_run("other")
+    other.table["tau"] -= 0.4
+    first, second = drawn("figure1-tau", views_of(judged_on([run, other]))).axes
+    low, high = first.get_ylim()
+    assert second.get_ylim() == (low, high)
+    assert low < 0.2 < 0.6 < high
+
+
 def test_users_text_stays_text_in_the_callers_axes():
     run = made_up_run("$a^$", count=20, layers=1, categories=["$b^$"], domains=["$c^$", "$d^$"])
     for what in ("tau", "transfer"):

@@ -261,7 +261,7 @@ def test_an_untrained_copy_has_its_own_name_and_curve():
     figure = next(chart for chart in figures.charts_of([view]) if chart.name == "beside-the-paper").figure()
     assert figure.legends[0].get_texts()[1].get_text() == "an untrained copy"
     for line, shown in zip(figure.axes[0].lines[:2], (view, view.untrained), strict=True):
-        assert list(line.get_ydata()) == list(shown.trace("tau").mean)
+        assert list(line.get_ydata()) == list(shown.trace("tau")[0])
 
 
 def test_published_values_keep_the_papers_digits(page, written):

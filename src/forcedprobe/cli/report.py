@@ -5,22 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import ForcedProbeError
-from ..report.publishing import DETECTION, PARTS, require_free
+from ..report.publishing import require_free
 from ..text.terminal import say
-from .options import (
-    user_path,
-)
+from .options import user_path
+
+_DETECTION = "detection.json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "runs",
-        nargs="+",
-        type=user_path,
-        metavar="RUN",
-        help="a saved run, a folder of them, or one of detect or locate",
-    )
+    kinds = "a saved run, a folder of them, or one of detect or locate"
+    add("runs", nargs="+", type=user_path, metavar="RUN", help=kinds)
     add("--out", type=user_path, metavar="DIR", help="the folder for the report; runs need one")
 
 
@@ -39,12 +34,12 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _holds_a_result(folder: Path) -> bool:
-    has_result = (folder / DETECTION).is_file() or (folder / PARTS).is_file()
+    has_result = (folder / _DETECTION).is_file() or (folder / "parts.json").is_file()
     return has_result and not any(folder.rglob("run.json"))
 
 
 def _rewrite_page(folder: Path, out: Path) -> Path:
-    if (folder / DETECTION).is_file():
+    if (folder / _DETECTION).is_file():
         from ..detection.results import Detection
         from ..report import detection
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from ..attribution import summary
 from ..attribution.records import Signal
 from ..attribution.results import Attribution
-from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel, set_ticks
+from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel
 from .page import Section, write_page
 from .tables import Table, typeset
 
@@ -34,23 +34,16 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
             axes.plot(part.head, part.layer, marker, color=INK, mfc="white", markersize=4, label=name)
         step = 1 + heads // 10
         labelled = range(0, heads + 1 - step, step)
-        set_ticks(axes.xaxis, {**{head: str(head) for head in labelled}, mlp_column: "MLP"})
-        layers = range(1, found.layer + 1, 1 + found.layer // 8)
-        set_ticks(axes.yaxis, {layer: str(layer) for layer in layers})
+        axes.set_xticks([*labelled, mlp_column], [*map(str, labelled), "MLP"])
+        axes.set_yticks(range(1, found.layer + 1, 1 + found.layer // 8))
 
     caption = (
         f"Where {summary.title(signal)} is written. Each cell is one part's share, as a gradient "
         "estimates it: blue parts add to the signal, and red ones take from it. Only a real patch confirms "
         "an estimate. The symbols show the best heads."
     )
-    panel = Panel(
-        "Estimated share of each part",
-        draw,
-        x="Head, from 0",
-        y="Layer, from 1",
-        colour_bar="Share",
-        is_wide=True,
-    )
+    title = "Estimated share of each part"
+    panel = Panel(title, draw, x="Head, from 0", y="Layer, from 1", colour_bar="Share", is_wide=True)
     return Chart(f"{signal.name}-map", caption, [panel])
 
 

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,8 +24,8 @@ from ..text.terminal import printable
 from .lettering import FAMILY, set_in_fonts, spelt, width_of, wrapped
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
-PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+BLUE, VERMILION = "#0072b2", "#d55e00"
+PALETTE = (BLUE, VERMILION, "#009e73", "#e69f00", "#cc79a7", "#56b4e9")
 INK, GREY, RULE = "#222222", "#767676", "#b5b5b5"
 
 TEXT, TITLE, SUBTITLE = 7.5, 8.5, 6.5  # sizes of type
@@ -116,7 +116,6 @@ class Chart:
     name: str
     caption: str
     panels: Sequence[Panel]
-    most_columns: int = 3
     heading: str = ""
 
     @property
@@ -126,17 +125,14 @@ class Chart:
     def draw_on(self, all_axes: Sequence[Axes]) -> dict[str, Any]:
         """Returns the legend: by each label, the first artist that has it."""
         legend: dict[str, Any] = {}
-        scales: dict[str, list[Axes]] = {}
+        first_of_scale: dict[str, Axes] = {}
         for panel, axes in zip(self.panels, all_axes, strict=True):
+            if panel.scale and first_of_scale.setdefault(panel.scale, axes) is not axes:
+                axes.sharey(first_of_scale[panel.scale])
             panel.draw_on(axes)
-            scales.setdefault(panel.scale, []).append(axes)
             for artist in (*axes.lines, *axes.collections):
                 if not _UNLABELLED.fullmatch(label := str(artist.get_label())):
                     legend.setdefault(label, artist)
-        for sharing in (sharing for name, sharing in scales.items() if name and len(sharing) > 1):
-            limits = np.array([axes.get_ylim() for axes in sharing])
-            for axes in sharing:
-                axes.set_ylim(limits.min(), limits.max())
         return legend
 
     def figure(self, ax: Axes | Sequence[Axes] | None = None) -> Figure:
@@ -153,7 +149,8 @@ class Chart:
 
     def finish(self, figure: Figure, legend: dict[str, Any]) -> Figure:
         """Arrange it for a paper's page or column: panels in rows, with the legend beneath."""
-        rows = math.ceil(len(self.panels) / (1 if self.is_wide else self.most_columns))
+        in_a_row = 3 if any(panel.y for panel in self.panels) else 4
+        rows = math.ceil(len(self.panels) / (1 if self.is_wide else in_a_row))
         columns = math.ceil(len(self.panels) / rows)
         width, below = 72 * (7.0 if columns > 1 or self.is_wide else 3.5), 0.0
         if names := [wrapped(spelt(label), width - 40, TEXT) for label in legend]:
@@ -161,9 +158,8 @@ class Chart:
             figure.legend(legend.values(), names, loc="lower center", ncols=fitting, borderaxespad=0)
             below = 4 + math.ceil(len(names) / fitting) * (2 + max(map(_height_of, names)))
         heading = figure.suptitle(wrapped(spelt(self.heading), width, TITLE), y=0.995, size=TITLE)
-        panels = list(zip(self.panels, figure.axes, strict=True))
-        grid = [panels[start : start + columns] for start in range(0, len(panels), columns)]
-        arrange(figure, grid, width, _height_of(heading.get_text(), TITLE), below)
+        panels = dict(zip(figure.axes, self.panels, strict=True))
+        arrange(figure, panels, width, columns, _height_of(heading.get_text(), TITLE), below)
         for text in filter(Text.get_text, figure.findobj(Text)):
             set_in_fonts(text)
         return figure
@@ -182,14 +178,14 @@ class Chart:
                 ours += axes.get_yticklabels()
         for text in ours:
             set_in_fonts(text)
-        figure = all_axes[0].figure
-        return figure if isinstance(figure, Figure) else figure.figure
+        return all_axes[0].figure.figure  # the whole one, if they are in a subfigure
 
 
 def arrange(
     figure: Figure,
-    grid: Sequence[Sequence[tuple[Panel, Axes]]],
+    panels: Mapping[Axes, Panel],
     width: float,
+    columns: int = 1,
     above: float = 0,
     below: float = 0,
     is_for_browser: bool = False,
@@ -198,31 +194,29 @@ def arrange(
 
     The margins are reckoned from the labels' lengths, since matplotlib's own layout draws everything twice.
     """
-    each, top, boxes = width / len(grid[0]), above, dict[Axes, tuple[float, ...]]()
-    for row in grid:
-        spell = printable if is_for_browser else spelt
-        plotted = max(110, *(panel.name_rows(axes, 0.38 * each, spell) for panel, axes in row))
-        spans, titles, feet = {}, [5.0], []
-        for column, (panel, axes) in enumerate(row):
-            axes.set_ylabel(wrapped(axes.get_ylabel(), plotted, TEXT))
-            ticks = _widest_tick(axes.yaxis) + 9
-            left = max(27, ticks) + 1.3 * _height_of(axes.get_ylabel())
-            right = 44 + 0.05 * each if panel.colour_bar else 3 + _widest_tick(axes.xaxis) / 2
-            axes.set_xlabel(wrapped(axes.get_xlabel(), each - left, TEXT))
-            spans[axes] = column * each + left, each - left - right
-            # Left to itself, matplotlib measures every tick again to place these, in each format.
-            axes.xaxis.set_label_coords(0.5, -16 / plotted)
-            axes.yaxis.set_label_coords(-ticks / spans[axes][1], 0.5)
-            titles += [] if is_for_browser else [panel.entitle(axes, each - left - 2)]
-            feet.append(20 + _height_of(axes.get_xlabel()))
-        top += max(titles) + plotted
-        boxes |= {axes: (start, top, length, plotted) for axes, (start, length) in spans.items()}
-        top += max(feet)
-    height = math.ceil(top + below)
+    each, spell = width / columns, printable if is_for_browser else spelt
+    plotted = max(110, *(panel.name_rows(axes, 0.38 * each, spell) for axes, panel in panels.items()))
+    spans, head = {}, 5.0
+    for axes, panel in panels.items():
+        axes.set_ylabel(wrapped(panel.y, plotted, TEXT))
+        ticks = _widest_tick(axes.yaxis) + 9
+        left = max(27, ticks) + 1.3 * _height_of(axes.get_ylabel())
+        right = 44 + 0.05 * each if panel.colour_bar else 3 + _widest_tick(axes.xaxis) / 2
+        axes.set_xlabel(wrapped(panel.x, each - left, TEXT))
+        # Left to itself, matplotlib measures every tick again to place these, in each format.
+        axes.xaxis.set_label_coords(0.5, -16 / plotted)
+        axes.yaxis.set_label_coords(-ticks / (each - left - right), 0.5)
+        spans[axes] = left, each - left - right
+        if not is_for_browser:
+            head = max(head, panel.entitle(axes, each - left - 2))
+    pitch = head + plotted + 20 + max(_height_of(axes.get_xlabel()) for axes in panels)
+    height = math.ceil(above + math.ceil(len(panels) / columns) * pitch + below)
     figure.set_size_inches(width / 72, height / 72)
     for axes in figure.axes:
-        axes.set_visible(axes in boxes)
-    for axes, (start, foot, length, plotted) in boxes.items():
+        axes.set_visible(axes in panels)
+    for place, (axes, (left, length)) in enumerate(spans.items()):
+        row, column = divmod(place, columns)
+        start, foot = column * each + left, above + row * pitch + head + plotted
         axes.set_position((start / width, 1 - foot / height, length / width, plotted / height))
 
 
@@ -235,12 +229,9 @@ def _widest_tick(axis: Axis) -> float:
     return width_of("\n".join(labels), TEXT)
 
 
-def set_ticks(axis: Axis, labels: Mapping[float, str]) -> None:
-    axis.set_ticks(list(labels), list(labels.values()))
-
-
-def colours(names: Sequence[str]) -> dict[str, str]:
+def colours(labels: Iterable[str]) -> dict[str, str]:
     """The palette while it lasts, and otherwise a scale from dark to light."""
+    names = dict.fromkeys(labels)
     scale = map(to_hex, matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))))
     return dict(zip(names, PALETTE if len(names) <= len(PALETTE) else scale, strict=False))
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,8 @@ from ..claims.wording import CATEGORY_WORDS, SYMBOLS
 from ..data.query import ALL
 from ..scorecard.score import CHANCE, Score
 from . import paper
-from .charts import BLUE, INK, Panel, colours, set_ticks
-from .views import MeanCurve, RunView
-
-Step = Callable[[Axes], object]
+from .charts import BLUE, INK, Panel, colours
+from .views import RunView, depths_of
 
 SCORE_MEASURES = {
     "knows": "Share of facts right",
@@ -47,84 +44,85 @@ PLOTS = {
 }
 
 
-def depth_panel(title: str, steps: Sequence[Step], **options: Any) -> Panel:
-    def draw(axes: Axes) -> None:
-        for step in steps:
-            step(axes)
-        set_ticks(axes.xaxis, {0: "0", 0.5: "0.5", 1: "1"})
+def depth_panel(title: str, draw: Callable[[Axes], object], **options: Any) -> Panel:
+    def draw_by_depth(axes: Axes) -> None:
+        draw(axes)
+        axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         axes.set_xlim(-0.03, 1.03)
 
-    return Panel(title, draw, x="Relative depth", **options)
+    return Panel(title, draw_by_depth, x="Relative depth", **options)
 
 
-def line(
-    trace: MeanCurve | None, label: str, colour: str, dashes: str = "-", *, among: int = 1
-) -> list[Step]:
-    """A mean and its band. `among` counts the panel's bands: many must be fainter, or they hide the lines."""
-    if trace is None:
-        return []
-    known = np.isfinite(trace.mean)
-    depths, marker = trace.depth[known], "" if known[1:].all() else "."  # as for a hybrid's attention
+def draw_trace(
+    axes: Axes, trace: np.ndarray, label: str, colour: str, dashes: str = "-", *, among: int = 1
+) -> None:
+    """A row of values by layer, and any two rows that bound its band.
 
-    def draw(axes: Axes) -> None:
-        axes.plot(depths, trace.mean[known], marker + dashes, color=colour, label=label)
-        if trace.band is not None:
-            axes.fill_between(depths, *trace.band[:, known], color=colour, alpha=min(0.16, 0.7 / among), lw=0)
-
-    return [draw]
+    `among` counts the panel's bands: many must be fainter, or they hide the lines.
+    """
+    if not (known := np.isfinite(trace[0])).any():
+        return
+    depths, marker = depths_of(trace[0])[known], "" if known[1:].all() else "."  # as for a hybrid's attention
+    values, *band = trace[:, known]
+    axes.plot(depths, values, marker + dashes, color=colour, label=label)
+    if np.isfinite(band).any():
+        axes.fill_between(depths, *band, color=colour, alpha=min(0.16, 0.7 / among), lw=0)
 
 
 def curves(views: Sequence[RunView], what: str) -> list[Panel]:
     """A panel for each run that has this measurement."""
-    drawn = dict.fromkeys(name for view in views for name in view.drawn_categories if name != ALL)
-    plot, inks = PLOTS[what], colours(list(drawn))
-    panels = []
-    for view in (view for view in views if view.trace(plot.measures[0])):
-        steps = []
-        for measure, category in product(plot.measures, view.drawn_categories):
-            dashes = "-" if measure == plot.measures[0] else "--"
+    plot = PLOTS[what]
+    inks = colours(name for view in views for name in view.drawn_categories if name != ALL)
+
+    def draw(view: RunView, axes: Axes) -> None:
+        for measure, dashes in zip(plot.measures, ("-", "--"), strict=False):
             symbol = f"{SYMBOLS.get(measure, measure)}, " if plot.measures[1:] else ""
-            label = symbol + CATEGORY_WORDS.get(category, category)
-            steps += line(view.trace(measure, category), label, inks.get(category, INK), dashes)
-        scale = "" if what == "echo" else what  # logits differ by orders between models
-        panels.append(depth_panel(view.label, steps, y=plot.axis, level=plot.level, scale=scale))
-    return panels
+            for category in view.drawn_categories:
+                label = symbol + CATEGORY_WORDS.get(category, category)
+                draw_trace(axes, view.trace(measure, category), label, inks.get(category, INK), dashes)
+
+    scale = "" if what == "echo" else what  # logits differ by orders between models
+    return [
+        depth_panel(view.label, partial(draw, view), y=plot.axis, level=plot.level, scale=scale)
+        for view in views
+        if view.has(plot.measures[0])
+    ]
 
 
 def beside_the_paper(views: Sequence[RunView]) -> list[Panel]:
     """Each run's mean over all queries, its untrained copy's, and the points that the paper states."""
+    inks = colours(view.label for view in views)
 
-    def draw_published(axes: Axes, measure: str) -> None:
+    def draw(measure: str, axes: Axes) -> None:
+        for view in views:
+            line = partial(draw_trace, axes, colour=inks[view.label], among=len(views))
+            line(view.trace(measure), view.label)
+            if view.untrained:
+                line(view.untrained.trace(measure), "an untrained copy", dashes="--")
         for model in paper.MODELS:
             if points := paper.points(model, measure):
                 label = f"{model['name']} (published)"
                 axes.plot(*np.transpose(points), model["marker"], color=INK, mfc="none", label=label)
 
-    panels, plots = [], {measure: plot for plot in PLOTS.values() for measure in plot.measures}
-    for measure in (measure for measure in plots if paper.points(paper.MODELS[0], measure)):
-        plot = plots[measure]
-        steps: list[Step] = []
-        for view, ink in zip(views, colours([view.label for view in views]).values(), strict=True):
-            steps += line(view.trace(measure), view.label, ink, among=len(views))
-            if copy := view.untrained:
-                steps += line(copy.trace(measure), "an untrained copy", ink, "--", among=len(views))
-        steps.append(partial(draw_published, measure=measure))
-        panels.append(depth_panel(plot.axis, steps, y=SYMBOLS[measure], level=plot.level, scale=plot.axis))
-    return panels
+    return [
+        depth_panel(plot.axis, partial(draw, measure), y=SYMBOLS[measure], level=plot.level, scale=what)
+        for what, plot in PLOTS.items()
+        for measure in plot.measures
+        if paper.points(paper.MODELS[0], measure)
+    ]
 
 
 def spread(views: Sequence[RunView]) -> list[Panel]:
-    def draw(axes: Axes, view: RunView, trace: MeanCurve) -> None:
-        axes.plot(trace.depth, trace.mean, color=INK, label="mean")
+    def draw(view: RunView, axes: Axes) -> None:
+        draw_trace(axes, view.trace("eta")[:1], "mean", INK)
         for label, (quantiles, opacity) in _SPREADS.items():
             low, high = pd.DataFrame(view.sample.values("eta")).quantile(quantiles).to_numpy()
-            axes.fill_between(trace.depth, low, high, color=BLUE, alpha=opacity, lw=0, label=label)
+            axes.fill_between(depths_of(low), low, high, color=BLUE, alpha=opacity, lw=0, label=label)
 
-    options: dict[str, Any] = {"y": "η of single queries", "level": 1, "scale": "shared"}
     return [
-        depth_panel(view.label, [partial(draw, view=view, trace=trace)], **options)
+        depth_panel(view.label, partial(draw, view), y="η of single queries", level=1, scale="eta")
         for view in views
-        if (trace := view.trace("eta"))
+        if view.has("eta")
     ]
 
 
@@ -143,11 +141,11 @@ def one_score(score: Score, model: str) -> Panel:
     labels = {figure.name: figure.label for figure in (*score.parts, *score.controls)}
 
     def draw(axes: Axes) -> None:
-        for name, ink in colours(list(score.curves)).items():
+        for name, ink in colours(score.curves).items():
             values, style = score.curves[name], "--" if name in controls else "-"
-            depths = np.linspace(0, 1, len(values))
+            depths = depths_of(values)
             if score.name == "uses":  # at the middles of the thirds in which it is measured
                 depths, style = (np.arange(len(values)) + 0.5) / len(values), f"o{style}"
             axes.plot(depths, values, style, color=ink, label=labels.get(name, name))
 
-    return depth_panel(model, [draw], y=SCORE_MEASURES[score.name], level=score.chance)
+    return depth_panel(model, draw, y=SCORE_MEASURES[score.name], level=score.chance)

@@ -1,7 +1,6 @@
 """Figures of single estimates: by model size, by training step, and across domains."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from ..errors import Undecided
 from ..scorecard.score import CHANCE, Score
 from ..stats.estimates import Estimate
 from ..text.terminal import parameter_count
-from .charts import GREY, INK, Panel, colours, set_ticks
+from .charts import GREY, INK, Panel, colours
 from .depth_figures import score_look
 from .views import RunView, claim_title
 
@@ -54,7 +53,7 @@ _SERIES = {SIZE: _by_size, STEP: _by_step}
 def scores_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
     series = _SERIES[axis]([view for view in views if view.card])
 
-    def draw(axes: Axes, name: str) -> None:
+    def draw(name: str, axes: Axes) -> None:
         low, high = _draw_series(axes, series, lambda view: view.card and view.card[name])
         beside = 0.035 * (high - low)  # so that a copy at chance does not hide its model
         for place, view in (run for runs in series.values() for run in runs):
@@ -64,7 +63,7 @@ def scores_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
         axes.update_datalim([(low, 1)])  # up to the best
         axes.autoscale(axis="y")
 
-    return [Panel(name, partial(draw, name=name), x=axis, **score_look(name)) for name in CHANCE if series]
+    return [Panel(name, partial(draw, name), x=axis, **score_look(name)) for name in CHANCE if series]
 
 
 def claims_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
@@ -85,14 +84,14 @@ def transfer_matrix(view: RunView) -> Panel | None:
         matrix = Transfer(view.sample).matrix
     except Undecided:
         return None
-    sizes = Counter(view.sample.arrays.domains[view.sample.rows])
-    shown = sorted(sorted(matrix.index, key=lambda name: -sizes[name])[:_MOST_DOMAINS])
+    domains = view.sample.arrays.domains[view.sample.rows]
+    shown = sorted(sorted(matrix.index, key=lambda name: -np.sum(domains == name))[:_MOST_DOMAINS])
     values, edges = matrix.loc[shown, shown].to_numpy(float), np.arange(len(shown) + 1) - 0.5
 
     def draw(axes: Axes) -> None:
         axes.pcolormesh(edges, edges, values, cmap="RdBu", vmin=0, vmax=1)
         numbered = range(0, len(shown), 1 if len(shown) <= _MOST_NUMBERED else 2)
-        set_ticks(axes.xaxis, {column: str(column + 1) for column in numbered})
+        axes.set_xticks(numbered, [str(column + 1) for column in numbered])
         for (row, column), value in np.ndenumerate(values) if len(shown) <= _MOST_NUMBERED else ():
             if np.isfinite(value):
                 ink = "white" if abs(value - 0.5) > 0.3 else INK
@@ -126,7 +125,7 @@ def _place(count: float) -> float:
 
 def _draw_series(axes: Axes, series: Series, figure_of: Callable[[RunView], Any]) -> tuple[float, float]:
     """On a logarithmic axis with at most four ticks. Returns its limits."""
-    for label, ink in colours(list(series)).items():
+    for label, ink in colours(series).items():
         figures = [(place, figure) for place, view in series[label] if (figure := figure_of(view))]
         _draw_estimates(axes, figures, label=label, color=ink)
     places = [place for runs in series.values() for place, _ in runs]
@@ -135,6 +134,6 @@ def _draw_series(axes: Axes, series: Series, figure_of: Callable[[RunView], Any]
     ticks = powers[:: int(np.ceil(len(powers) / 4))] if len(powers) > 1 else sorted({first, last})
     if first == _PLACE_OF_ZERO:
         ticks[0] = first
-    set_ticks(axes.xaxis, {tick: parameter_count(round(10**tick)) for tick in ticks})
+    axes.set_xticks(ticks, [parameter_count(round(10**tick)) for tick in ticks])
     margin = max(0.1, 0.08 * (last - first))
     return axes.set_xlim(first - margin, last + margin)

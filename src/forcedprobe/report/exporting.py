@@ -20,8 +20,8 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-_GLYPHS = {"o": "●○", "s": "■□", "^": "▲△", "v": "▼▽", "D": "◆◇", "x": "××", "|": "||", ".": "•◦"}
-_BORDERS = {"-": "solid", "--": "dashed", "-.": "dashed", ":": "dotted"}
+_GLYPHS = {"o": "●○", "s": "■□", "^": "▲△", "v": "▼▽", "D": "◆◇", ".": "•◦"}
+_BORDERS = {"-": "solid", "--": "dashed", ":": "dotted"}
 
 
 def export(charts: Iterable[Chart]) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -47,14 +47,12 @@ def _on_page(chart: Chart, figure: Figure, index: int) -> dict[str, Any]:
     """Each panel stands alone and without its title, so that a narrow window can stack them."""
     panel, axes, svgs = chart.panels[index], figure.axes[index], {}
     for screen, width in (_WIDTHS_IF_WIDE if chart.is_wide else _WIDTHS).items():
-        matplotlib.rcParams["svg.hashsalt"] = (
-            f"{chart.name} {index} {screen}"  # ids that differ across the page
-        )
+        matplotlib.rcParams["svg.hashsalt"] = f"{chart.name} {index} {screen}"  # so that ids are unique
         for text in axes.texts:  # a map's cells have no room for their numbers on a phone
             text.set(text=printable(text.get_text()), visible=not (panel.colour_bar and screen == "phone"))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            arrange(figure, [[(panel, axes)]], width, is_for_browser=True)
+            arrange(figure, {axes: panel}, width, is_for_browser=True)
             Figure.savefig(figure, buffer := io.StringIO(), format="svg", metadata=_NO_METADATA)
         svgs[screen] = re.sub(r'(?s)^.*?(?=<svg)|(?<=<g) id="[^"]*"|(?<=>)\n *(?=<)', "", buffer.getvalue())
     return {"title": panel.title, "subtitle": panel.subtitle, "svgs": svgs}

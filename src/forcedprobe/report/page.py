@@ -66,16 +66,22 @@ def write_page(
     figures, written = export(part for part in parts if isinstance(part, Chart))
     written |= {f"tables/{part.name}.csv": part.csv() for part in parts if isinstance(part, Table)}
     content = {"title": title, "answer": answer, "detail": detail, "sections": sections, "figures": figures}
-    return publish({**(files or {}), **with_page("sections.html", written, warnings, notes, **content)}, out)
+    return publish_page("sections.html", out, {**(files or {}), **written}, warnings, notes, **content)
 
 
-def with_page(
-    template: str, files: Mapping[str, bytes], warnings: Iterable[str], notes: Iterable[str], **content: Any
-) -> dict[str, bytes]:
-    """`files`, and a page from which they can be downloaded. Its caveats name no private path."""
+def publish_page(
+    template: str,
+    out: Path,
+    files: Mapping[str, bytes],
+    warnings: Iterable[str],
+    notes: Iterable[str],
+    **content: Any,
+) -> Path:
+    """Write `files`, and a page from which they can be downloaded. Its caveats name no private path."""
     for name, caveats in (("warnings", warnings), ("notes", notes)):
         content[name] = list(dict.fromkeys(map(without_paths, caveats)))
-    return {**files, PAGE: _environment().get_template(template).render(content, files=files).encode()}
+    page = _environment().get_template(template).render(content, files=files)
+    return publish({**files, PAGE: page.encode()}, out)
 
 
 @cache
@@ -88,10 +94,9 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {
-        function.__name__.lstrip("_"): function
-        for function in (_data_url, _prose, number, printable, typeset)
-    }
+    environment.filters.update(
+        data_url=_data_url, prose=_prose, number=number, printable=printable, typeset=typeset
+    )
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS)
     environment.globals |= {
         "version": __version__,

@@ -12,26 +12,26 @@ from ..claims.figures import attention_gap
 from ..data.query import ALL
 from ..errors import Undecided
 from ..stats.depth import layer_at
+from ..stats.resampling import column_means
 from ..stats.significance import LEVEL, effect_size, t_statistic
 from ..text.terminal import parameter_count
 from .tables import Table, number, p_value
 from .views import RunView
 
-PaperModel = dict[str, Any]
 Rows = Sequence[Sequence[Any]]
 
 _PUBLISHED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-MODELS: list[PaperModel] = _PUBLISHED["models"]
+MODELS: list[dict[str, Any]] = _PUBLISHED["models"]
 _DEPTHS: list[float] = _PUBLISHED["table_depths"]
 _P_COLUMNS = ("p by query", "p by group", "Best p")
 _FEWER_DIGITS = {"Depth": 2, "t": 1, "Largest r": 2}
 
 
-def points(model: PaperModel, measure: str) -> list[tuple[float, float]]:
+def points(model: dict[str, Any], measure: str) -> list[tuple[float, float]]:
     """The (depth, value) pairs that the paper states, which may be none."""
-    if column := model.get({"displacement_cosine": "cosine"}.get(measure, measure)):
+    if column := model.get(measure):
         return list(zip(_DEPTHS, column, strict=True))
-    return [(depth, value) for depth, value in model.get("points", {}).get(measure, [])]
+    return list(model.get("points", {}).get(measure, []))
 
 
 def tables(views: Sequence[RunView]) -> list[Table]:
@@ -69,10 +69,8 @@ def _geometry(views: Sequence[RunView]) -> Table:
     """The paper's table turned on its side, so that it has room for any number of models."""
     titles = {"displacement_cosine": "cos(d+, d−)", "eta": "η"}
 
-    def at_depths(view: RunView, measure: str) -> list[float | None]:
-        trace = view.trace(measure)
-        layers = [layer_at(depth, view.sample.last_layer) for depth in _DEPTHS]
-        return [float(trace.mean[layer]) if trace else None for layer in layers]
+    def at_depths(view: RunView, measure: str) -> np.ndarray:
+        return view.trace(measure)[0, [layer_at(depth, view.sample.last_layer) for depth in _DEPTHS]]
 
     return _table(
         "table2-geometry",
@@ -102,12 +100,12 @@ def _commitment(views: Sequence[RunView]) -> Table:
 
 
 def _commitment_row(view: RunView) -> list[Any]:
-    right, wrong = (view.sample.values(name).mean(axis=0) for name in ("kappa_correct", "kappa_incorrect"))
+    right, wrong = view.trace("kappa_correct")[0], view.trace("kappa_incorrect")[0]
     layer, found = 1 + int(np.argmin(wrong[1:])), view.headline("suppression")
     figures = [right[-1], wrong[layer], layer / view.sample.last_layer, 0.5 - wrong[layer]]
-    t = float(t_statistic(view.sample.values("kappa_incorrect")[:, [layer]], 0.5)[0])
+    (t,) = t_statistic(view.sample.values("kappa_incorrect")[:, [layer]], 0.5)
     tests = [None] * 3 if found is None else [t, found.paper_p, found.p]
-    return [view.label, *map(float, figures), *tests]
+    return [view.label, *figures, *tests]
 
 
 def _attention(views: Sequence[RunView]) -> Table:
@@ -125,9 +123,8 @@ def _attention(views: Sequence[RunView]) -> Table:
 
 def _attention_row(view: RunView) -> list[Any]:
     names = "alpha_correct", "alpha_incorrect"
-    category = "DC" if view.trace(names[0], "DC") else ALL
-    traces = (view.trace(name, category) for name in names)
-    means = [float(np.nanmean(trace.mean)) if trace else None for trace in traces]
+    category = "DC" if view.has(names[0], "DC") else ALL
+    means = [float(column_means(view.trace(name, category)[0])) for name in names]
     try:
         sample = view.sample.where(category).having("alpha_gap")
     except Undecided:
@@ -136,4 +133,4 @@ def _attention_row(view: RunView) -> list[Any]:
     (ours, papers), (paired, _) = (curve.tests(0.0, "greater") for curve in (gap, sample.curve("alpha_gap")))
     counts = [f"{(p < LEVEL).sum()} of {len(p)}" for p in (ours, paired)]  # Excel would read 9/30 as a date
     r = effect_size(*(sample.values(name)[:, gap.layers] for name in names))
-    return [view.label, category, *means, *counts, float(r.max()), float(papers.min())]
+    return [view.label, category, *means, *counts, r.max(), papers.min()]

@@ -6,14 +6,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import ForcedProbeError, first_line, some_of
 from ..storage import atomic
 
-PAGE, MANIFEST = "index.html", "report-files.json"
-VERDICTS, DETECTION, PARTS = "verdicts.json", "detection.json", "parts.json"
+PAGE, VERDICTS, MANIFEST = "index.html", "verdicts.json", "report-files.json"
 # These belong to one page, and go with it. Any other file, such as a detector, outlasts the page.
 _PART_OF_A_PAGE = re.compile(r"index\.html|verdicts\.json|(figures|tables)/[\w-]+\.\w+")
 _ANY_CONTENT = "any"
@@ -71,25 +70,19 @@ def _replace(files: Mapping[str, bytes], out: Path, staged: Path) -> None:
                 (partial / f"new-{step}").write_bytes(content)
             if (out / name).exists():
                 shutil.copyfile(out / name, partial / f"old-{step}")
-    begun = 0
-    try:
-        for step, (name, content) in enumerate(steps):
-            begun += 1
-            _move_or_remove(staged / f"new-{step}" if content is not None else None, out / name)
-    except BaseException:
-        for step in reversed(range(begun)):
-            old = staged / f"old-{step}"
-            with suppress(OSError):
-                _move_or_remove(old if old.exists() else None, out / steps[step][0])
-        raise
+    with ExitStack() as undo:
+        for step, (name, _) in enumerate(steps):
+            undo.callback(_move_or_remove, staged / f"old-{step}", out / name)
+            _move_or_remove(staged / f"new-{step}", out / name)
+        undo.pop_all()
 
 
-def _move_or_remove(source: Path | None, target: Path) -> None:
-    if source is None:
-        target.unlink(missing_ok=True)
-    else:
+def _move_or_remove(source: Path, target: Path) -> None:
+    if source.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         source.replace(target)
+    else:
+        target.unlink(missing_ok=True)
 
 
 def _is_ours(out: Path, name: str, manifest: Manifest) -> bool:
@@ -98,13 +91,11 @@ def _is_ours(out: Path, name: str, manifest: Manifest) -> bool:
     content = (out / name).read_bytes()
     if name in manifest:
         return bool({_hash(content), _ANY_CONTENT} & set(manifest[name]))
-    # Earlier releases did not list their results in the manifest, so such a file is known by its entries.
+    # Earlier releases did not list their verdicts in the manifest, so that file is known by its entries.
     with suppress(ValueError):
         match json.loads(content):
             case [{"model": _, "claim": _, "category": _, "holds": _, "outcome": _, "controls": _}, *_]:
                 return name == VERDICTS
-            case {"format_version": 1, "unscored": _, "scores": _, "answers": _}:
-                return name == DETECTION
     return False
 
 

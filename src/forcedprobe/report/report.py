@@ -23,8 +23,8 @@ from ..scorecard.score import interval_words
 from ..scorecard.summary import KEY
 from . import paper, run_tables
 from .latex import latex_figures
-from .page import with_page
-from .publishing import VERDICTS, publish
+from .page import publish_page
+from .publishing import VERDICTS
 from .tables import as_csv
 from .views import MOST_DRAWN_CATEGORIES, Grid, RunView, views_of, with_copies
 
@@ -47,8 +47,12 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         files[f"tables/{table.name}.csv"] = table.csv()
         files[f"tables/{table.name}.tex"] = latex_figures(table).encode()
     data = {"claims": verdicts.table, "controls": run_tables.controls(verdicts)}
+    facts = {label: run_tables.facts(card) for label, card in cards.items()}
     if cards:
-        data |= {"scores": run_tables.scores(cards), "facts": run_tables.all_facts(cards)}
+        data |= {
+            "scores": run_tables.scores(cards),
+            "facts": pd.concat(facts, names=["model"]).reset_index(0),
+        }
     files |= drawn | {f"tables/{name}.csv": as_csv(rows) for name, rows in data.items()}
     files["tables/claims.tex"] = run_tables.claims_in_latex(verdicts, accounts).encode()
 
@@ -57,7 +61,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         "subjects": subjects,
         "cards": cards,
         "relations": {label: run_tables.relations(card) for label, card in cards.items()},
-        "facts": [run_tables.fact_listing(label, card) for label, card in cards.items()],
+        "facts": [run_tables.fact_listing(label, rows) for label, rows in facts.items()],
         "figures": figures,
         "scorecard_key": KEY,
         "interval_words": interval_words,
@@ -72,8 +76,8 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     }
     own = _by_whom({label: said.warnings for label, said in accounts.items()})
     notes = _by_whom({label: said.notes for label, said in accounts.items()})
-    page = with_page("report.html", files, [*own, *_query_warnings(subjects), *warnings], notes, **content)
-    return publish(page, out)
+    warnings = [*own, *_query_warnings(subjects), *warnings]
+    return publish_page("report.html", out, files, warnings, notes, **content)
 
 
 def _query_warnings(subjects: Sequence[Subject]) -> Iterator[str]:

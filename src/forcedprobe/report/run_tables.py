@@ -3,7 +3,6 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from ..text.terminal import printable
 from ..text.wording import MISSING
 from .latex import latex_table
 from .tables import Table, rounded, typeset
-from .views import QUERY_CURVES, RunView, claim_title, with_copies
+from .views import QUERY_CURVES, RunView, claim_title, depths_of, with_copies
 
 MOST_QUERIES = 15_000  # over all runs: about 1 kB each, and a browser must open the page
 _WORST_KEPT = 20
@@ -75,27 +74,32 @@ def curves(views: Sequence[RunView]) -> pd.DataFrame:
     rows = []
     for view in with_copies(views):
         for (measure, category), trace in sorted(view.traces.items()):
-            if trace:
-                band = np.full((2, len(trace.mean)), np.nan) if trace.band is None else trace.band
-                values = np.column_stack([trace.depth, trace.mean, *band]).round(6).tolist()
+            if view.has(measure, category):
+                values = np.column_stack([depths_of(trace[0]), *trace]).round(6).tolist()
                 rows += [[view.label, measure, category, layer, *row] for layer, row in enumerate(values)]
     return _table("model measure category layer depth mean low high", rows)
 
 
-def _table(titles: str, rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
+def _table(titles: str, rows: Sequence[Any]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=titles.split(), dtype=object)
 
 
 def scores(cards: Mapping[str, Scorecard]) -> pd.DataFrame:
     """`kind` tells a score from its parts, its controls and its figure on each relation."""
-    fields, rows = "name observed low high chance n reason", []
+    rows = []
     for label, card in cards.items():
         for score in card.scores:
-            kinds = {"part": score.parts, "control": score.controls, "relation": score.relations}
-            for kind, figures in {"score": (score,), **kinds}.items():
-                for figure in figures:
-                    rows.append([label, score.name, kind, *attrgetter(*fields.split())(figure)])
-    return _table(f"model score kind {fields}", rows)
+            kinds = {
+                "score": [score],
+                "part": score.parts,
+                "control": score.controls,
+                "relation": score.relations,
+            }
+            for kind, figures in kinds.items():
+                rows += [
+                    vars(figure) | {"model": label, "score": score.name, "kind": kind} for figure in figures
+                ]
+    return _table("model score kind name observed low high chance n reason", rows)
 
 
 def relations(card: Scorecard) -> dict[str, dict[str, Score]]:
@@ -123,13 +127,9 @@ def facts(card: Scorecard) -> pd.DataFrame:
     return rows.assign(outcome=grades).iloc[order]
 
 
-def fact_listing(label: str, card: Scorecard) -> dict[str, Any]:
-    rows = facts(card)[list(FACT_TITLES)].dropna(axis="columns", how="all").rename(columns=FACT_TITLES)
-    return Table(label, "", rows, filters=["Relation", "Kind", "The model is"]).listing
-
-
-def all_facts(cards: Mapping[str, Scorecard]) -> pd.DataFrame:
-    return pd.concat({label: facts(card) for label, card in cards.items()}, names=["model"]).reset_index(0)
+def fact_listing(label: str, rows: pd.DataFrame) -> dict[str, Any]:
+    shown = rows[list(FACT_TITLES)].dropna(axis="columns", how="all").rename(columns=FACT_TITLES)
+    return Table(label, "", shown, filters=["Relation", "Kind", "The model is"]).listing
 
 
 def query_listing(view: RunView, most: int) -> dict[str, Any]:
@@ -137,10 +137,11 @@ def query_listing(view: RunView, most: int) -> dict[str, Any]:
     queries = view.run.queries.set_index("id")
     if view.subject.domains:
         queries = queries[queries["domain"].isin(view.subject.domains)]
-    queries, total = queries.loc[sorted(queries.index, key=_in_counting_order)], len(queries)
+    total = len(queries)
     found = ((lead.claim.name, lead.evidence) for lead in view.model.leads)
     rankings = {claim: evidence.worst for claim, evidence in found if evidence is not None and evidence.worst}
-    queries = queries.iloc[_kept(queries.index, list(rankings.values()), most)]
+    if total > most:
+        queries = queries[_kept(queries.index, list(rankings.values()), most)]
 
     by_layer = view.run.table.pivot(index="query_id", columns="layer", values=_CURVES).loc[queries.index]
     texts = queries.reset_index()[["id", "category", "domain", "prompt"]].rename(columns=str.capitalize)
@@ -163,18 +164,13 @@ def query_listing(view: RunView, most: int) -> dict[str, Any]:
     }
 
 
-def _in_counting_order(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
-
-
 def _kept(ids: pd.Index, rankings: Sequence[Ranking], most: int) -> np.ndarray:
-    """The positions of all the queries, or else of each claim's worst and an even sample of the rest."""
-    if len(ids) <= most:
-        return np.arange(len(ids))
+    """A mask of each claim's worst queries, and an even sample of the rest."""
     per_claim = min(_WORST_KEPT, most // max(len(rankings), 1))
-    worst = np.flatnonzero(ids.isin([name for ranking in rankings for name in ranking.ids[:per_claim]]))
-    rest = np.setdiff1d(np.arange(len(ids)), worst)
-    return np.union1d(worst, rest[np.linspace(0, len(rest) - 1, most - len(worst)).astype(int)])
+    is_kept = ids.isin([name for ranking in rankings for name in ranking.ids[:per_claim]])
+    rest = np.flatnonzero(~is_kept)
+    is_kept[rest[np.linspace(0, len(rest) - 1, most - is_kept.sum(), dtype=int)]] = True
+    return is_kept
 
 
 def _ranking(ranking: Ranking, ids: pd.Index) -> dict[str, Any]:

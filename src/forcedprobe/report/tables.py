@@ -2,12 +2,10 @@
 
 import csv
 import io
-import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -102,35 +100,27 @@ def as_csv(rows: pd.DataFrame) -> bytes:
 
 
 def _csv_cell(value: Any) -> Any:
-    if is_number(value) or isinstance(value, bool):
-        return value
-    if value is None or value is pd.NA or isinstance(value, float):
-        return None
+    if pd.api.types.is_list_like(value):
+        value = cell_text(value)
+    if not isinstance(value, str):
+        return None if pd.isna(value) else value
     # Tabs and line ends stay, so that an answer reads back as it was written.
-    text = (
-        re.sub(r"[^\t\r]+|\r(?!\n)", lambda run: printable(run[0]), value)
-        if isinstance(value, str)
-        else cell_text(value)
-    )
+    text = re.sub(r"[^\t\r]+|\r(?!\n)", lambda run: printable(run[0]), value)
     is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
     return "'" + text if is_formula else text
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def number(value: Any, digits: int = 3) -> str:
     """A figure that `digits` would round to zero gets more of them."""
     if isinstance(value, str | int):
         return str(value)
-    if not is_number(value):
+    if pd.isna(value):
         return MISSING
     return typeset(f"{value:.{digits}f}" if round(value, digits) or not value else wording.number(value))
 
 
 def percentage(share: Any) -> str:
-    return number(100 * float(share), 1) + "%" if is_number(share) else MISSING
+    return MISSING if pd.isna(share) else number(100 * float(share), 1) + "%"
 
 
 def typeset(text: str) -> str:
@@ -139,7 +129,7 @@ def typeset(text: str) -> str:
 
 
 def p_value(p: float | None) -> str:
-    if p is None or not is_number(p):
+    if p is None or np.isnan(p):
         return MISSING
     if p < 1e-300:  # it has underflowed, and no p is truly 0
         return "<1e-300"

@@ -73,4 +73,4 @@ def _chart(table: pd.DataFrame) -> Chart:
         "The scores by training step. An AUROC is how often a linear probe of the hidden state ranks a right "
         "answer above a wrong one. Bands are 95% intervals, and the grey line is chance."
     )
-    return Chart("scores-by-step", caption, panels, most_columns=4)
+    return Chart("scores-by-step", caption, panels)

@@ -1,9 +1,8 @@
 """Judged runs as the report shows them: their mean curves, and their verdicts in a grid."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,44 +24,39 @@ QUERY_CURVES = {  # the measurements of each plot of a single query
 }
 
 
-@dataclass(frozen=True)
-class MeanCurve:
-    """A mean at each layer, (L + 1,), and its 95% interval, (2, L + 1), if there are groups enough."""
-
-    mean: np.ndarray
-    band: np.ndarray | None = None
-
-    @property
-    def depth(self) -> np.ndarray:
-        return np.linspace(0, 1, len(self.mean))
-
-
 class RunView:
     def __init__(self, subject: Subject, model: ModelVerdicts | None = None) -> None:
         self.subject, self.model = subject, model or ModelVerdicts("", None, ())
         self.label, self.sample = subject.label, subject.sample
         self.run, self.card = subject.run, subject.scorecard
         self.untrained = RunView(subject.untrained) if subject.untrained else None
-        self.traces: dict[tuple[str, str], MeanCurve | None] = {}  # by measure and category
+        self.traces: dict[tuple[str, str], np.ndarray] = {}  # by measure and category
         # The paper's categories, and then users' own from the largest down.
         sizes = Counter(self.sample.arrays.categories[self.sample.rows])
         self.categories = sorted(self.sample.categories, key=lambda name: (name not in PAPERS) / sizes[name])
         drawn = self.categories[:MOST_DRAWN_CATEGORIES]
         self.drawn_categories = drawn if set(drawn) == set(sizes) else [ALL, *drawn]
 
-    def trace(self, measure: str, category: str = ALL) -> MeanCurve | None:
+    def trace(self, measure: str, category: str = ALL) -> np.ndarray:
+        """The mean at each layer, and the ends of its 95% interval: (3, L + 1), NaN where there is none."""
         if (measure, category) not in self.traces:
-            self.traces[measure, category] = None
+            trace = self.traces[measure, category] = np.full((3, self.sample.last_layer + 1), np.nan)
             with suppress(Undecided):  # with too few groups for a band, the mean stands alone
                 sample = self.sample.where(category)
-                if not np.isnan(values := sample.values(measure)).all():
-                    self.traces[measure, category] = MeanCurve(mean := column_means(values))
-                    self.traces[measure, category] = MeanCurve(mean, sample.curve(measure).band)
+                trace[0] = column_means(sample.values(measure))
+                trace[1:] = sample.curve(measure).band
         return self.traces[measure, category]
+
+    def has(self, measure: str, category: str = ALL) -> bool:
+        return not np.isnan(self.trace(measure, category)).all()
 
     def headline(self, claim: str, category: str | None = ALL) -> Estimate | None:
         cell = (one for one in self.model.verdicts if (one.claim.name, one.category) == (claim, category))
         return next((one.evidence.parts[0] for one in cell if one.evidence is not None), None)
+
+
+def depths_of(by_layer: Sized) -> np.ndarray:
+    return np.linspace(0, 1, len(by_layer))
 
 
 def views_of(verdicts: Verdicts) -> Sequence[RunView]:
