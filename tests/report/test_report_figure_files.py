@@ -69,16 +69,6 @@ def test_the_files_show_each_mark_at_its_height(suffix):
     assert (line.mean() - band[0]) / (band[-1] - band[0]) == pytest.approx((10 - 3) / (10 - 8), rel=0.05)
 
 
-def test_our_own_words_need_only_the_abridged_font_and_other_letters_still_show():
-    def fonts_in(chart):
-        return export([chart])[1][f"figures/{chart.name}.pdf"].count(b"/FontFile2")
-
-    charts = figures.charts_of(views_of(judged_on(made_up_run(layers=1))))
-    assert [fonts_in(chart) for chart in charts if chart.name in ("beside-the-paper", "alpha")] == [1, 1]
-    assert fonts_in(chart_of("café")) == 2
-    assert (pixels_of(chart_of("ж"), "png") != pixels_of(chart_of("я"), "png")).any()
-
-
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_another_script_is_drawn_in_a_font_that_has_it(suffix):
     if "U+" in lettering.spelt("医学法律"):

@@ -13,7 +13,6 @@ from matplotlib.lines import Line2D
 
 from ..text.terminal import printable
 from .charts import Chart, arrange, styled
-from .lettering import FAMILY, abridged_family
 
 _WIDTHS, _WIDTHS_IF_WIDE = {"any": 190}, {"phone": 230, "desk": 440}  # by the class that page.css shows
 _FORMATS: dict[str, dict[str, Any]] = {
@@ -29,7 +28,6 @@ def export(charts: Iterable[Chart]) -> tuple[dict[str, Any], dict[str, bytes]]:
     """What the page's template shows of each chart, and their files, by name."""
     shown, files = {}, {}
     with styled():  # once, so Figure's own savefig is called
-        matplotlib.rcParams["font.family"] = [abridged_family(), FAMILY]
         for chart in charts:
             figure, legend = chart.drawn()
             shown[chart.name] = {

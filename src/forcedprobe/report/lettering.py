@@ -1,20 +1,15 @@
 """Users' text in a figure: fitted to its room, and set in a font that has its characters."""
 
-import io
-import string
 import textwrap
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import matplotlib
-from fontTools import subset
 from matplotlib import patheffects
-from matplotlib.font_manager import FontEntry, findfont, findSystemFonts, fontManager
+from matplotlib.font_manager import findfont, findSystemFonts, fontManager
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-from ..storage import atomic
 from ..text.terminal import printable
 
 FAMILY = "DejaVu Sans"
@@ -54,23 +49,6 @@ def set_in_fonts(text: Text) -> None:
     if others := sorted({_family_with(letter) for letter in content} - {FAMILY}):
         # As outlines, because matplotlib would embed an OpenType font as if it were TrueType.
         text.set(fontfamily=[FAMILY, *others], path_effects=[patheffects.Normal()])
-
-
-@cache
-def abridged_family() -> str:
-    """Our typeface with only our own characters, since half of a PDF's cost is in reading the whole font."""
-    file = Path(matplotlib.get_cachedir(), f"forcedprobe-{matplotlib.__version__}.ttf")
-    if not file.exists():
-        options = subset.Options(hinting=False, legacy_kern=True)
-        options.drop_tables += ["FFTM", "MATH", "GPOS", "GSUB", "GDEF"]
-        subsetter = subset.Subsetter(options)
-        subsetter.populate(text=string.printable + "αηκρτ−–")
-        with subset.load_font(findfont(FAMILY), options, dontLoadGlyphNames=True) as font:
-            subsetter.subset(font)
-            font.save(content := io.BytesIO())
-        atomic.write_bytes(file, content.getvalue())
-    fontManager.ttflist.append(FontEntry(str(file), name="abridged", size="scalable"))
-    return "abridged"
 
 
 @cache
