@@ -12,7 +12,7 @@ from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written
 from .entry import Entry, for_each_wrong
 from .query import REQUIRED, LeftOut
 from .shape import CONTEXTS, QUESTIONS, Header, Shape, row_by_row
-from .table import Row, Sheet, column_key
+from .table import Row, column_key
 from .tokens import shared_length
 from .wording import words_of
 
@@ -42,12 +42,12 @@ def find_two_answers(header: Header) -> Shape | None:
     return Shape("prompts with a right and a wrong answer", columns, row_by_row(_two_answers), is_fixed=True)
 
 
-def _two_answers(row: Row, table: Sheet) -> list[Entry]:
+def _two_answers(row: Row) -> list[Entry]:
     right, wrong = row.value("correct"), row.value("incorrect")
     is_numbers = re.fullmatch(r"-?[\d.]+\[ *-?[\d.]+(,? +-?[\d.]+)+\]", f"{right}{wrong}")  # 7 and [4, 5]
-    if row.is_flat and is_written_list(right):
+    if row.table.is_flat and is_written_list(right):
         raise BadRow("correct is a list: give one answer. For an answer with brackets, use JSON Lines")
-    may_be_a_list = not isinstance(wrong, str) or (row.is_flat and is_written_list(wrong)) or is_numbers
+    may_be_a_list = not isinstance(wrong, str) or (row.table.is_flat and is_written_list(wrong)) or is_numbers
     if not (may_be_a_list and isinstance(listed := as_collection(wrong), list)):
         return [Entry(row)]
     right, *answers = (as_text(answer, "an answer").strip() for answer in (right, *listed))
@@ -59,8 +59,8 @@ def _two_answers(row: Row, table: Sheet) -> list[Entry]:
             "instead. For the answer, give each wrong answer a row"
         )
     if isinstance(wrong, str):
-        table.note("Text read as a list of wrong answers, each of which makes a query", row)
-    return for_each_wrong(row, table, right, answers)
+        row.table.note("Text read as a list of wrong answers, each of which makes a query", row)
+    return for_each_wrong(row, right, answers)
 
 
 def find_sentences(header: Header) -> Shape | None:
@@ -72,7 +72,7 @@ def find_sentences(header: Header) -> Shape | None:
     return Shape("two whole sentences", columns, row_by_row(_two_sentences))
 
 
-def _two_sentences(row: Row, _: Sheet) -> list[Entry]:
+def _two_sentences(row: Row) -> list[Entry]:
     good, bad = words_of(row.text("good")), words_of(row.text("bad"))
     shared = shared_length(*([word.strip() for word in words] for words in (good, bad)))
     if not shared:
@@ -99,7 +99,7 @@ def find_facts(header: Header) -> Shape | None:
     return Shape("facts", columns, row_by_row(_fact), is_last_resort=True)
 
 
-def _fact(row: Row, _: Sheet) -> list[Entry]:
+def _fact(row: Row) -> list[Entry]:
     subject, relation = row.optional("subject"), row.optional("relation")
     text = row.optional("template") or row.optional("prompt")
     prompt, *after = _OBJECT.split(text, maxsplit=1)
@@ -206,9 +206,9 @@ def find_published(header: Header) -> Shape | None:
     return None
 
 
-def _published(name: str, twin: bool, row: Row, _: Sheet) -> list[Entry]:
+def _published(name: str, twin: bool, row: Row) -> list[Entry]:
     convert, own = _PUBLISHED[name]
     cells = convert(*(as_label(row.cell(column), column) for column in own))
     if twin:  # the pairs become the groups
         cells.pop("group", None)
-    return [Entry(row, answers_are_closed=name != "CounterFact", **cells | row.cells())]
+    return [Entry(row, answers_are_closed=name != "CounterFact", **(cells | row.cells()))]

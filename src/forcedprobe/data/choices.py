@@ -93,7 +93,7 @@ def find_distractors(header: Header) -> Shape | None:
     return Shape(name, columns, row_by_row(partial(_apart, wrong)), tuple(wrong))
 
 
-def _apart(columns: list[str], row: Row, _: Sheet) -> list[Offer]:
+def _apart(columns: list[str], row: Row) -> list[Offer]:
     cell = row.cell(columns[0])
     is_one = len(columns) == 1 and isinstance(cell, str) and not re.search(r"^[\[(]|[\n|;]", cell)
     wrong = Choices((cell.strip(),)) if is_one else _choices_in(row, columns)
@@ -124,7 +124,9 @@ def _by_key(columns: list[str], form: str, keys: list[str], table: Sheet) -> lis
                 f"as {_MEANINGS[way]}, it gives {text!r} (--column={way}={keys[0]})"
                 for text, way in ways.items()
             )
-            raise table.error(f"the key in {row.place} can be read in two ways: {listed}.")
+            raise table.error(
+                f"the key in {row.place.unit} {row.place.number} can be read in two ways: {listed}."
+            )
         if (right := readings[best][number]) is None:
             cause = f"names no choice, read as {_MEANINGS[best]}" if key else "is empty or missing"
             table.reject(row.place, f"{keys[0]} {cause}")
@@ -146,11 +148,11 @@ def quiz_entries(offers: Sequence[Offer], table: Sheet) -> list[Entry]:
     entries = []
     for offer in offers:
         with table.reading(offer.row):
-            entries += _for_each_choice(offer, has_gaps, table)
+            entries += _for_each_choice(offer, has_gaps)
     return entries
 
 
-def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Entry]:
+def _for_each_choice(offer: Offer, has_gap: bool) -> list[Entry]:
     row, texts, right = offer
     if right is None:
         raise BadRow("there is no key: name its column with --column=key=YOURS")
@@ -164,7 +166,7 @@ def _for_each_choice(offer: Offer, has_gap: bool, table: Sheet) -> list[Entry]:
         if is_blank(prompt):
             raise LeftOut("the gap comes first, so there is no prompt")
     wrong = [text for at, text in enumerate(_without_empty_end(texts)) if at != right]
-    return for_each_wrong(row, table, texts[right], wrong, prompt=prompt, answers_are_closed=True)
+    return for_each_wrong(row, texts[right], wrong, prompt=prompt, answers_are_closed=True)
 
 
 def _choices_in(row: Row, columns: Sequence[str]) -> Choices:

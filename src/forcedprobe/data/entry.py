@@ -5,7 +5,7 @@ from typing import Any
 
 from .cells import as_category, as_keywords, as_label, as_text
 from .query import FIELDS, LeftOut, Query
-from .table import Row, Sheet
+from .table import Row
 
 
 class Entry:
@@ -42,13 +42,13 @@ class Entry:
         return f"{self.places[0]}: {self.prompt[:70]}"
 
 
-def for_each_wrong(row: Row, table: Sheet, right: str, wrong: Sequence[str], **given: Any) -> list[Entry]:
+def for_each_wrong(row: Row, right: str, wrong: Sequence[str], **given: Any) -> list[Entry]:
     """A query for each wrong answer. Their one prompt makes them a group."""
     usable = [answer for answer in dict.fromkeys(wrong) if answer and answer != right]
     if not usable:
         raise LeftOut("it has no wrong answer")
     if len(usable) < len(wrong):
-        table.note("Choices passed over, as they are empty or repeat another", row)
+        row.table.note("Choices passed over, as they are empty or repeat another", row)
     name = row.optional("id")
     return [
         Entry(row, id=name and f"{name}-{number}", correct=right, incorrect=answer, **given)

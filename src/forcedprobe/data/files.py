@@ -62,7 +62,7 @@ def _read_parquet(table: Sheet, path: Path) -> None:
 
 def _read_csv(table: Sheet, text: str) -> None:
     separator, header_number, header = _find_header(text, table.recognizes)
-    table.names = dict.fromkeys(header)
+    table.names, table.is_flat = dict.fromkeys(header), True
     keys = [column_key(column) for column in header]
     names = {column.casefold() for column in header if column}
     named = max((number for number, column in enumerate(header, 1) if column), default=0)
@@ -88,7 +88,7 @@ def _read_csv(table: Sheet, text: str) -> None:
         elif len(cells) != len(header) or any(cells[named:]):
             table.reject(place, _MISALIGNED)
         else:
-            table.add(Row(place, header, cells, is_flat=True, written=written))
+            table.add(Row(table, place, header, cells, written))
 
 
 def holds_a_table(path: Path, recognizes: HeaderTest) -> bool:

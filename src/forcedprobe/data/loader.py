@@ -56,8 +56,7 @@ def load(
     parts = []
     for part, header in headers.items():
         shape = _shape_of(part, header, schema)
-        for row in part.rows:
-            row.columns = shape.columns
+        part.columns = dict(shape.columns)
         if part.rows:
             parts.append((shape, part))
     if not parts:
@@ -83,7 +82,7 @@ def _shape_of(table: Sheet, header: Header, schema: Schema) -> Shape:
         lacking = {role: role for role in schema.required if not header.find(role, role)}
         if not lacking:
             raise table.error(f"no shape of data has {' and '.join(header.chosen)} together.")
-        raise _missing_columns(table, header.names.values(), lacking, schema.advice)
+        raise _missing_columns(table, table.names, lacking, schema.advice)
     if shapes[1:]:
         ways = "; or as ".join(map(_how_to_choose, shapes))
         raise ForcedProbeError(f"{table.name} can be read in more than one way. Choose one: as {ways}.")

@@ -57,8 +57,9 @@ def _related(questions: Sequence[Question]) -> Iterable[list[Question]]:
         wording, lead = forms_of(_text(asked)), _text(asked).rpartition("\n")[0]
         # "Summarize this" is another question under each passage, unless its answer is the same.
         links: list[Hashable] = [(wording, loosely(answer)) for answer in _answers(asked)]
-        links += [("passage", asked.context) if asked.context else wording]
-        links += [("group", loosely(asked.group))] if asked.group else []
+        links.append(("passage", asked.context) if asked.context else wording)
+        if asked.group:
+            links.append(("group", loosely(asked.group)))
         if len(lead) >= _SHORTEST_PASSAGE and leads[lead] <= len(questions) / 5:
             links.append(("passage", lead))
         for link in links:
@@ -81,7 +82,8 @@ def _rewordings(questions: Sequence[Question]) -> Iterator[tuple[str, str]]:
         by_word: dict[str, list[_Wording]] = defaultdict(list)
         for wording in ids:
             for word in wording.words - FUNCTION_WORDS:
-                by_word[word] += [wording] if counts[word] <= most else []
+                if counts[word] <= most:
+                    by_word[word].append(wording)
         for word, alike in by_word.items():
             for one, other in combinations(alike, 2):
                 # An answer such as "yes" is shared by chance, so most of the words must be shared too.

@@ -79,7 +79,7 @@ def _key_columns(header: Header) -> list[str]:
 def _questions(
     header: Header, quiz: Shape | None, table: Sheet, ungraded: bool
 ) -> Iterator[tuple[Place, Question]]:
-    rows, columns = table.rows, dict(table.rows[0].columns)
+    rows, columns = table.rows, table.columns
     if not {"response", "messages"} & set(columns) and not any(map(_CHAT.match, map(str, rows[0].values))):
         columns.pop("label", None)  # there is nothing that it could grade
     if "response" in columns and "label" not in columns and not quiz:
@@ -98,8 +98,7 @@ def _questions(
         )
     offers = {offer.row: offer for offer in quiz.convert(table)} if quiz else dict.fromkeys(rows)
     for row, offer in offers.items():
-        row.columns = columns
-        row.values = list(map(_unguarded, row.values)) if row.is_flat else row.values
+        row.values = list(map(_unguarded, row.values)) if table.is_flat else row.values
         with table.reading(row):
             yield row.place, _question(row, [] if quiz else keys, offer, ungraded)
 

@@ -13,7 +13,7 @@ from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
 from .choices import find_choices, find_distractors
 from .keys import plain_keys
-from .loader import Part, Schema, load
+from .loader import Schema, load
 from .marking import RIGHT, mark
 from .marking.words import forms_of
 from .query import NEGATED, NOT_FACTS, Query, alike_by
@@ -25,6 +25,7 @@ from .table import Sheet
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
 _TWO_DAYS = "the key may be either of two days: write it as YYYY-MM-DD"
+_NO_ANSWER = "the question has no right answer"
 _LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
@@ -69,7 +70,7 @@ def read_questions(
     sources = list(dict.fromkeys(source)) if is_list else [source]
     reading = QuestionReading()
     for part, name in zip(sources, _short_names(sources), strict=True):
-        found = _read(*load(part, _SCHEMA, columns, twin), twin, ungraded)
+        found = _read(part, columns, twin, ungraded)
         prefix = f"{name}:" if len(sources) > 1 else ""
         reading.warnings += found.warnings
         reading.left_out |= {prefix + place: reason for place, reason in found.left_out.items()}
@@ -95,7 +96,8 @@ def _short_names(sources: Sequence[Any]) -> list[str]:
     return names
 
 
-def _read(table: Sheet, parts: Sequence[Part], twin: bool, ungraded: bool) -> QuestionReading:
+def _read(source: Any, columns: Mapping[str, str] | None, twin: bool, ungraded: bool) -> QuestionReading:
+    table, parts = load(source, _SCHEMA, columns, twin)
     reading = QuestionReading()
     if of_queries := [(shape, part) for shape, part in parts if shape.name != NAME]:
         _add_queries(queries_in(of_queries, table, twin), reading)
@@ -107,16 +109,12 @@ def _read(table: Sheet, parts: Sequence[Part], twin: bool, ungraded: bool) -> Qu
             answers = tuple(filter(None, (plain.get(key, key) for key in question.answers)))
             if question.response == "":
                 reading.left_out[str(place)] = "the response is empty"
-            elif not (ungraded or answers) and question.label is None and question.spans is None:
-                reading.left_out[str(place)] = (
-                    _TWO_DAYS if question.answers else "the question has no right answer"
-                )
+            elif ungraded or answers or question.label is not None or question.spans is not None:
+                questions.append(_placed_in(part.domain, replace(question, answers=answers)))
             else:
-                questions.append(replace(question, answers=answers))
+                reading.left_out[str(place)] = _TWO_DAYS if question.answers else _NO_ANSWER
         _refuse_inverted_labels(questions, part)
-        reading.questions += (
-            [_placed_in(part.domain, asked) for asked in questions] if part.domain else questions
-        )
+        reading.questions += questions
     table.refuse_if_faulty()
     return replace(reading, warnings=table.warnings())
 
@@ -160,7 +158,9 @@ def _add_queries(queries: Sequence[Query], reading: QuestionReading) -> None:
 
 
 def _placed_in(name: str, question: Question) -> Question:
-    """One of several files, which may use the same ids and groups."""
+    """One of several files, which may use the same ids and groups. A lone file has no name."""
+    if not name:
+        return question
     own_id, group = (text and f"{name}:{text}" for text in (question.id, question.group))
     return replace(question, id=own_id, group=group, domain=question.domain or name)
 

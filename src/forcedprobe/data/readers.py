@@ -109,9 +109,11 @@ def _entries(shape: Shape, table: Sheet, twin: bool) -> list[Entry]:
     entries = list(shape.convert(table))
     if "choices" in shape.columns or "distractors" in shape.columns:
         entries = quiz_entries(entries, table)
+    # A twin brings the wrong answer, or the right one to a false statement.
+    needed = REQUIRED
+    if twin:
+        needed = ("prompt",) if "label" in shape.columns else ("prompt", "correct")
     for entry in entries:
-        # A twin brings the wrong answer, or the right one to a false statement.
-        needed = REQUIRED if not twin else ("prompt",) if entry.is_statement else ("prompt", "correct")
         if empty := [field for field in needed if not getattr(entry, field).strip()]:
             table.reject(entry.places[0], f"{empty[0]} is empty or missing")
         entry.category = entry.category or table.category

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from .query import FIELDS
-from .table import Row, Sheet, column_key
+from .table import Row, column_key
 
 OPTIONAL = (*FIELDS[3:], "relation", "subject")  # in any shape
 KEY_FORMS = ("key", "letter", "index0", "index1")
@@ -70,7 +70,7 @@ class Header:
         return {"prompt": question or context} if question or context else {}
 
 
-# From one file's sheet to entries. Multiple choice gives offers, and questions themselves.
+# From one file's sheet to entries, or else to a quiz's offers, or to questions by their places.
 Converter = Callable[..., Iterable[Any]]
 
 
@@ -92,5 +92,5 @@ class Shape(NamedTuple):
         return any(key == own or key.startswith(own + ".") for own in read)
 
 
-def row_by_row(read: Callable[[Row, Sheet], list[Any]]) -> Converter:
-    return lambda table: chain.from_iterable(table.each(lambda row: read(row, table)))
+def row_by_row(read: Callable[[Row], list[Any]]) -> Converter:
+    return lambda table: chain.from_iterable(table.each(read))

@@ -90,8 +90,8 @@ def _read_frame(table: Sheet, frame: Any) -> None:
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # after set_index("id")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    rows = (as_object(zip(frame.columns, row, strict=True)) for row in cells)
-    table.add_objects(rows, is_flat=True)  # most come from a CSV file
+    table.is_flat = True  # most come from a CSV file
+    table.add_objects(as_object(zip(frame.columns, row, strict=True)) for row in cells)
 
 
 def data_files(folder: Path) -> list[str]:

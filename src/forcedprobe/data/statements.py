@@ -90,7 +90,7 @@ def _entries(twin: bool, labels: list[str], table: Sheet) -> list[Entry]:
         ]
         if is_negated and has_plain_statements and not twin:
             category = category or NEGATED
-        matches = list(_matches(statements, twin))
+        matches = list((_by_prompt if "answer" in table.columns else _cut_up)(statements, twin))
         used = {claim.row for claims, _ in matches for claim in claims}
         for statement in statements:
             if statement.row not in used:
@@ -121,9 +121,7 @@ def _distinct(statements: Sequence[_Claim], table: Sheet) -> Iterator[_Claim]:
             yield same[0]
 
 
-def _matches(statements: Sequence[_Claim], twin: bool) -> Iterator[Match]:
-    if statements and "answer" in statements[0].row.columns:
-        return _by_prompt(statements, twin)
+def _cut_up(statements: Sequence[_Claim], twin: bool) -> Iterator[Match]:
     pivot = _pivot_of(statements)
     pairs = _pair_up(statements, pivot)
     if twin and pivot:

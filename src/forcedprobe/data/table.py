@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
@@ -40,17 +40,24 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Row:
+    table: "Sheet"
     place: Place
     names: tuple[str, ...]
     values: Sequence[Any]
-    is_flat: bool = False  # as in CSV, where a list can only be written as text
-    columns: Mapping[str, str] = field(default_factory=dict)  # by role, once the table's shape is known
     written: Sequence[str] = ()  # a CSV row's cells, with their outer spaces and their own line ends
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        return self.table.columns
 
     def cell(self, column: str) -> Any:
         position = _position(self.names, column)
         value = None if position is None else self.values[position]
-        if self.is_flat and isinstance(value, str) and ("\0" in value or FORMULA_ERROR.fullmatch(value)):
+        if (
+            self.table.is_flat
+            and isinstance(value, str)
+            and ("\0" in value or FORMULA_ERROR.fullmatch(value))
+        ):
             raise BadRow(
                 f"{column} holds a spreadsheet's error or a NUL: retype it, or if meant use JSON Lines"
             )
@@ -100,6 +107,8 @@ class Sheet:
         self.file = ""  # within a folder
         self.domain = self.category = ""  # for rows with none
         self.names: dict[str, None] = {}  # of the columns, in order
+        self.columns: dict[str, str] = {}  # by role, once its shape is known
+        self.is_flat = False  # as in CSV, where a list can only be written as text
         self.rows: list[Row] = []  # without blank ones
         self.faults: dict[str, list[Place]] = defaultdict(list)  # by cause
         # Whatever was dropped, merged or taken one way of two: the cases, under what the user is told.
@@ -112,12 +121,12 @@ class Sheet:
         part.name, part.file, part.names, part.rows = f"{self.name}, {file}", file, {}, []
         return part
 
-    def add_objects(self, objects: Iterable[Any], *, is_flat: bool = False) -> None:
+    def add_objects(self, objects: Iterable[Any]) -> None:
         for number, fields in enumerate(objects, 1):
             self.check_size(rows=number)
-            self.add_object(Place(number, "row", self.file), fields, is_flat=is_flat)
+            self.add_object(Place(number, "row", self.file), fields)
 
-    def add_object(self, place: Place, fields: object, *, is_flat: bool = False) -> None:
+    def add_object(self, place: Place, fields: object) -> None:
         if not isinstance(fields, Mapping):
             self.reject(place, "not an object with named fields")
         elif name := _nesting(fields):
@@ -128,7 +137,7 @@ class Sheet:
                 )
         else:
             cells = list(flattened(fields))
-            self.add(Row(place, tuple(name for name, _ in cells), [value for _, value in cells], is_flat))
+            self.add(Row(self, place, tuple(name for name, _ in cells), [value for _, value in cells]))
 
     def add(self, row: Row) -> None:
         self.names |= dict.fromkeys(row.names)

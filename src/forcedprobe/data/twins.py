@@ -235,7 +235,8 @@ class _Matcher:
                     del free[second], by_answer[_answer_words(second.answer)][second]
                     first.twin, second.twin = second, first
                     one, other = first.entry.group, second.entry.group
-                    self.joined |= {one: other, other: one} if one != other else {}
+                    if one != other:
+                        self.joined |= {one: other, other: one}
             if alike and len(alike) < len(free):
                 heapq.heappush(queue, (-len(alike), at, alike))
 
