@@ -80,6 +80,13 @@ def test_the_folder_of_an_earlier_release_is_used_again(tmp_path, release):
     assert content(tmp_path) == NEW | {"thesis.tex": b"mine"}
 
 
+def test_a_detection_that_no_list_names_is_replaced_if_an_earlier_release_wrote_it(tmp_path):
+    saved = {"format_version": 1, "unscored": {}, "scores": [], "answers": []}
+    (tmp_path / "detection.json").write_text(json.dumps(saved))
+    publish(NEW | {"detection.json": b"new"}, tmp_path)
+    assert content(tmp_path) == NEW | {"detection.json": b"new"}
+
+
 def test_the_command_refuses_before_it_writes_anything(tmp_path, capsys):
     run, out = made_up_run(count=2).save(tmp_path / "run"), tmp_path / "out"
     out.mkdir()

@@ -1,4 +1,5 @@
 import base64
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,6 +23,15 @@ def test_a_shortened_table_keeps_the_worst_with_their_own_figures_and_curves():
     curves = np.frombuffer(base64.b64decode(data["curves"]), "<i2").reshape(100, -1, 5) / 1000
     expected = run.table.query("query_id == 'q301'")["tau"]
     np.testing.assert_allclose(curves[row, data["curveNames"].index("tau")], expected, atol=5e-4)
+
+
+def test_queries_are_listed_in_counting_order_though_the_run_has_its_probed_ones_first():
+    run = made_up_run(count=12)
+    record = run.record.changed(probed=["q3", "q10"])
+    run = replace(run, record=record, states=run.states_of(record.probed), probe_scores=run.probe_scores[:0])
+    assert list(run.queries["id"][:3]) == ["q3", "q10", "q0"]
+    (view,) = views_of(judged_on(run, "isometry"))
+    assert query_listing(view, 100)["columns"][0]["values"] == [f"q{number}" for number in range(12)]
 
 
 def test_whole_tokens_are_shown_with_their_roles():

@@ -44,6 +44,23 @@ def test_a_missing_baseline_stops_the_check_whichever_tests_run(suite, saved, se
     result.stdout.fnmatch_lines(["* has no baseline for these queries and settings*"])
 
 
+def test_a_linked_folder_with_no_baseline_is_held_against_its_targets(suite, saved):
+    Path("step-1").mkdir()
+    Path("latest").symlink_to("step-1")
+    suite(f"--run={saved('./step-1', **HOLDS)}", *ROTATION, "--record-baseline")
+    (file,) = Path("reports/baselines").iterdir()
+    edit(file, lambda content: content.update(model=str(Path("step-1").resolve())))  # as 0.1 named a link
+    result = suite(f"--run={saved('./latest', cosine=0.6)}", "-k", "test_drift")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["Baseline: ./step-1."])
+
+
+def test_a_baseline_whose_claims_took_in_negations_says_why_it_differs(suite, saved, baseline):
+    edit(baseline, lambda content: content["curves"].update(NEGATED=content["curves"]["DC"]))
+    result = suite(f"--run={saved(**HOLDS)}", "-k", "test_drift")
+    result.stdout.fnmatch_lines(["*Also different: the claims now leave out NEGATED."])
+
+
 def test_a_baseline_that_was_recorded_with_k_is_not_whole(suite, saved, baseline):
     run = f"--run={saved(**HOLDS)}"
     result = suite(run, *WITH_DRIFT, "--require-baseline")

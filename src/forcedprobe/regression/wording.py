@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..claims.wording import located, number, words_for
-from ..data.query import ALL
+from ..data.query import ALL, SCORECARD_ONLY
 from ..errors import ForcedProbeError, some_of
 from ..storage.baselines import Recorded
 from ..text.wording import counted, listed, wrapped
@@ -138,11 +138,11 @@ def other_differences(changes: Changes) -> list[str]:
     names = [*(old.method | new.method), *(name for name in old.context if name in after)]
     if old.model != new.model and "revision" in names:
         names.remove("revision")  # two models' revisions differ as a matter of course
-    changed = [name for name in names if before.get(name) != after.get(name)]
-    differences = [f"{name} {before.get(name)!r} to {after.get(name)!r}" for name in changed]
+    differences = [f"the claims now leave out {name}" for name in SCORECARD_ONLY if name in old.curves]
     if before.get("revision") == after.get("revision") == _UNKNOWN_REVISION:
-        differences.insert(0, "perhaps the weights, which neither side identifies")
-    return differences
+        differences.append("perhaps the weights, which neither side identifies")
+    changed = [name for name in names if before.get(name) != after.get(name)]
+    return differences + [f"{name} {before.get(name)!r} to {after.get(name)!r}" for name in changed]
 
 
 def on_context(changes: Changes) -> str:

@@ -91,11 +91,13 @@ def _is_ours(out: Path, name: str, manifest: Manifest) -> bool:
     content = (out / name).read_bytes()
     if name in manifest:
         return bool({_hash(content), _ANY_CONTENT} & set(manifest[name]))
-    # Earlier releases did not list their verdicts in the manifest, so that file is known by its entries.
+    # Earlier releases did not list their results in the manifest, so such a file is known by its entries.
     with suppress(ValueError):
         match json.loads(content):
             case [{"model": _, "claim": _, "category": _, "holds": _, "outcome": _, "controls": _}, *_]:
                 return name == VERDICTS
+            case {"format_version": 1, "unscored": _, "scores": _, "answers": _}:
+                return name == "detection.json"
     return False
 
 

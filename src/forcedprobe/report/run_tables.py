@@ -133,8 +133,8 @@ def fact_listing(label: str, rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def query_listing(view: RunView, most: int) -> dict[str, Any]:
-    """With the negations and habits, which the claims leave out."""
-    queries = view.run.queries.set_index("id")
+    """With the negations and habits. They are sorted, since a large run has its probed queries first."""
+    queries = view.run.queries.set_index("id").sort_index(key=_in_counting_order)
     if view.subject.domains:
         queries = queries[queries["domain"].isin(view.subject.domains)]
     total = len(queries)
@@ -162,6 +162,10 @@ def query_listing(view: RunView, most: int) -> dict[str, Any]:
         "curveNames": _CURVES,
         "curves": base64.b64encode(thousandths.tobytes()).decode(),
     }
+
+
+def _in_counting_order(ids: pd.Index) -> pd.Index:
+    return ids.str.replace(r"\d+", lambda digits: digits[0].zfill(12), regex=True)
 
 
 def _kept(ids: pd.Index, rankings: Sequence[Ranking], most: int) -> np.ndarray:
