@@ -86,6 +86,24 @@ def test_out_of_memory_halves_the_batch_and_goes_on():
     assert largest_gap(run.table, expected.table) < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("family", "sequences"),
+    [
+        ("llama", [(5,) * 100 + (token,) * 6 for token in range(10, 410)]),
+        ("lfm2", [(5,) * 100, *((token,) * 3 for token in range(10, 110))]),
+    ],
+    ids=["rows repeat a shared start", "short rows are padded to a long one"],
+)
+def test_a_pass_stays_near_its_number_of_tokens(family, sequences):
+    from forcedprobe.model.sites import Request, Site
+
+    sizes = []
+    with opened(network := family_model(family), batch_tokens=1000) as model:
+        network.model.layers[0].register_forward_hook(lambda _, __, out: sizes.append(out.shape[:2].numel()))
+        model.read([Request(str(ids), ids, [Site()]) for ids in sequences])
+    assert 700 < max(sizes) <= 1100
+
+
 def test_out_of_memory_on_a_single_query_says_what_to_do(llama):
     run_out_of_memory_past(llama, 15)
     with pytest.raises(

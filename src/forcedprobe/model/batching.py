@@ -1,11 +1,9 @@
 """Grouping sequences into batches and rows, so that those with a common prefix stay together."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import TypeVar
 
 from ..errors import ForcedProbeError
@@ -37,10 +35,9 @@ class Bundle:
         return set().union(*self.paths.values())
 
     @property
-    def padded_tokens(self) -> int:
-        """With a row for each sequence that no other continues."""
-        continued = {node for path in self.paths.values() for node in path[:-1]}
-        return len(self.nodes - continued) * self.length
+    def rows(self) -> int:
+        """If it is not packed: one for each sequence that no other continues."""
+        return len(self.nodes.difference(*(path[:-1] for path in self.paths.values())))
 
 
 _Row = tuple[int, list[Bundle]]  # a bit for each of its nodes, and its bundles
@@ -58,32 +55,33 @@ def paths_of(bundles: Iterable[Bundle]) -> dict[int, Path]:
 
 
 def into_batches(bundles: Sequence[Bundle], budget: int, packed: bool) -> list[list[Bundle]]:
-    """Batches of about equal cost, the longest first. Each is within `budget` tokens, or is one bundle."""
-    # Like lengths together, so that one long prompt does not widen many short rows.
-    if packed:
-        ordered = sorted(bundles, key=_by_length_and_branch)
-        costs = [len(bundle.nodes) for bundle in ordered]
-        # What each adds to the one before it. Never nothing, so that any batch can be divided.
-        added = [costs[0], *(len(right.nodes - left.nodes) or 1 for left, right in pairwise(ordered))]
-    else:
-        ordered = sorted(bundles, key=lambda bundle: -bundle.length)
-        costs = added = [bundle.padded_tokens for bundle in ordered]
-    total = sum(added)
-    even_share = min(budget, total // math.ceil(total / budget) + 2 * max(costs))
+    """The longest first. Each is one bundle, or fits in `budget` tokens but for the gaps in packed rows."""
 
-    batches: list[list[Bundle]] = []
-    spent = 0
-    for bundle, cost, more in zip(ordered, costs, added, strict=True):
-        spent += more
-        if not batches or spent > even_share or batches[-1][0].length > max(4 * bundle.length, _LONG_PROMPT):
+    def order(bundle: Bundle) -> tuple[int, ...]:
+        """Like lengths together, so that one long prompt does not widen many short rows."""
+        if packed:
+            return -(bundle.length // _LONG_PROMPT).bit_length(), max(bundle.nodes)
+        return (-bundle.length,)
+
+    def cost(bundle: Bundle, batch: list[Bundle]) -> float:
+        """The tokens that it adds. Never none, so that any batch can be divided."""
+        if not packed:
+            return bundle.rows * (batch[0] if batch else bundle).length
+        shared = len(bundle.nodes & batch[-1].nodes) if batch else 0
+        # Each row repeats what is shared, and has about this much room beside it.
+        room = shared + _LONG_PROMPT
+        return max(1, len(bundle.nodes) - shared) * (1 + shared / room)
+
+    batches: list[list[Bundle]] = [[]]
+    spent = 0.0
+    for bundle in sorted(bundles, key=order):
+        batch = batches[-1]
+        spent += cost(bundle, batch)
+        if batch and (spent > budget or batch[0].length > max(4 * bundle.length, _LONG_PROMPT)):
             batches.append([])
-            spent = cost
+            spent = cost(bundle, [])
         batches[-1].append(bundle)
     return sorted(batches, key=lambda batch: -max(bundle.length for bundle in batch))
-
-
-def _by_length_and_branch(bundle: Bundle) -> tuple[int, int]:
-    return -(bundle.length // _LONG_PROMPT).bit_length(), max(bundle.nodes)
 
 
 def into_rows(batch: Sequence[Bundle], widths: range = _ROW_WIDTHS) -> list[Paths]:
