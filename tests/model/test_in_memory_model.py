@@ -179,6 +179,18 @@ def test_a_hooks_directions_count_wherever_it_keeps_them(llama):
     assert len(set(revisions)) == 3
 
 
+def test_hooks_that_refer_to_the_model_read_its_weights_only_once_more(llama, monkeypatch):
+    from forcedprobe.model import fingerprint
+
+    for block in llama.model.layers:
+        block.register_forward_hook(lambda _, __, states: states + llama.model.norm.weight)
+    assert measured(llama, QUERIES[:1]).info["model"]["revision"] == revision(llama)
+    read = []
+    monkeypatch.setattr(fingerprint, "tensor_bytes", lambda tensor: read.append(id(tensor)) or [])
+    revision(llama)
+    assert read.count(id(llama.lm_head.weight)) == 1
+
+
 def test_one_stage_of_a_pipeline_is_refused_as_sharded(llama, monkeypatch):
     from types import SimpleNamespace
 

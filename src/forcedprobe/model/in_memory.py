@@ -56,17 +56,20 @@ def require_whole(model: nn.Module) -> None:
 def identify(model: Any) -> Location:
     """Its revision hashes the weights as they are now, since training or editing may have changed them."""
     digest = hashlib.sha256(json.dumps(_architecture(model.config.to_dict()), default=str).encode())
+    hooks = []  # the caller's, which may steer the model
     for name, module in model.named_modules():
         if hasattr(module, "base_layer"):
             digest.update(repr([getattr(module, switch, None) for switch in _ADAPTER_SWITCHES]).encode())
         for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
-            if not _is_a_librarys(hook):  # a caller's may steer the model
-                digest.update(f"{name} {fingerprint(hook)}".encode())
+            if not _is_a_librarys(hook):
+                hooks.append((name, hook))
         saved_buffers = module._buffers.keys() - module._non_persistent_buffers_set
         for key in (*module._parameters, *sorted(saved_buffers)):
             digest.update(f"{name}.{key}".encode())
             for values in tensor_bytes(values_of(module, key)):
                 digest.update(values)
+    if hooks:  # together, since each may refer to the whole model
+        digest.update(fingerprint(hooks).encode())
     given = model.config.name_or_path or type(model).__name__
     revision = f"{IN_MEMORY}-{digest.hexdigest()[:16]}"
     return Location(shareable(given), shareable(given, from_here=False), None, revision)
