@@ -278,6 +278,18 @@ def test_what_cannot_be_located_is_refused_with_the_cause(options, message):
         located(**options)
 
 
+def test_a_logit_that_is_not_finite_is_refused_with_its_query():
+    import torch
+
+    model, tokenizer = family_model("llama"), word_tokenizer()
+    # As in a model that forbids a token, which the check of the lens allows.
+    forbidden = tokenizer(" left").input_ids[-1]
+    model.lm_head.bias = torch.nn.Parameter(torch.zeros(model.config.vocab_size))
+    model.lm_head.bias.data[forbidden] = -torch.inf
+    with pytest.raises(ForcedProbeError, match=r"A statement's logit is not finite in float32 \(query [78]"):
+        located(model, LETTERED, tokenizer=tokenizer, target="suppression")
+
+
 def test_a_model_without_attention_is_refused():
     with pytest.raises(ForcedProbeError, match="no heads to locate"):
         located(family_model("mamba"), LETTERED, tokenizer=word_tokenizer())

@@ -42,7 +42,7 @@ def gradients_and_differences(model, part):
     from forcedprobe.model.prefix_cache import PrefixCache
     from forcedprobe.model.sites import Patch, Request, Site
 
-    layer = model.runner.layers_with(part)[part == "state"]
+    layer = model.runner.layers_of(Site(part=part))[part == "state"]
     cache = PrefixCache(
         model, [Request(str(ids), ids) for ids in SEQUENCES], [len(ids) - 2 for ids in SEQUENCES]
     )

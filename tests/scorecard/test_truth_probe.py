@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from families import family_model, saved, word_tokenizer
+from families import family_model, measured, saved, word_tokenizer
 from planted_statements import planted
 
 import forcedprobe
@@ -78,6 +78,14 @@ def test_its_own_model_may_be_given_loaded_and_any_other_is_refused(card, states
     ):
         with pytest.raises(ForcedProbeError, match="has other weights"):
             probe.score(TEXTS, **other)
+
+
+def test_a_hook_that_has_recorded_since_the_fit_is_named_as_a_cause():
+    model, seen = family_model("llama"), []
+    model.model.layers[0].register_forward_hook(lambda _, __, states: seen.append(states.shape))
+    probe = measured(model).probe(2)
+    with pytest.raises(ForcedProbeError, match=r"other weights or hooks .* only records.* read_states"):
+        probe.score(TEXTS, model=model, tokenizer=word_tokenizer())
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ Ranked = dict[Part, np.ndarray]  # each part's estimated share at each patched t
 def _parts_of(model: Model) -> list[Part]:
     """Every head and MLP, by layer."""
     runner, parts = model.runner, []
-    if not runner.layers_with("head"):
+    kinds = {kind for found in runner.parts for kind in found.modules}
+    if "head" not in kinds:
         raise ForcedProbeError(
             f"{model.checkpoint.location.name} has no heads to locate: none of its blocks holds one "
             "attention module with an output projection."
@@ -39,7 +40,7 @@ def _parts_of(model: Model) -> list[Part]:
         if found.attends:
             runner.module("head", layer)
         parts += [Part(layer, "head", head) for head in range(found.heads)]
-        if found.mlp is not None or not runner.layers_with("mlp"):
+        if "mlp" in found.modules or "mlp" not in kinds:
             runner.module("mlp", layer)
             parts.append(Part(layer, "mlp"))
     return parts
@@ -103,17 +104,12 @@ class Patcher:
                 width = self._outputs[part.part, part.layer].shape[-1]
                 masks[part.part].setdefault(part.layer, np.zeros(width, bool))[self._columns(part)] = True
             for statement, donor in enumerate(contrast.donors, start=4 * pair):
-                patches.append(
-                    [
-                        Patch(
-                            partial(swap, kind, 4 * pair + donor, by_layer),
-                            self._tokens[statement],
-                            list(by_layer),
-                            kind,
-                        )
-                        for kind, by_layer in masks.items()
-                    ]
-                )
+                tokens, own = self._tokens[statement], []
+                for kind, by_layer in masks.items():
+                    own.append(
+                        Patch(partial(swap, kind, 4 * pair + donor, by_layer), tokens, [*by_layer], kind)
+                    )
+                patches.append(own)
         (states,) = self.cache.read(self._everyone, [Site(layers=[readout.layer])], patches)
         return contrast.of(readout.values(self.pairs, states[:, 0]))
 

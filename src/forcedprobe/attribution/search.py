@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +17,6 @@ from ..model import provenance
 from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model, load_model
-from ..model.placement import choose_device
 from ..scorecard.pairs import PairContrast, Pairs, size_of
 from ..scorecard.score import Figure
 from ..settings import Settings
@@ -93,9 +92,8 @@ def locate_with(
     if settings.paper_literal:
         raise ForcedProbeError("The paper has no method for locating parts. Leave out --paper-literal.")
     settings, started = with_edit(settings, edit), time.perf_counter()
-    choose_device(settings.device)
     checkpoint = open_checkpoint(source, settings, tokenizer)
-    depth = checkpoint.config.get_text_config().num_hidden_layers
+    depth = checkpoint.text_config.num_hidden_layers
     if search.layer and search.layer > depth:
         raise ForcedProbeError(f"`layer` is {search.layer}, and this model's blocks are 1 to {depth}.")
     ranking, held_out = split_pairs(queries, checkpoint, search.target, search.pairs)
@@ -115,13 +113,12 @@ def locate_with(
             replace(signal, untrained=control) for signal, control in zip(signals, controls, strict=True)
         ]
 
-    if model.quantization:
+    if checkpoint.quantization:
         checkpoint.warn(f"The checkpoint is quantized, and ran in its own precision: {model.precision}.")
-    facts = {"quantization": model.quantization, "family": checkpoint.config.model_type, "layers": depth}
     record = {
         "format_version": FORMAT_VERSION,
         "label": label_of(checkpoint.identity.name, settings.method),
-        "model": asdict(checkpoint.identity) | facts | checkpoint.facts,
+        "model": checkpoint.record,
         "settings": settings.method,
         "precision": model.precision,
         "target": search.target,

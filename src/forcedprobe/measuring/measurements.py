@@ -109,9 +109,8 @@ class Measurer:
             raise not_finite(model.runner, f"The lens at layer {layer}", encodings[row].query.id)
 
         prompt, _, correct, incorrect = states.swapaxes(0, 1)
-        for name, column in measure_batch(
-            Batch(encodings, prompt, correct, incorrect, attention, logits)
-        ).items():
+        batch = Batch(encodings, prompt, correct, incorrect, attention, logits)
+        for name, column in measure_batch(batch).items():
             if name not in self.measured:
                 self.measured[name] = np.full((len(self.rows), len(self.states)), np.nan)
             self.measured[name][rows] = column

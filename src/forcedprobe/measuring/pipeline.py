@@ -18,7 +18,6 @@ from ..model import provenance
 from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model, load_model
-from ..model.placement import choose_device
 from ..model.sites import Job
 from ..scorecard.card import Scorecard
 from ..scorecard.scoring import STATES_A_QUERY, ScoreReader
@@ -99,7 +98,6 @@ def measure_with(
 ) -> Run:
     """With `defer_probes`, the run fits the probes of each layer and domain when they are first asked for."""
     settings, clock = with_edit(settings, edit), _Clock()
-    choose_device(settings.device)
     checkpoint = open_checkpoint(source, settings, tokenizer)
     encodings, left_out = encode_all(queries, checkpoint.tokenizer, settings, checkpoint.context_length)
     checkpoint.check_tokens(encodings)
@@ -171,16 +169,10 @@ def _record(
 ) -> Any:
     """As JSON, which `Run` checks and makes a RunRecord."""
     model, checkpoint, settings = measurer.model, measurer.model.checkpoint, measurer.model.settings
-    facts = {
-        "quantization": model.quantization,
-        "layers": model.layers,
-        "width": model.width,
-        "family": checkpoint.config.model_type,
-    }
-    method = settings.method | ({"dtype": "quantized"} if model.quantization else {})
+    method = settings.method | ({"dtype": "quantized"} if checkpoint.quantization else {})
     record = {
         "format_version": FORMAT_VERSION,
-        "model": asdict(checkpoint.identity) | checkpoint.facts | facts,
+        "model": checkpoint.record | {"width": model.width},
         "settings": asdict(settings) | method,
         "precision": model.precision,
         "queries": {"hash": hash_queries(given), "given": len(given), "measured": len(measurer.rows)},
@@ -208,7 +200,7 @@ def _precision_warnings(model: Model, drift: dict[str, Any] | None) -> Iterator[
             figures.append(f"{symbol} {largest:.2g}")
         sample = f"on {drift['queries']} queries"
         yield f"{model.precision} drifts from float32 by up to: {', '.join(figures)} ({sample})."
-    if model.quantization:
+    if model.checkpoint.quantization:
         yield f"The checkpoint is quantized, and ran in its own precision: {model.precision}."
 
 

@@ -77,9 +77,8 @@ def sample_notes(queries: Sequence[Query], probed: Sequence[Query]) -> Iterator[
 
 def _fitted(queries: Probed) -> pd.DataFrame:
     """Those that probes are fitted on, indexed by their rows. Sorted, or order would change the rounding."""
-    table = pd.DataFrame(queries, columns=["id", "correct", "category", "domain", "group"]).reset_index(
-        drop=True
-    )
+    table = pd.DataFrame(queries, columns=["id", "correct", "category", "domain", "group"])
+    table = table.reset_index(drop=True)
     return table[~table["category"].isin(SCORECARD_ONLY)].sort_values("id")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.tokens import Ids, tokenize
+from ..data.tokens import Ids, spells, tokenize
 from ..errors import ForcedProbeError
 from ..model.checkpoint import Checkpoint, open_checkpoint
 from ..model.lookup import IN_MEMORY, ModelIdentity, recorded_model, same_model
@@ -19,6 +19,7 @@ from ..storage.probe import Probe
 from ..text.wording import warn_of
 
 _TEXTS_COMPARED = 8
+_OR_HOOKS = " or hooks (all the values that a hook uses count, even those that it only records)"
 _FULL_STOP = re.compile(r"(?<!\.\w)\.$")  # and not the last dot of "U.S."
 
 
@@ -52,23 +53,22 @@ def states_for_probe(
     ended = [_ended(text, origin.ending) if isinstance(text, str) else text for text in texts]
     fitted_on, site = ModelIdentity(origin.name, origin.source, probe.revision), Site(layers=[probe.layer])
     checkpoint = open_checkpoint(recorded_model(fitted_on) if model is None else model, settings, tokenizer)
-    another_model = ForcedProbeError(
-        f"The probe was fitted on {origin.name} (revision {probe.revision}), and {checkpoint.identity.name} "
-        f"(revision {checkpoint.identity.revision}) has other weights. Give that model, or make a new probe."
-    )
     if same_model(fitted_on, checkpoint.identity):
         return _read(checkpoint, ended, site)[:, 0]
     # A loaded model has no revision that the Hub or a folder knows, so its states must show which it is.
-    config = checkpoint.config.get_text_config()
+    config, is_loaded = checkpoint.text_config, checkpoint.model is not None
     has_its_shape = config.hidden_size == len(probe.weights) and config.num_hidden_layers >= probe.layer
-    if checkpoint.model is None or probe.revision.startswith(IN_MEMORY) or not has_its_shape:
-        raise another_model
-    expected = states_for_probe(probe, texts[:_TEXTS_COMPARED], **options)
-    states = _read(checkpoint, ended, site)[:, 0]
-    rounding = 1e-4 if settings.arithmetic == "float32" else 2e-2
-    if np.linalg.norm(states[:_TEXTS_COMPARED] - expected) > rounding * np.linalg.norm(expected):
-        raise another_model
-    return states
+    if is_loaded and has_its_shape and not probe.revision.startswith(IN_MEMORY):
+        expected = states_for_probe(probe, texts[:_TEXTS_COMPARED], **options)
+        states = _read(checkpoint, ended, site)[:, 0]
+        rounding = 1e-4 if settings.arithmetic == "float32" else 2e-2
+        if np.linalg.norm(states[:_TEXTS_COMPARED] - expected) <= rounding * np.linalg.norm(expected):
+            return states
+    raise ForcedProbeError(
+        f"The probe was fitted on {origin.name} (revision {probe.revision}), and {checkpoint.identity.name} "
+        f"(revision {checkpoint.identity.revision}) has other weights{_OR_HOOKS if is_loaded else ''}. "
+        "Give that model, or make a new probe. If you know that it fits, give it states from read_states."
+    )
 
 
 def _settings_of(method: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
@@ -107,7 +107,11 @@ def _tokens(index: int, text: Any, checkpoint: Checkpoint) -> Ids:
     if not checkpoint.fits(ids):
         most = checkpoint.context_length
         raise ForcedProbeError(f"texts[{index}] has {len(ids)} tokens, and the model's context holds {most}.")
-    if max(ids) >= checkpoint.config.get_text_config().vocab_size:
+    if max(ids) >= checkpoint.text_config.vocab_size:
         raise ForcedProbeError(f"texts[{index}] has a token that the model lacks. Is this its tokenizer?")
-    checkpoint.check_text(text, ids)
+    if not spells(fed := checkpoint.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False), text):
+        raise ForcedProbeError(
+            f"The tokens do not spell {text[:200]!r}: the model would be fed {fed[:200]!r}. "
+            "Use the model's own tokenizer, loaded by its own class."
+        )
     return ids

@@ -95,11 +95,10 @@ def swapped(slots: MutableMapping[str, Any], key: str, value: Any) -> Iterator[N
 
 @dataclass(frozen=True)
 class BlockParts:
-    """A module is None where the block has no such part, or none that can be told apart."""
+    """A block's "mlp", and for "head" the projection whose input is the heads' outputs, side by side."""
 
-    projection: nn.Module | None  # its input is the heads' outputs, side by side
+    modules: dict[str, nn.Module]  # those that it has, and that can be told apart
     heads: int
-    mlp: nn.Module | None
     attends: bool  # even if its heads were not found
 
 
@@ -139,15 +138,16 @@ def find_parts(blocks: Sequence[nn.Module], run_a_pass: Callable[[], object]) ->
     def parts_of(block: nn.Module) -> BlockParts:
         # Where the last layer's weights are used without calling it, an earlier layer would be taken for it.
         writers = {module for module, width in output_widths.items() if width == output_widths[block]}
-        mlp = found if (found := mlp_of(block)) in writers else None
+        mlp = mlp_of(block)
+        modules = {"mlp": mlp} if mlp is not None and mlp in writers else {}
         attentions = [module for module in attention_modules(block) if module in head_counts]
         # The innermost: GPT-Neo wraps its attention in another module of that name.
         innermost = [module for module in attentions if len(attention_modules(module)) == 1]
         if len(innermost) == 1 and (layers := layers_of(innermost[0])):
             projection, heads = layers[-1], head_counts[innermost[0]]
             if projection in writers and input_widths[projection] and input_widths[projection] % heads == 0:
-                return BlockParts(projection, heads, mlp, attends=True)
-        return BlockParts(None, 0, mlp, attends=bool(attentions))
+                return BlockParts(modules | {"head": projection}, heads, attends=True)
+        return BlockParts(modules, 0, attends=bool(attentions))
 
     return [parts_of(block) for block in blocks]
 

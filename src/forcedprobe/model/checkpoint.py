@@ -4,13 +4,13 @@ import copy
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
 import transformers
 
-from ..data.tokens import Encoding, misspelt, spells
+from ..data.tokens import Encoding, misspelt
 from ..errors import ForcedProbeError, some_of
 from ..settings import Settings
 from ..text.paths import without_paths
@@ -21,6 +21,7 @@ from .architecture import working_device
 from .in_memory import identify, require_whole, unwrapped
 from .isolation import LOCK
 from .lookup import Location, ModelIdentity, find_file, find_model
+from .placement import choose_device
 from .pretrained import auto_class, build_skeleton, explained
 from .random_weights import tiny_config, tiny_tokenizer
 
@@ -49,8 +50,7 @@ class Checkpoint:
 
     def reserve_states(self, tokens: int) -> None:
         """Before loading, leave room on the host for the states of so many tokens at every layer."""
-        text = self.config.get_text_config()
-        floats = tokens * (text.num_hidden_layers + 1) * text.hidden_size
+        floats = tokens * (self.text_config.num_hidden_layers + 1) * self.text_config.hidden_size
         self.reserved_bytes += floats * torch.float32.itemsize
 
     def warn(self, warning: str) -> None:
@@ -60,7 +60,7 @@ class Checkpoint:
             tell(f"forcedprobe: warning: {warning}")
 
     def check_tokens(self, encodings: Sequence[Encoding]) -> None:
-        size = self.config.get_text_config().vocab_size
+        size = self.text_config.vocab_size
         unknown = [
             encoding.query.id for encoding in encodings if max(*encoding.correct, *encoding.incorrect) >= size
         ]
@@ -77,13 +77,6 @@ class Checkpoint:
                 f"class, or leave out the queries that it cannot spell: {some_of(list(changed))}."
             )
 
-    def check_text(self, text: str, ids: Sequence[int]) -> None:
-        if not spells(fed := self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False), text):
-            raise ForcedProbeError(
-                f"The tokens do not spell {text[:200]!r}: the model would be fed {fed[:200]!r}. "
-                "Use the model's own tokenizer, loaded by its own class."
-            )
-
     def count_parameters(self) -> int:
         """Tied weights count once, and quantized ones as the originals."""
         # A caller's model may be of a class that cannot be built again from its config.
@@ -92,13 +85,23 @@ class Checkpoint:
         return sum(weight.numel() for weight in model.parameters())
 
     @property
+    def text_config(self) -> Any:
+        return self.config.get_text_config()
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a saved result says of its model."""
+        shape = {"family": self.config.model_type, "layers": self.text_config.num_hidden_layers}
+        return asdict(self.identity) | self.facts | shape
+
+    @property
     def identity(self) -> ModelIdentity:
         location = self.location
         return ModelIdentity(location.name, location.source, location.revision, self.quantization)
 
     @property
     def context_length(self) -> int | None:
-        text = self.config.get_text_config()
+        text = self.text_config
         length = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
         return length if length and length > 0 else None
 
@@ -134,6 +137,7 @@ def open_checkpoint(model: Any, settings: Settings, tokenizer: Any = None) -> Ch
             f"tokenizer= takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
             "Load one with AutoTokenizer.from_pretrained."
         )
+    choose_device(settings.device)  # a missing GPU is refused before any work
     with LOCK:  # a model that is being measured has other weights in it
         # Each call sets a tokenizer's padding and truncation, which would undo another thread's.
         tokenizer = copy.deepcopy(tokenizer)
@@ -142,7 +146,7 @@ def open_checkpoint(model: Any, settings: Settings, tokenizer: Any = None) -> Ch
         else:
             checkpoint = _open_loaded(unwrapped(model), settings, tokenizer)
     checkpoint.tokenizer("a")  # so they are set before threads can share it
-    _require_fitting(checkpoint.tokenizer, checkpoint.config, checkpoint.location.name)
+    _require_fitting(checkpoint.tokenizer, checkpoint.text_config.vocab_size, checkpoint.location.name)
     return checkpoint
 
 
@@ -238,9 +242,9 @@ def original_tokenizer(config: Any) -> Any:
     return None
 
 
-def _require_fitting(tokenizer: Any, config: Any, name: str) -> None:
+def _require_fitting(tokenizer: Any, rows: int, name: str) -> None:
     """Added tokens are not counted: they do no harm unless a text has one."""
-    tokens, rows = tokenizer.vocab_size, config.get_text_config().vocab_size
+    tokens = tokenizer.vocab_size
     has_far_fewer = tokens >= _LEAST_REAL_VOCABULARY and rows > _MOST_ROWS_FOR_A_TOKEN * len(tokenizer)
     if tokens > rows or has_far_fewer:
         raise ForcedProbeError(

@@ -63,7 +63,7 @@ def _load(checkpoint: Checkpoint, cleanup: ExitStack) -> Any:
         return tiny_model(location.name).to(choose_device(settings.device))
     model = _from_files(location, checkpoint, cleanup)
     if checkpoint.location.base:
-        return with_adapter(model, checkpoint.location, checkpoint.config.get_text_config().vocab_size)
+        return with_adapter(model, checkpoint.location, checkpoint.text_config.vocab_size)
     return model
 
 

@@ -37,14 +37,13 @@ class Model:
     def __init__(self, network: Any, checkpoint: Checkpoint, dtype: torch.dtype | None = None) -> None:
         self.network, self.checkpoint, self.tokenizer = network, checkpoint, checkpoint.tokenizer
         self.settings = settings = checkpoint.settings
-        self.quantization = checkpoint.quantization
         cast_to = dtype or checkpoint.compute_dtype
         self.runner = Runner(network, cast_to)
         self.device, self.layers = self.runner.device, len(self.runner.blocks)
-        self.width, self.fits = self.runner.config.hidden_size, checkpoint.fits
+        self.width = self.runner.config.hidden_size
         self.precision = self.runner.dtype_name
-        if self.quantization:
-            self.precision = f"{self.quantization}, computing in {self.precision}"
+        if checkpoint.quantization:
+            self.precision = f"{checkpoint.quantization}, computing in {self.precision}"
         self.is_narrow = cast_to in (torch.float16, torch.bfloat16)
         self.is_streamed = is_streamed(self.runner.blocks)
         is_small = self.device.type == "cpu" and not self.is_streamed

@@ -64,9 +64,9 @@ class Footprint:
 
         accelerate's own plan would offload the head first, which the lens reads for every batch.
         """
-        first = next(iter(room))
-        spare = {device: free - self.reserve - self.rest * (device == first) for device, free in room.items()}
-        spare = spare | {"cpu": spare.get("cpu", host), "disk": math.inf}
+        spare = {device: free - self.reserve for device, free in room.items()}
+        spare[next(iter(room))] -= self.rest
+        spare |= {"cpu": spare.get("cpu", host), "disk": math.inf}
         homes = {}
         for block, size in self.blocks.items():
             homes[block] = next(device for device, free in spare.items() if free >= size)
@@ -152,7 +152,8 @@ def _free_on_gpus(device: str, reserved: int) -> dict[str, int]:
     free = {}
     for index in range(torch.cuda.device_count()) if device == "cuda" else [int(device.partition(":")[2])]:
         try:
-            free[f"cuda:{index}"] = torch.cuda.mem_get_info(index)[0] - reserved * _is_integrated(index)
+            for_states = reserved if _is_integrated(index) else 0
+            free[f"cuda:{index}"] = torch.cuda.mem_get_info(index)[0] - for_states
         except RuntimeError as error:
             if not is_out_of_memory(error) and "busy or unavailable" not in str(error):
                 raise
@@ -210,10 +211,8 @@ def scratch_folder() -> Iterator[Path]:
     if not (parent.is_dir() and os.access(parent, os.W_OK)):  # a shared cache is often read-only
         parent = Path(tempfile.gettempdir())
     for weights in parent.glob(f"{_SCRATCH_PREFIX}*/weights"):
-        with (
-            suppress(OSError),
-            FileLock(weights.with_name("lock"), timeout=0),
-        ):  # free if its process was killed
+        # The lock is free if its process was killed.
+        with suppress(OSError), FileLock(weights.with_name("lock"), timeout=0):
             shutil.rmtree(weights.parent)
     with tempfile.TemporaryDirectory("", _SCRATCH_PREFIX, parent) as folder, FileLock(Path(folder, "lock")):
         (weights := Path(folder, "weights")).mkdir()

@@ -69,15 +69,13 @@ class Runner:
         with self.exact():
             return find_parts(self.blocks, lambda: self.run(ids, {("state", len(self.blocks)): []}))
 
-    def layers_with(self, part: str) -> list[int]:
-        depth = len(self.blocks)
-        if part in ("head", "mlp"):
-            modules = [found.projection if part == "head" else found.mlp for found in self.parts]
-            return [layer for layer, module in enumerate(modules, start=1) if module is not None]
-        return list(range({"state": 0, "attention": 1, "logits": depth}[part], depth + 1))
-
     def layers_of(self, site: Site) -> Sequence[int]:
-        return self.layers_with(site.part) if site.layers is None else site.layers
+        if site.layers is not None:
+            return site.layers
+        if site.part in ("head", "mlp"):
+            return [layer for layer, found in enumerate(self.parts, start=1) if site.part in found.modules]
+        depth = len(self.blocks)
+        return range({"state": 0, "attention": 1, "logits": depth}[site.part], depth + 1)
 
     def head_columns(self, layer: int, head: int | None, width: int) -> slice:
         """Where one head lies among all the layer's heads. With None, everything."""
@@ -173,8 +171,7 @@ class Runner:
 
     def module(self, part: str, layer: int) -> nn.Module:
         """The output projection, for "head", or the MLP."""
-        found = self.parts[layer - 1]
-        module = found.projection if part == "head" else found.mlp
+        module = self.parts[layer - 1].modules.get(part)
         if module is None:
             held = ", ".join(type(child).__name__ for child in self.blocks[layer - 1].children())
             raise ForcedProbeError(f"Layer {layer} has no {part} that can be told apart. It holds {held}.")

@@ -73,7 +73,7 @@ def _ask(model: Model, query: Query) -> list[FedStatement]:
             raise LeftOut("the tokenizer does not tell TRUE from FALSE")
         if not len(bare) == shared_length(bare, closed) < len(closed) == shared_length(closed, true[:fork]):
             raise LeftOut("the full stop merges with an answer")
-        if not model.fits(true[:fork]):
+        if not model.checkpoint.fits(true[:fork]):
             raise LeftOut("the model's context is too short for the examples and a statement")
         patched = len(bare) - 1, len(closed) - 1
         statements.append(FedStatement(encoding, side, true[:fork], patched, (true[fork], false[fork])))
