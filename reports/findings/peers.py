@@ -14,6 +14,7 @@ import pandas as pd
 
 from forcedprobe.data.marking import RIGHT, mark
 from forcedprobe.data.questions import Question
+from forcedprobe.data.tokens import Ids
 from forcedprobe.detection.answering import Answerer, encoder_for, task_for
 from forcedprobe.detection.prompting import Asked
 from forcedprobe.detection.recording.recorder import Writing
@@ -41,24 +42,26 @@ def generations(found: Detection, answers: pd.DataFrame) -> list[dict[str, Any]]
     encoder = encoder_for(checkpoint, replace(found.record.template, seed=1))
     answerer, template = Answerer(checkpoint, encoder), encoder.template
 
-    def described(trace: Any) -> dict[str, Any]:
-        text = encoder.text_of(trace.tokens.tolist())
+    def described(tokens: Ids, figures: np.ndarray) -> dict[str, Any]:
+        text = encoder.text_of(tokens)
         first = encoder.sentences(text)[:1] if template.replies else []
         return {
             "text": text[slice(*first[0])] if first else template.short_answer(text)[0],
-            "tokens": trace.tokens.tolist() or [0],
-            "log_probabilities": trace.figures[:, 0].tolist() or [0.0],
-            "entropies": trace.figures[:, 2].tolist() or [0.0],
+            "tokens": list(tokens) or [0],
+            "log_probabilities": figures[:, 0].tolist() or [0.0],
+            "entropies": figures[:, 2].tolist() or [0.0],
         }
 
-    def is_over(tokens: list[int]) -> bool:
+    def is_over(tokens: Ids) -> bool:
         return answerer.is_over(tokens) or len(encoder.sentences(encoder.text_of(tokens))) > 1
 
     given = [
         task_for(encoder, Asked(row.prompt), row.answer).given[0].exchange for row in answers.itertuples()
     ]
     own = {
-        number: described(trace) for batch in answerer.recorder.read(given) for number, trace in batch.items()
+        number: described(given[number].reply, trace.figures)
+        for batch in answerer.recorder.read(given)
+        for number, trace in batch.items()
     }
     tasks = [
         task_for(encoder, Asked(prompt), None, copy)
@@ -70,7 +73,11 @@ def generations(found: Detection, answers: pd.DataFrame) -> list[dict[str, Any]]
         time.process_time(),
         answerer.recorder.write(exchanges, Writing(template.most_tokens, is_over, 1), seeds),
     )
-    drawn = {number: described(trace) for batch in batches for number, (trace, _) in batch.items()}
+    drawn = {
+        number: described(draft.tokens[:-1], np.array(draft.figures)[:-1])
+        for batch in batches
+        for number, draft in batch.items()
+    }
     seconds = (time.process_time() - start) / len(tasks)
     return [
         {

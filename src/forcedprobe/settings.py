@@ -52,14 +52,13 @@ class Settings:
     @classmethod
     def from_keywords(cls, options: Mapping[str, Any], among: Collection[str] = ()) -> "Settings":
         """A Python caller's options, which may name torch's own device and dtype. `among` limits them."""
-        if unknown := sorted(options.keys() - (among or vars(cls()))):
-            raise ForcedProbeError(f"There is no option {unknown[0]}. Use {', '.join(among or vars(cls()))}.")
-        named = {
-            name: str(options[name]).removeprefix("torch.")
-            for name in ("device", "dtype")
-            if options.get(name)
-        }
-        return cls(**{**options, **named})
+        known = among or vars(cls())
+        if unknown := sorted(options.keys() - known):
+            raise ForcedProbeError(f"There is no option {unknown[0]}. Use {', '.join(known)}.")
+        given = {name: value for name, value in options.items() if value is not None}
+        for name in given.keys() & {"device", "dtype"}:
+            given[name] = str(given[name]).removeprefix("torch.")
+        return cls(**given)
 
     @classmethod
     def from_options(cls, options: argparse.Namespace) -> "Settings":

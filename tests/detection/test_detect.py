@@ -331,6 +331,24 @@ def test_bad_questions_for_a_detector_are_named(result):
     with pytest.raises(ForcedProbeError, match="not 1 for 2"):
         result.detector.check(["What is red", "What is blue"], "red")
     assert result.detector.ask([]).empty
+    rows = result.detector.check(
+        ["What is red", "What is \ud800", "What is red"], ["A rose", "A rose", "\ud800"]
+    )
+    assert rows["reason"].str.contains("half of a character").tolist() == [False, True, True]
+    assert len(result.detector.ask([{"question": "What is red"}] * 2)) == 2
+    assert "a text or a conversation" in result.detector.ask(Query("The door is", "red", "blue"))["reason"][0]
+
+
+def test_verdicts_on_a_column_line_up_with_its_table(result):
+    table = result.answers[::-1]
+    joined = table.assign(new=result.detector.check(table["prompt"], table["answer"])["answer"])
+    assert list(joined["new"]) == list(table["answer"])
+
+
+def test_a_threshold_cannot_be_set_in_vain(result):
+    for name in ("threshold", "max_error"):
+        with pytest.raises(AttributeError):
+            setattr(result.detector, name, 0.01)
 
 
 def test_the_commands_fit_save_and_ask_and_keep_text_as_text(model, questions, tmp_path, capsys, monkeypatch):

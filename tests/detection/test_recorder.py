@@ -33,10 +33,15 @@ def in_order(batches):
 
 def written(recorder, exchanges=ASKED, tokens=4, is_over=lambda _: False, temperature=0):
     seeds = [str(exchange.prompt) for exchange in exchanges]
-    return [
-        trace
-        for trace, _ in in_order(recorder.write(exchanges, Writing(tokens, is_over, temperature), seeds))
-    ]
+    return in_order(recorder.write(exchanges, Writing(tokens, is_over, temperature), seeds))
+
+
+def replies(*arguments, **options):
+    return [list(draft.tokens[:-1]) for draft in written(*arguments, **options)]
+
+
+def trace_of(draft):
+    return draft.trace(Exchange(draft.prompt, range(0), draft.tokens[:-1]))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -48,10 +53,9 @@ def test_every_family_gives_the_tokens_and_figures_of_plain_float32_passes(famil
     stored.generation_config.update(do_sample=True, repetition_penalty=9.0)
     recorder = recorder_of(stored)
     assert recorder.method.name == SLOWER_METHODS.get(family, "padded")
-    traces = written(recorder)
-    exchanges = [
-        replace(asked, reply=tuple(own.tokens.tolist())) for asked, own in zip(ASKED, traces, strict=True)
-    ]
+    drafts = written(recorder)
+    traces = map(trace_of, drafts)
+    exchanges = [replace(asked, reply=own.tokens[:-1]) for asked, own in zip(ASKED, drafts, strict=True)]
     for exchange, own, read in zip(exchanges, traces, in_order(recorder.read(exchanges)), strict=True):
         with torch.no_grad():
             plain = wide(torch.tensor([exchange.ids]), use_cache=False).logits[0, :-1].log_softmax(-1)
@@ -84,24 +88,25 @@ def test_the_tokens_are_those_of_transformers_whatever_the_batch():
         for ids in PROMPTS
     ]
     for batch_tokens in (None, 1):
-        found = written(recorder_of(network, batch_tokens=batch_tokens), tokens=8)
-        assert [trace.tokens.tolist() for trace in found] == expected
+        assert replies(recorder_of(network, batch_tokens=batch_tokens), tokens=8) == expected
 
 
 def test_samples_follow_the_temperature_and_not_the_batch():
     recorder = recorder_of(network := family_model("llama").eval())
-    together, (alone,) = (written(recorder, asked, temperature=0.7) for asked in (ASKED, ASKED[2:3]))
-    assert together[2].tokens.tolist() == alone.tokens.tolist() != written(recorder)[2].tokens.tolist()
+    together, (alone,) = (replies(recorder, asked, temperature=0.7) for asked in (ASKED, ASKED[2:3]))
+    assert together[2] == alone != replies(recorder)[2]
     drawn = in_order(
         recorder.write(ASKED[:1] * 400, Writing(0, lambda _: False, 0.1), list(map(str, range(400))))
     )
     chance, likeliest = (network(torch.tensor([PROMPTS[0]])).logits[0, -1] / 0.1).softmax(-1).max(-1)
-    assert np.mean([token == likeliest for _, token in drawn]) == pytest.approx(chance.item(), abs=0.07)
+    assert np.mean([draft.tokens[0] == likeliest for draft in drawn]) == pytest.approx(
+        chance.item(), abs=0.07
+    )
 
 
 def test_the_cap_on_attention_is_kept():
     network = family_model("gemma2", attn_logit_softcapping=0.05).eval()
-    (trace,) = written(recorder_of(network), ASKED[:1], tokens=1)
+    (trace,) = map(trace_of, written(recorder_of(network), ASKED[:1], tokens=1))
     expected = network(torch.tensor([PROMPTS[0]])).logits[0, -1].log_softmax(-1).max().item()
     assert trace.figures[0, 0] == pytest.approx(expected, abs=1e-5)
 
@@ -110,7 +115,8 @@ def test_a_window_is_never_passed_by_padding_whatever_came_before():
     recorder = recorder_of(family_model("mistral", sliding_window=10))
     written(recorder, tokens=1)
     for asked, together in zip(ASKED, written(recorder, tokens=6), strict=True):
-        np.testing.assert_allclose(together.states, written(recorder, [asked], tokens=6)[0].states, atol=1e-5)
+        (alone,) = written(recorder, [asked], tokens=6)
+        np.testing.assert_allclose(trace_of(together).states, trace_of(alone).states, atol=1e-5)
 
 
 def passes_of(network):

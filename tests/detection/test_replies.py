@@ -140,7 +140,8 @@ def test_replies_of_one_sentence_are_trusted_whole_only_on_their_own_record(shor
 
 
 def test_a_stream_gives_the_verdicts_of_check_as_the_sentences_end(detector):
-    stream = detector.stream(familiar_question())
+    stream = detector.stream(familiar_question(), np.nan)
+    assert stream.add(None) == []
     ends = [place for place, character in enumerate(WRONG_REPLY) if stream.add(character)]
     assert (ends, len(stream.finish())) == ([WRONG_REPLY.index(" door")], 1)
     expected = detector.check(familiar_question(), WRONG_REPLY, by="sentence")
@@ -169,7 +170,7 @@ def test_conversations_and_passages_reach_the_model(detector):
         question,
         turns(f"A door.\n\n{question}"),
     ]
-    found = detector.check(asked, [RIGHT_REPLY] * 5, context=[None, "", None, "A door.", None])
+    found = detector.check(asked, [RIGHT_REPLY] * 5, context=[None, " \n", None, "A door.", None])
     plain, as_turn, later, with_passage, glued = found["p_right"]
     assert (as_turn, glued) == pytest.approx((plain, with_passage), abs=1e-5)
     assert min(abs(later - plain), abs(with_passage - plain)) > 1e-4
@@ -208,6 +209,14 @@ def test_chat_logs_imply_replies():
 
     result = detect_replies([{"messages": log(row), "label": not row["spans"]} for row in rows_with_spans()])
     assert list(result.sentences["mark"]) == ["wrong", "wrong", "right", "right"] * 30
+
+
+@pytest.mark.parametrize(
+    ("grade", "mark"), [({"label": True}, "right"), ({"answers": "red"}, "right"), ({}, "")]
+)
+def test_a_file_with_spans_may_have_rows_with_none(grade, mark):
+    result = detect_replies([*rows_with_spans(), {"question": "What is it", "response": RIGHT_REPLY} | grade])
+    assert result.answers["mark"].iloc[-1] == mark
 
 
 def test_the_page_and_a_notebook_show_the_doubtful_words(tmp_path, detector):

@@ -1,3 +1,5 @@
+import asyncio
+import contextvars
 import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -128,6 +130,64 @@ def test_requests_at_once_each_follow_the_stream_that_they_started(detector, mod
 
     with ThreadPoolExecutor(2) as server:
         assert list(server.map(request, ["One", "Two"])) == [["One"], ["Two"]]
+
+
+def test_a_pools_job_belongs_to_whoever_gave_it(detector, model):
+    with ThreadPoolExecutor(1) as pool:
+        for question in ("One", "Two"):  # only the first starts the pool's thread
+            with detector.watch(model) as watch:
+                pool.submit(model.generate, **streamed(question)).result()
+            assert watch.answers["prompt"].tolist() == [question]
+
+
+def test_tasks_of_one_event_loop_see_only_their_own_replies(detector, model):
+    async def stream(question):
+        options = streamed(question)
+        threading.Thread(target=model.generate, kwargs=options).start()
+        await asyncio.to_thread(list, options["streamer"])
+
+    async def watched(question):
+        with detector.watch(model) as watch:
+            await asyncio.sleep(0)
+            await stream(question)
+        return watch.answers["prompt"].tolist()
+
+    async def requests():
+        return await asyncio.gather(watched("One"), watched("Two"), stream("Their secret"))
+
+    assert asyncio.run(requests()) == [["One"], ["Two"], None]
+
+
+def test_a_paused_generator_does_not_read_what_its_thread_does_next(detector, model):
+    def response():
+        with detector.watch(model) as watch:
+            model.generate(**streamed("Mine"))
+            yield
+        yield watch.answers["prompt"].tolist()
+
+    # A web framework runs each step in a copy of the request's context, on a thread that others share.
+    steps = response()
+    contextvars.copy_context().run(next, steps)
+    model.generate(**streamed("Their secret"))
+    assert contextvars.copy_context().run(next, steps) == ["Mine"]
+
+
+def test_a_block_that_saw_no_reply_says_so(detector, model):
+    with pytest.warns(UserWarning, match="saw no reply"), detector.watch(model) as watch:
+        pass
+    assert list(watch.answers[watch.answers["trusted"]]) == list(detector.check("Why", "red"))
+
+
+def test_answers_keep_their_numbers_after_a_failed_call(detector, model):
+    def fail(ids, scores):
+        return scores if ids.shape[1] == inputs["input_ids"].shape[1] else 1 / 0
+
+    inputs = saying([RIGHT_REPLY], inputs_for(["What"])) | {"max_new_tokens": 3}
+    with detector.watch(model) as watch:
+        with pytest.raises(ZeroDivisionError):
+            model.generate(**inputs, logits_processor=[fail])
+        model.generate(**inputs)
+    assert list(watch.answers.index) == list(watch.sentences["reply"]) == [1]
 
 
 def test_a_cache_that_the_caller_keeps_is_as_it_would_be(detector, model):

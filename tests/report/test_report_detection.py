@@ -53,6 +53,12 @@ def test_the_worst_domain_is_named_and_marked(found, page):
     assert f"{wrong.idxmax()} (the worst) {wrong.max():.1%}" in words(page)
 
 
+def test_no_domain_is_shown_as_worse_than_the_worst(found):
+    text = str(replace(found, domains=found.domains.assign(trusted=[8, 12], trusted_wrong=[4, 3])))
+    assert "The worst domain is odd: 25% of its 12 " in " ".join(text.split())
+    assert "50%" not in text[text.index("Wrong among the trusted") :]
+
+
 def test_the_confident_mistakes_come_first_and_text_stays_text(found, page, folder):
     (shown,) = listings(page, "answers-rows")
     mistakes = found.answers.query("mark == 'wrong'").sort_values(["trusted", "p_right"], ascending=False)

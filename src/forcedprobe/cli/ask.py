@@ -6,10 +6,7 @@ import sys
 
 from ..errors import ForcedProbeError
 from ..text.terminal import say, tell
-from .options import (
-    add_detector_options,
-    load_detector,
-)
+from .options import add_detector_options, load_detector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

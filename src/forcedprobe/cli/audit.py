@@ -3,11 +3,7 @@
 import argparse
 
 from ..settings import add_measuring_options, column_names
-from .options import (
-    add_detector_options,
-    add_server_options,
-    load_detector,
-)
+from .options import add_detector_options, add_server_options, load_detector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,11 +6,7 @@ from inspect import signature
 from ..errors import ForcedProbeError
 from ..settings import HOW_TO_LOAD, Settings, add_measuring_options, column_names
 from ..text.terminal import say
-from .options import (
-    add_model_option,
-    add_server_options,
-    user_path,
-)
+from .options import add_model_option, add_server_options, user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,11 +5,7 @@ import gc
 import os
 
 from ..errors import ForcedProbeError
-from .options import (
-    add_detector_options,
-    add_server_options,
-    load_detector,
-)
+from .options import add_detector_options, add_server_options, load_detector
 
 _KEY = "FORCEDPROBE_API_KEY"
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from ..data.tokens import Ids
 from ..model.architecture import longrope_limit
 from ..model.checkpoint import Checkpoint
 from ..model.loading import loaded
@@ -36,12 +37,9 @@ def encoder_for(checkpoint: Checkpoint, template: Template) -> Encoder:
 def task_for(encoder: Encoder, asked: Asked, answer: str | None, copy: int = 0) -> Assignment:
     """A ForcedProbeError says why it cannot be done. Each `copy` of a question gets its own draws."""
     encoded = encoder.asking(asked, encoder.template.most_tokens if answer is None else 0)
-    seed = (
-        f"{encoder.template.seed} {copy} {encoded.lead}"
-        if copy
-        else f"{encoder.template.seed} {encoded.lead}"
-    )
-    return Assignment(encoded, [] if answer is None else encoder.answering(encoded, answer), seed)
+    seed = f"{encoder.template.seed} {copy}" if copy else encoder.template.seed
+    given = [] if answer is None else encoder.answering(encoded, answer)
+    return Assignment(encoded, given, f"{seed} {encoded.lead}")
 
 
 class Answerer:
@@ -64,20 +62,16 @@ class Answerer:
         seeds = [tasks[number].seed for number in numbers]
         for batch in self.recorder.write(exchanges, writing, seeds):
             done, again, cut_off = {}, {}, set()
-            for place, (trace, ending) in batch.items():
-                number, tokens = numbers[place], trace.tokens.tolist()
-                if not self.is_over([*tokens, ending]):
+            for place, draft in batch.items():
+                number = numbers[place]
+                if not self.is_over(draft.tokens):
                     cut_off.add(number)
-                elif ending not in self._endings:
-                    tokens.append(ending)  # the token that ends the line may hold the answer's last character
-                ways = self.encoder.answering(tasks[number].asked, self._text(tokens), is_bounded=False)
-                exchange = ways[0].exchange
-                # A verdict is about the text, so one that `check` would tokenize otherwise is read again.
-                is_as_written = exchange.prompt == exchanges[place].prompt and trace.starts_with(
-                    exchange.reply
-                )
-                if len(ways) == 1 and is_as_written:
-                    done[number] = self._answer(ways[0], trace.first(len(exchange.reply)), number in cut_off)
+                # A token that ends the line may hold the answer's last character.
+                ends_a_line = number not in cut_off and draft.tokens[-1] not in self._endings
+                text = self._text(draft.tokens if ends_a_line else draft.tokens[:-1])
+                ways = self.encoder.answering(tasks[number].asked, text, is_bounded=False)
+                if len(ways) == 1 and draft.covers(ways[0].exchange):
+                    done[number] = self._answer(ways[0], draft.trace(ways[0].exchange), number in cut_off)
                 else:
                     again[number] = ways
             yield done
@@ -96,11 +90,11 @@ class Answerer:
         spans = self.encoder.sentences(encoded.reply)
         return Answer(encoded.reply, is_cut_off, Features.of(encoded, trace, spans, self.template.replies))
 
-    def _text(self, tokens: list[int]) -> str:
+    def _text(self, tokens: Ids) -> str:
         text = self.encoder.text_of(tokens)
         return text.strip() if self.template.replies else self.template.short_answer(text)[0]
 
-    def is_over(self, tokens: list[int]) -> bool:
+    def is_over(self, tokens: Ids) -> bool:
         if tokens[-1] in self._endings:
             return True
         return not self.template.replies and self.template.short_answer(self.encoder.text_of(tokens))[1]

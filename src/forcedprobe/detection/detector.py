@@ -2,14 +2,15 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pandas.api.types import is_scalar
+from pandas.api.types import is_list_like
 
 from ..data.messages import as_messages
 from ..errors import ForcedProbeError
@@ -23,7 +24,7 @@ from ..text.wording import warn_of
 from .answering import Answerer, encoder_for, task_for
 from .prompting import Asked
 from .recording.recorder import OpenReading
-from .recording.signature import Glance, difference_from
+from .recording.signature import glance, require_same
 from .saved import Fitted, file_at
 from .scoring.scorer import NO_GUARDS
 from .scoring.threshold import require_share
@@ -39,10 +40,6 @@ class Detector:
 
     It only reads that model, and every method is safe from several threads. A question is a text, or a list
     of chat messages, which are used as they are given.
-
-    Attributes:
-        threshold: The lowest `p_right` that is trusted, or None if none is.
-        max_error: The share of trusted answers that may be wrong.
     """
 
     def __init__(self, fitted: Fitted, source: Any, tokenizer: Any, settings: Settings) -> None:
@@ -50,14 +47,23 @@ class Detector:
         self._settings = replace(settings, dtype=fitted.dtype, chat=fitted.template.chat)
         self._lock = threading.RLock()
         self._answerer: Answerer | None = None
-        self._glance: Glance | None = None
-        self._watched: weakref.WeakKeyDictionary[Any, Glance] = weakref.WeakKeyDictionary()
-        self.model_name, self.max_error = fitted.model.name, fitted.scorer.max_error
-        self.prompt, self.threshold = fitted.template.text + fitted.template.opening, fitted.scorer.threshold
+        self._glance: list[Any] | None = None
+        self._watched = weakref.WeakKeyDictionary[Any, list[Any]]()
+        self.model_name, self.prompt = fitted.model.name, fitted.template.text + fitted.template.opening
 
     def __repr__(self) -> str:
         rule = f"familiar answers with p_right from {self.threshold:.2f}" if self.threshold else "nothing"
         return f"<Detector for {self.model_name!r} in {self.fitted.dtype}: trusts {rule}>"
+
+    @property
+    def threshold(self) -> float | None:
+        """The lowest `p_right` that is trusted, or None if none is."""
+        return self.fitted.scorer.threshold
+
+    @property
+    def max_error(self) -> float:
+        """The share of trusted answers that may be wrong. `load` sets it anew."""
+        return self.fitted.scorer.max_error
 
     @property
     def promise(self) -> str:
@@ -98,9 +104,10 @@ class Detector:
         """Let the model answer, as it did in the fit. `context` has one passage for each question.
 
         The columns are prompt, answer, p_right, familiar, trusted and reason. A question that cannot be asked
-        fails its own row, which gives the cause as its reason. `by` is as for `check`.
+        fails its own row, which gives the cause as its reason. The index of a Series is kept. `by` is as
+        for `check`.
         """
-        return _table(by)(self.verdicts(questions, None, context))
+        return self._table(questions, None, context, by)
 
     def check(
         self, questions: Any, answers: str | Iterable[str], context: Contexts = None, *, by: str = "answer"
@@ -110,18 +117,17 @@ class Detector:
         With `by="sentence"` there is a row for each sentence: reply, start, end, text, p_right, familiar,
         trusted, reason, and doubt_start and doubt_end for its weakest words.
         """
-        return _table(by)(self.verdicts(questions, "" if answers is None else answers, context))
+        return self._table(questions, "" if answers is None else answers, context, by)
 
     def verdicts(
         self, questions: Any, answers: Iterable[str] | None = None, context: Contexts = None
     ) -> list[AnswerVerdict]:
         """As `check`, or `ask` if there are no `answers`, but as records that hold their sentences."""
-
         questions = _listed(questions, "question")
-        if questions and all(isinstance(turn, Mapping) for turn in questions):
+        if questions and all(isinstance(turn, Mapping) and "role" in turn for turn in questions):
             questions = [questions]  # one conversation
         count, answerer = len(questions), self._ready()
-        passages = _texts([context] * count if is_scalar(context) else context, "context", count)
+        passages = _texts(context if is_list_like(context) else [context] * count, "context", count)
         given = [None] * count if answers is None else _texts(answers, "answer", count)
         prompts, tasks, found, cut_off = {}, {}, {}, 0
         for at, (question, passage, answer) in enumerate(zip(questions, passages, given, strict=True)):
@@ -142,8 +148,7 @@ class Detector:
 
     def stream(self, question: Any, context: str | None = None) -> Stream:
         """Score one reply that arrives in pieces. A ForcedProbeError says why the question cannot be read."""
-
-        asked, answerer = _as_asked(question, context or ""), self._ready()
+        asked, answerer = _as_asked(question, *_texts([context], "context", 1)), self._ready()
         encoded, read = answerer.encoder.asking(asked), OpenReading(answerer.recorder)
         return Stream(answerer.encoder, self.fitted.scorer, encoded, read, asked.text)
 
@@ -152,65 +157,59 @@ class Detector:
 
         `model` is the detector's, in any precision. `on_sentence` gets each sentence's verdict as it ends.
         """
-
-        network = unwrapped(model)
-
-        def ready() -> Answerer:
-            with self._lock:
-                answerer, glance = self._ready(), self._watched.get(network)
-                if network is not answerer.network and (not glance or glance.shows_a_change(network)):
-                    self._require_same(network, answerer, may_be_rounded=True)
-                    self._watched[network] = Glance(network)
-            return answerer
-
+        ready = partial(self._ready_to_watch, network := unwrapped(model))
         ready()
         return Watch(network, ready, self.fitted.scorer, on_sentence)
 
     def close(self) -> None:
         """Free the model, once any call in progress has ended. The next question loads it again."""
         with self._lock:
-            self._answerer = self._glance = None
+            self._answerer = None
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write one safetensors file, as a whole or not at all. `path` may name its folder."""
         atomic.write_bytes(file := file_at(path), self.fitted.to_bytes())
         return file
 
-    def _ready(self) -> Answerer:
+    def _table(self, questions: Any, answers: Any, context: Contexts, by: str) -> pd.DataFrame:
+        if by not in ("answer", "sentence"):
+            raise ForcedProbeError(f"`by` is 'answer' or 'sentence', not {by!r}.")
+        verdicts = self.verdicts(questions, answers, context)
+        if by == "sentence":
+            return sentence_table(verdicts)
+        # pandas joins by label, so with other labels a verdict would land on another row of the user's table.
+        is_column = isinstance(questions, pd.Series) and len(questions) == len(verdicts)
+        return answer_table(verdicts, questions.index if is_column else None)
 
+    def _ready(self) -> Answerer:
         with self._lock:
             # A caller's model may have been trained or moved since.
-            if not self._answerer or (self._glance and self._glance.shows_a_change(self._answerer.network)):
+            if not self._answerer or (self._glance and self._glance != glance(self._answerer.network)):
                 self.close()
                 checkpoint = open_checkpoint(self._source, self._settings, self._tokenizer)
                 answerer = Answerer(checkpoint, encoder_for(checkpoint, self.fitted.template))
-                self._require_same(answerer.network, answerer)
+                require_same(self.fitted, answerer.network, answerer.encoder)
                 warn_of(checkpoint.notes)
                 self._answerer = answerer
-                self._glance = None if checkpoint.model is None else Glance(answerer.network)
+                self._glance = None if checkpoint.model is None else glance(answerer.network)
             return self._answerer
 
-    def _require_same(self, network: Any, answerer: Answerer, may_be_rounded: bool = False) -> None:
-
-        if difference := difference_from(self.fitted, network, answerer.encoder, may_be_rounded):
-            raise ForcedProbeError(
-                f"This detector was fitted to {self.model_name}, and this is another model, or has changed: "
-                f"{difference}. Fit a detector to it with `detect`."
-            )
-
-
-def _table(by: str) -> Callable[[list[AnswerVerdict]], pd.DataFrame]:
-    if by not in ("answer", "sentence"):
-        raise ForcedProbeError(f"`by` is 'answer' or 'sentence', not {by!r}.")
-    return answer_table if by == "answer" else sentence_table
+    def _ready_to_watch(self, network: Any) -> Answerer:
+        with self._lock:
+            answerer = self._ready()
+            if network is not answerer.network and self._watched.get(network) != (now := glance(network)):
+                require_same(self.fitted, network, answerer.encoder, may_be_rounded=True)
+                self._watched[network] = now
+            return answerer
 
 
 def _as_asked(question: Any, passage: str) -> Asked:
+    passage = passage if passage.strip() else ""
     if pd.isna(question) is True:
         return Asked("", passage)
     if isinstance(question, str):
         return Asked(question, passage)
-    if not isinstance(question, Collection):
+    if not is_list_like(question) or isinstance(question, Mapping):
         raise ForcedProbeError(f"a question is a text or a conversation, not {question!r}")
     turns = as_messages(list(question))
     text = next((turn["content"] for turn in reversed(turns) if turn["role"] == "user"), "")
@@ -220,7 +219,7 @@ def _as_asked(question: Any, passage: str) -> Asked:
 def _listed(given: Any, kind: str) -> list[Any]:
     if isinstance(given, pd.DataFrame | Mapping):
         raise ForcedProbeError(f"Give the {kind}s as a list, or as one column of the table.")
-    return [given] if is_scalar(given) else list(given)
+    return list(given) if is_list_like(given) else [given]
 
 
 def _texts(given: Any, kind: str, questions: int) -> list[Any]:

@@ -91,31 +91,23 @@ def grades_every_sentence(question: Question) -> bool:
 
 def graded_sentences(
     questions: Sequence[Question], answers: Sequence[Answer], grades: Sequence[Sequence[bool]]
-) -> tuple[Graded, np.ndarray]:
+) -> tuple[Graded, list[int]]:
     """The sentences that have a grade, and the number of each one's answer."""
-    counts = [min(len(own), len(answer.features.spans)) for own, answer in zip(grades, answers, strict=True)]
-    numbers = np.arange(len(answers)).repeat(counts)
-    all_features = {number: answers[number].features for number in np.flatnonzero(counts).tolist()}
-    parts = {number: own[np.arange(len(own.spans)) < counts[number]] for number, own in all_features.items()}
-    wrong_words = None
-    if parts and all(questions[number].spans is not None for number in parts):
-        wrong = [_overlap(part.word_spans, questions[number].spans or ()) for number, part in parts.items()]
-        wrong_words = np.concatenate(wrong)
+    numbers, parts, right, wrong_words = [], [], [], []
+    for number, (question, answer, own) in enumerate(zip(questions, answers, grades, strict=True)):
+        if own and len(spans := answer.features.spans):
+            parts.append(part := answer.features[np.arange(len(spans)) < len(own)])
+            numbers += [number] * len(own)
+            right += own
+            if question.spans is not None:
+                wrong_words.append(_overlap(part.word_spans, question.spans))
     return Graded(
-        Features.joined(list(parts.values())),
-        np.array([grade for own, count in zip(grades, counts, strict=True) for grade in own[:count]], bool),
+        Features.joined(list(map(vars, parts))),
+        np.array(right, bool),
         pd.factorize(np.array([question.group for question in questions])[numbers])[0],
         np.array([question.domain for question in questions])[numbers],
-        wrong_words,
+        np.concatenate(wrong_words) if 0 < len(wrong_words) == len(parts) else None,
     ), numbers
-
-
-def without_word_states(answer: Answer) -> Answer:
-    """They are most of its memory, and serve only a fit on spans."""
-    features = answer.features
-    return replace(
-        answer, features=replace(features, word_states=np.empty((len(features.word_spans), 0), np.float16))
-    )
 
 
 def _overlap(spans: np.ndarray, wrong: Sequence[tuple[int, int]]) -> np.ndarray:

@@ -19,7 +19,7 @@ from .answering import Answerer, Assignment, encoder_for, task_for
 from .concluding import conclude
 from .detector import Detector
 from .encoding import Encoder
-from .grading import Mark, graded, without_word_states
+from .grading import Mark, graded
 from .plan import DetectionPlan
 from .prompting import Asked, Template
 from .record import DetectionRecord
@@ -97,12 +97,10 @@ def detect_with(source: Any, plan: DetectionPlan, settings: Settings, tokenizer:
         tasks = _tasks(encoder, questions)
     answerer = Answerer(checkpoint, encoder, every_layer=not template.replies)
     signature = signature_of(answerer.network, encoder)
-    asked = [
-        (task.asked.exchange, question.response, question.spans is None)
-        for task, question in zip(tasks, questions, strict=True)
-    ]
-    unfinished = Unfinished(checkpoint.identity, settings.arithmetic, template, asked, versions())
-    answers = _answer_the_rest(checkpoint, answerer, tasks, questions, unfinished)
+    asked = [(task.asked.exchange, each.response) for task, each in zip(tasks, questions, strict=True)]
+    has_spans = any(question.spans is not None for question in questions)
+    unfinished = Unfinished(checkpoint.identity, settings.arithmetic, template, asked, has_spans, versions())
+    answers = _answer_the_rest(checkpoint, answerer, tasks, has_spans, unfinished)
     del answerer  # the fit may need its memory
 
     said = [(answer.text, answer.features.spans) for answer in answers]
@@ -151,13 +149,12 @@ def _as_text(question: Question) -> tuple[str, ...]:
 
 def _tasks(encoder: Encoder, questions: Sequence[Question]) -> list[Assignment]:
     """Before the weights are loaded, so that a question that cannot be asked is refused early."""
-    tasks, refused, copies = [], [], Counter[tuple[str, ...]]()
+    tasks, refused, copies = [], [], Counter[str]()
     for question in questions:
-        copy = copies[_as_text(question)[:3]]
-        copies[_as_text(question)[:3]] += 1
         asked = Asked(question.prompt, question.context, question.messages)
         try:
-            tasks.append(task_for(encoder, asked, question.response, copy))
+            tasks.append(task_for(encoder, asked, question.response, copies[repr(asked)]))
+            copies[repr(asked)] += 1
         except ForcedProbeError as error:
             refused.append(f"{error}, for {question.prompt[:40]!r} ({question.id})")
     if refused:
@@ -166,24 +163,25 @@ def _tasks(encoder: Encoder, questions: Sequence[Question]) -> list[Assignment]:
 
 
 def _answer_the_rest(
-    checkpoint: Checkpoint,
-    answerer: Answerer,
-    tasks: Sequence[Assignment],
-    questions: Sequence[Question],
-    kept: Unfinished,
+    checkpoint: Checkpoint, answerer: Answerer, tasks: Sequence[Assignment], has_spans: bool, kept: Unfinished
 ) -> list[Answer]:
     answers = kept.answers()
     rest = {number: task for number, task in enumerate(tasks) if number not in answers}
     label = checkpoint.location.name + (f" ({len(answers)} answered before)" if answers else "")
     with progress(label, len(rest), "question") as bar:
         for batch in answerer.batches(rest):
-            for number, answer in batch.items():
-                has_spans = questions[number].spans is not None
-                answers[number] = answer if has_spans else without_word_states(answer)
-            if problem := kept.keep({number: answers[number] for number in batch}):
+            own = {number: answer if has_spans else _lightened(answer) for number, answer in batch.items()}
+            answers |= own
+            if problem := kept.keep(own):
                 checkpoint.warn(problem)
             bar.update(len(batch))
     return [answers[number] for number in range(len(tasks))]
+
+
+def _lightened(answer: Answer) -> Answer:
+    """The words' states are most of its memory, and serve only a fit on spans."""
+    features = answer.features
+    return replace(answer, features=replace(features, word_states=features.word_states[..., :0].copy()))
 
 
 def _notes(questions: Sequence[Question], answers: Sequence[Answer], template: Template) -> Iterator[str]:

@@ -145,7 +145,9 @@ class Detection(Summarized):
             if saved["format_version"] == 2:
                 answers = tables["answers"]
                 answers["accepted"] = [[key] if key else [] for key in answers["correct"]]
-                tables["sentences"] = answers.assign(reply=answers.index, text=answers["answer"])
+                tables["sentences"] = answers.assign(
+                    reply=answers.index, text=answers["answer"], familiar=True
+                )
                 saved["warnings"].append(
                     "This result is from a release with no check of familiarity. Its detector trusts "
                     "nothing now."

@@ -32,10 +32,10 @@ class Stream:
         self.sentences: list[SentenceVerdict] = []
         self.verdict: AnswerVerdict | None = None
 
-    def add(self, piece: str) -> list[SentenceVerdict]:
+    def add(self, piece: str | None) -> list[SentenceVerdict]:
         if self.verdict:
             raise ForcedProbeError("This reply is finished. Open another stream.")
-        self.text += piece
+        self.text += piece or ""  # a server's chunk may hold no text
         is_split = self._encoder.template.replies
         return self._scored(self._splitter.new_sentences(self.text, is_whole=False)) if is_split else []
 

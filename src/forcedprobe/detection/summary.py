@@ -15,7 +15,7 @@ from .scoring.threshold import CONFIDENCE
 
 DOMAIN_SHARES = ["Wrong among the trusted", "Right"]
 _MOST_DOMAINS = 12
-_FEWEST_TRUSTED = 10  # the share wrong among fewer is mostly noise
+FEWEST_SHOWN = 10  # the share wrong among fewer answers is mostly noise
 
 
 def in_words(
@@ -34,11 +34,10 @@ def in_words(
             f"trusts a familiar {unit} if its chance of being right is at least {record.threshold:.2f}. Here "
             f"{len(trusted):,} were trusted, and {(trusted['mark'] == WRONG).sum():,} of those were wrong."
         )
-        if worst := worst_domain(domains):
-            share = percent(worst["trusted_wrong"] / worst["trusted"])
+        if worst := _worst(domains):
             said.append(
-                f"The worst domain is {worst['domain']}: {share} of its {worst['trusted']:,} trusted {unit}s "
-                "were wrong."
+                f"The worst domain is {worst['domain']}: {percent(worst['share'])} of its "
+                f"{worst['trusted']:,} trusted {unit}s were wrong."
             )
         if record.template.replies:
             later = (
@@ -46,8 +45,8 @@ def in_words(
             )
             said.append(f"Of whole replies, {percent(answers['trusted'].mean())} are trusted.{later}")
     if others := [limit for limit in record.limits if limit.max_error != record.max_error]:
-        shares = [f"{percent(each.detector)} at {each.max_error:.0%}" for each in others]
-        said.append(f"With other limits on the wrong ones, it could trust {listed(shares)}.")
+        shares = [f"{percent(each.detector)} at {each.max_error:g}" for each in others]
+        said.append(f"With another --max-error, and no new fit, it could trust {listed(shares)}.")
     if len(graded):
         right = percent((graded["mark"] == RIGHT).mean())
         said.append(f"Of {len(graded):,} {unit}s, {right} were graded right.")
@@ -63,19 +62,24 @@ def in_words(
     return said
 
 
-def worst_domain(domains: pd.DataFrame) -> dict[Any, Any] | None:
-    enough = domains[(domains["trusted"] >= _FEWEST_TRUSTED) & (domains["trusted_wrong"] > 0)]
-    rows = enough.to_dict("records") if len(domains) > 1 else []
-    return max(rows, key=lambda row: row["trusted_wrong"] / row["trusted"], default=None)
+def _wrong_shares(domains: pd.DataFrame) -> pd.Series:
+    return (domains["trusted_wrong"] / domains["trusted"]).where(domains["trusted"] >= FEWEST_SHOWN)
+
+
+def _worst(domains: pd.DataFrame) -> dict[Any, Any]:
+    shares = _wrong_shares(domains)
+    if len(domains) > 1 and shares.max() > 0:
+        return {**domains.loc[shares.idxmax()], "share": shares.max()}
+    return {}
 
 
 def domain_rows(domains: pd.DataFrame, unit: str) -> pd.DataFrame:
     """The worst first."""
-    names, worst = domains["domain"], (worst_domain(domains) or {}).get("domain")
+    names, worst = domains["domain"], _worst(domains).get("domain")
     unseen = ("unseen_difference", "unseen_low", "unseen_high", "+")
     columns = {
         "Domain": names.replace("", "(none)") + np.where(names == worst, " (the worst)", ""),
-        "Wrong among the trusted": domains["trusted_wrong"] / domains["trusted"],
+        "Wrong among the trusted": _wrong_shares(domains),
         "Trusted": domains["trusted"],
         f"{unit.capitalize()}s": domains["n"],
         "Right": domains["right"],
@@ -92,7 +96,8 @@ def largest_domains(domains: pd.DataFrame, unit: str) -> Iterator[Any]:
         rows = domain_rows(domains, unit).drop(columns="Gain if never seen")
         rows = rows[rows.index.isin(domains.nlargest(_MOST_DOMAINS, "n").index)]
         rows[DOMAIN_SHARES] = rows[DOMAIN_SHARES].map(percent, na_action="ignore")
-        yield rows.round(2).fillna(MISSING).astype(str)
+        rows["AUROC"] = rows["AUROC"].map("{:.3f}".format, na_action="ignore")
+        yield rows.fillna(MISSING).astype(str)
     if len(domains) > _MOST_DOMAINS:
         yield f"The other {len(domains) - _MOST_DOMAINS} domains are in the report."
 

@@ -1,6 +1,6 @@
 """What a model is asked to read, and what is kept of that: plain arrays, which need no torch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,30 +21,15 @@ class Exchange:
     def ids(self) -> Ids:
         return self.prompt + self.reply
 
+    def begins_with(self, other: "Exchange") -> bool:
+        return self.prompt == other.prompt and self.reply[: len(other.reply)] == other.reply
+
 
 @dataclass(frozen=True)
 class Trace:
     """A reply of T tokens. Row t of the states is read after t tokens, so row 0 is at the prompt's end."""
 
-    tokens: np.ndarray  # (T,)
     figures: np.ndarray  # (T, 3): the log-probability, its lead over the likeliest other token, the entropy
     states: np.ndarray  # (T + 1, d): the mean over the probed layers, of each state scaled to length 1
     layers: np.ndarray  # (T + 1, L + 1, d) where a fit tests the paper's displacement, and else empty
     question_surprise: np.ndarray  # (Q,), of each of the question's tokens
-
-    def first(self, count: int) -> "Trace":
-        """That of the reply's first tokens alone."""
-        return replace(
-            self,
-            tokens=self.tokens[:count],
-            figures=self.figures[:count],
-            states=self.states[: count + 1],
-            layers=self.layers[: count + 1],
-        )
-
-    def followed_by(self, more: "Trace") -> "Trace":
-        names = ("tokens", "figures", "states", "layers")
-        return replace(self, **{name: np.concatenate([vars(self)[name], vars(more)[name]]) for name in names})
-
-    def starts_with(self, tokens: Ids) -> bool:
-        return tuple(self.tokens[: len(tokens)]) == tokens

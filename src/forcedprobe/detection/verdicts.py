@@ -55,6 +55,8 @@ class AnswerVerdict:
         p_right: float = math.nan,
     ) -> "AnswerVerdict":
         """With no `spans` it is one sentence, so that no reply is missing from a table of them."""
+        # No table can hold half of a character.
+        prompt, answer = (text.encode(errors="replace").decode() for text in (prompt, answer))
         sentences = [
             SentenceVerdict(number, start, end, answer[start:end], p_right, False, False, cause, start, end)
             for start, end in spans or [(0, len(answer))]
@@ -62,12 +64,16 @@ class AnswerVerdict:
         return cls(prompt, answer, p_right, False, False, cause, sentences)
 
 
-def answer_table(verdicts: Sequence[AnswerVerdict]) -> pd.DataFrame:
-    columns = [field.name for field in fields(AnswerVerdict) if field.name != "sentences"]
-    return pd.DataFrame([vars(verdict) for verdict in verdicts], columns=columns)
+def answer_table(verdicts: Iterable[AnswerVerdict], index: Any = None) -> pd.DataFrame:
+    return _table(AnswerVerdict, verdicts, index)
 
 
 def sentence_table(replies: Iterable[Any]) -> pd.DataFrame:
     """Of verdicts, or of streams."""
-    rows = [vars(sentence) for reply in replies for sentence in reply.sentences]
-    return pd.DataFrame(rows, columns=[field.name for field in fields(SentenceVerdict)])
+    return _table(SentenceVerdict, (sentence for reply in replies for sentence in reply.sentences))
+
+
+def _table(kind: Any, verdicts: Iterable[Any], index: Any = None) -> pd.DataFrame:
+    """Its columns have their types even if it is empty."""
+    types = {field.name: field.type for field in fields(kind) if field.name != "sentences"}
+    return pd.DataFrame(list(map(vars, verdicts)), index, list(types)).astype(types)

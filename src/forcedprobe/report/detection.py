@@ -13,13 +13,13 @@ from ..detection import summary
 from ..detection.assessment import BASELINE, BINS, DETECTOR, bins_of
 from ..detection.highlights import legend_html
 from ..detection.results import UNGRADED_FILE, Detection
+from ..detection.summary import FEWEST_SHOWN
 from ..text.wording import MISSING
 from .charts import BLUE, GREY, INK, RULE, VERMILION, Chart, Panel
 from .page import Replies, Section, write_page
 from .tables import Table, as_csv, typeset
 
 _MOST_REPLIES = 100
-_FEWEST_DRAWN = 10  # the share wrong among fewer answers is mostly noise
 _WAYS = {
     DETECTOR: "The detector: the model's states and its token probabilities together",
     BASELINE: "The answer's log-probability, which needs no detector",
@@ -72,7 +72,7 @@ def errors_chart(found: Detection) -> Chart:
     """The dots are what can be trusted. The lines are hindsight, which promises more."""
     record, graded = found.record, _graded(found)
     is_wrong = (graded["mark"] != RIGHT).to_numpy()
-    is_stopped = ~graded.get("familiar", pd.Series(True, graded.index)).to_numpy(bool)
+    is_stopped = ~graded["familiar"].to_numpy(bool)
     ways = (
         ("detector", "p_right", "detector", "o", BLUE),
         ("log-probability", "log_probability", "log_probability", "s", VERMILION),
@@ -81,7 +81,7 @@ def errors_chart(found: Detection) -> Chart:
     def draw(axes: Axes) -> None:
         for label, column, certified, marker, colour in ways:
             kept, wrong = errors_kept(np.where(is_stopped, -np.inf, graded[column].to_numpy(float)), is_wrong)
-            shown = kept * len(graded) >= _FEWEST_DRAWN
+            shown = kept * len(graded) >= FEWEST_SHOWN
             axes.plot(kept[shown], wrong[shown], c=colour, alpha=0.45, lw=1, label=f"{label}, in hindsight")
             points = [(getattr(limit, certified), limit.max_error) for limit in record.limits]
             if points := [point for point in points if point[0]]:
@@ -112,11 +112,11 @@ def calibration_chart(found: Detection) -> Chart:
 
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color=RULE, linewidth=0.8, label="exact chances")
-        is_full = counts >= _FEWEST_DRAWN
+        is_full = counts >= FEWEST_SHOWN
         if is_full.any():
             axes.plot(given[is_full], right[is_full], "o-", color=BLUE, label="detector")
         if not is_full.all():
-            few = f"fewer than {_FEWEST_DRAWN} answers"
+            few = f"fewer than {FEWEST_SHOWN} answers"
             axes.plot(given[~is_full], right[~is_full], "o", color=GREY, markerfacecolor="none", label=few)
         _in_percent(axes)
 

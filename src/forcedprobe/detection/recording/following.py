@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from ...errors import ForcedProbeError
 from ..trace import Exchange, Trace
 from .recorder import OpenReading, Recorder
 from .rows import cache_name
-from .taps import Seen, Taps, before_question, figures_after, own_thread, token_figures, trace_of
+from .taps import Draft, Seen, Taps, figures_after, own_thread, question_run, token_figures
 
 # Options of `generate`, each with the values that are harmless, and why no other can be followed.
 _UNFOLLOWED = {
@@ -40,46 +39,30 @@ def cannot_follow(cause: str) -> ForcedProbeError:
     return ForcedProbeError(f"`watch` cannot follow this generation: {cause}. Use `check` on its replies.")
 
 
-@dataclass
 class WrittenRow:
     """One sequence of the batch. Called with an exchange, it gives the trace."""
 
-    prompt: Ids
-    recorder: Recorder
-    in_prompt: Seen | None  # of the prompt's end, until the question has been read from it
-    tokens: list[int] = field(default_factory=list)
-    is_over: bool = False
-    steps: list[Seen] = field(default_factory=list)
-    figures: list[np.ndarray] = field(default_factory=list)
-    question: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
-        self._own_reading = OpenReading(self.recorder)
+    def __init__(self, prompt: Ids, final: Tensor, recorder: Recorder) -> None:
+        self.draft, self.is_over = Draft(prompt, np.empty(0), ()), False
+        self._final, self._replica, self._own_reading = final, recorder.replica, OpenReading(recorder)
 
     def __call__(self, exchange: Exchange) -> Trace:
-        count = len(exchange.reply)
-        is_as_written = exchange.prompt == self.prompt and tuple(self.tokens[:count]) == exchange.reply
-        if is_as_written and self.in_prompt:
-            start = len(self.prompt) - len(self.in_prompt.final)  # past 0 if the caller brought a cache
-            if start < exchange.question.start:
-                final, tokens = before_question(exchange, self.in_prompt, start)
-                (self.question,) = figures_after(self.recorder.replica, [final], [tokens])
-            self.in_prompt = None
-        if not is_as_written or self.question is None or len(self.steps) <= count:
-            # The same text can be sampled as other tokens. A verdict is about the text, as in `check`.
+        start = len(exchange.prompt) - len(self._final)  # past 0 if the caller brought a cache
+        if start >= exchange.question.start or not self.draft.covers(exchange):
             return self._own_reading(exchange)
-        figures = np.array(self.figures[:count]).reshape(-1, 3)
-        return trace_of(exchange.reply, figures, Seen.joined(self.steps[: count + 1]), self.question)
+        if not len(self.draft.question):
+            (self.draft.question,) = figures_after(
+                self._replica, [question_run(exchange, self._final, start)]
+            )
+        return self.draft.trace(exchange)
 
 
 class Following(StoppingCriteria):
     """A criterion is told each token as it is chosen. This one stops nothing."""
 
-    def __init__(
-        self, network: Any, recorder: Recorder, on_token: Callable[[Sequence[WrittenRow]], None]
-    ) -> None:
+    def __init__(self, network: Any, recorder: Recorder, on_token: Callable[[WrittenRow], None]) -> None:
         self._network, self._recorder, self._on_token = network, recorder, on_token
-        self.rows: list[WrittenRow] = []
+        self._rows: list[WrittenRow] = []
         self._passes: list[Seen] = []
         self._endings: set[int] = set()
 
@@ -117,20 +100,19 @@ class Following(StoppingCriteria):
         return result
 
     def __call__(self, input_ids: Tensor, scores: Any, **_: Any) -> Tensor:
-        if not self._passes or (self.rows and len(self._passes) > 1):
+        if not self._passes or (self._rows and len(self._passes) > 1):
             raise cannot_follow("it does not run the model once for each token")
-        if not self.rows:
+        if not self._rows:
             self._start(input_ids[:, :-1])
         self._take_states()
         # The model's own logits: `scores` have been through temperature and top-k.
         self._last = input_ids[:, -1]
         figures = token_figures(self._output.logits[:, -1], self._last)
-        for row, token, own in zip(self.rows, self._last.tolist(), figures, strict=True):
+        for row, token, own in zip(self._rows, self._last.tolist(), figures, strict=True):
             if not row.is_over:
-                row.tokens.append(token)
-                row.figures.append(own)
+                row.draft.add([token], [own])
                 row.is_over = token in self._endings
-        self._on_token(self.rows)
+                self._on_token(row)
         return torch.zeros(len(input_ids), dtype=torch.bool, device=input_ids.device)
 
     def _start(self, prompts: Tensor) -> None:
@@ -140,23 +122,22 @@ class Following(StoppingCriteria):
             raise cannot_follow("its attention mask does not show the whole prompt's tokens")
         if (mask[:, 1:] < mask[:, :-1]).any():
             raise cannot_follow("its prompts are padded on the right, which corrupts them: pad on the left")
-        seen = Seen.joined(self._passes, axis=1)
-        for number, length in enumerate(mask.sum(dim=1).tolist()):
-            prompt = tuple(prompts[number, -length:].tolist())
-            self.rows.append(WrittenRow(prompt, self._recorder, seen.at((number, slice(-length, None)))))
+        finals = torch.cat([seen.final for seen in self._passes], dim=1)
+        for ids, final, length in zip(prompts.tolist(), finals, mask.sum(dim=1).tolist(), strict=True):
+            self._rows.append(WrittenRow(tuple(ids[-length:]), final[-length:], self._recorder))
 
     def _take_states(self) -> None:
         states = self._passes[-1].states[:, -1:].clone()
         nothing = states.new_empty((1, 0, states.shape[-1]))
         self._passes.clear()
-        for row, own in zip(self.rows, states, strict=True):
-            if len(row.steps) == len(row.tokens):
-                row.steps.append(Seen(own, nothing, nothing))
+        for row, own in zip(self._rows, states, strict=True):
+            if len(row.draft.steps) == len(row.draft.tokens):
+                row.draft.steps += (Seen(own, nothing, nothing),)
 
     def _feed_last_tokens(self) -> None:
         """A token's state comes from feeding it, which `generate` never does for the last."""
         name = cache_name(self._network)
-        if all(row.is_over for row in self.rows) or self._output.get(name) is None:
+        if all(row.is_over for row in self._rows) or self._output.get(name) is None:
             return
         inputs = {name: copy.deepcopy(self._output[name]), "use_cache": True}  # the caller may reuse theirs
         if (mask := self._inputs.get("attention_mask")) is not None:

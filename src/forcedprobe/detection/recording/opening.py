@@ -11,7 +11,7 @@ from ...errors import ForcedProbeError
 from ...model.checkpoint import Checkpoint
 from ...model.selfcheck import refusal
 from ...settings import size_in_bytes
-from ..trace import Exchange, Trace
+from ..trace import Exchange
 from .recorder import Method, Recorder, Writing
 from .replica import Replica
 from .taps import NotFiniteError
@@ -63,9 +63,9 @@ def _try_out(recorder: Recorder, plain: Replica) -> None:
     prompts = [tuple(step * place for place in own) for own in places]
     exchanges = [Exchange(prompt, range(3, len(prompt))) for prompt in prompts]
     batches = recorder.write(exchanges, Writing(1, lambda _: False), ["", ""])
-    written = {number: trace for batch in batches for number, (trace, _) in batch.items()}
-    short, found = replace(exchanges[0], reply=tuple(written[0].tokens.tolist())), written[0]
-    expected: Trace = next(Recorder(plain, _METHODS[-1]).read([short]))[0]
+    draft = next(batch[0] for batch in list(batches) if 0 in batch)
+    found = draft.trace(short := replace(exchanges[0], reply=draft.tokens[:1]))
+    expected = next(Recorder(plain, _METHODS[-1]).read([short]))[0]
     with plain.running(ids := torch.tensor([short.prompt], device=plain.device)):
         logits = plain.network(input_ids=ids, use_cache=False).logits[0, -1]
     own = logits.float().log_softmax(-1)[short.reply[0]]

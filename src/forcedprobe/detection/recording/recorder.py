@@ -16,7 +16,7 @@ from ...model.batching import Budget
 from ..trace import Exchange, Trace
 from .replica import Replica
 from .rows import Rows
-from .taps import Seen, Taps, before_question, figures_after, token_figures, trace_of
+from .taps import Draft, Seen, Taps, figures_after, question_run, token_figures
 
 # A step of writing costs one sweep of the weights however few rows it has, so its batches are large.
 _WRITING_TOKENS, _READING_TOKENS = 12288, 4096
@@ -35,10 +35,10 @@ class Method:
 
 @dataclass(frozen=True)
 class Writing:
-    """A reply ends before a token with which `is_over` holds. The model's generation_config has no say."""
+    """A reply ends at a token with which `is_over` holds. The model's generation_config has no say."""
 
     most_tokens: int
-    is_over: Callable[[list[int]], bool]
+    is_over: Callable[[Ids], bool]
     temperature: float = 0
 
 
@@ -70,37 +70,42 @@ class Recorder:
 
         def read_batch(numbers: Sequence[int]) -> list[Trace]:
             batch = [exchanges[number] for number in numbers]
-            return self.traces(batch, *self.start(batch, goes_on=False)[1:])
+            return list(map(Draft.trace, self.start(batch, goes_on=False)[1], batch))
 
         lengths = [len(exchange.ids) - len(self._prefix) for exchange in exchanges]
-        short = [number for number, length in enumerate(lengths) if length <= _LONG_EXCHANGE]
-        kinds = {number: lengths[number].bit_length() for number in short}
+        kinds = {
+            number: length.bit_length()
+            for number, length in enumerate(lengths)
+            if length <= _LONG_EXCHANGE or not self.method.shares
+        }
         yield from _in_batches(self._reading, kinds, [len(each.ids) for each in exchanges], read_batch)
         long = [number for number in range(len(exchanges)) if number not in kinds]
         for numbers in alike_by(long, lambda number: exchanges[number].prompt).values():
             # Replies to one passage go on from one reading of it.
-            prompt = OpenReading(self)
-            prompt(replace(exchanges[numbers[0]], reply=()))
-            yield {number: prompt.copy()(exchanges[number]) for number in numbers}
+            rows, (prompt,) = self.start([replace(exchanges[numbers[0]], reply=())], goes_on=True)
+            yield {
+                number: self.read_on(rows.copy(), replace(prompt), exchanges[number]) for number in numbers
+            }
 
     def write(
         self, exchanges: Sequence[Exchange], writing: Writing, seeds: Sequence[str]
-    ) -> Iterator[dict[int, tuple[Trace, int]]]:
-        """As `read`, with each trace's next token, which was not fed. A seed decides a reply's draws."""
+    ) -> Iterator[dict[int, Draft]]:
+        """As `read`. A reply's last token ends it, or is one too many. A seed decides its draws."""
         lengths = [len(exchange.prompt) + writing.most_tokens for exchange in exchanges]
         kinds = {
             number: (length.bit_length(), 0 if self.method.pads and length <= self._window else length)
             for number, length in enumerate(lengths)
         }
 
-        def write_batch(numbers: Sequence[int]) -> list[tuple[Trace, int]]:
-            dice = [random.Random(seeds[number]) for number in numbers]
-            return self._write([exchanges[number] for number in numbers], writing, dice)
+        def write_batch(numbers: Sequence[int]) -> list[Draft]:
+            rows, drafts = self.start([exchanges[number] for number in numbers], goes_on=True)
+            self._write(rows, drafts, [random.Random(seeds[number]) for number in numbers], writing)
+            return drafts
 
         return _in_batches(self._writing, kinds, lengths, write_batch)
 
-    def start(self, exchanges: Sequence[Exchange], goes_on: bool) -> tuple[Rows, int, list[Seen]]:
-        """Feed the exchanges. Gives their rows, and what was seen of each from some position on."""
+    def start(self, exchanges: Sequence[Exchange], goes_on: bool) -> tuple[Rows, list[Draft]]:
+        """Feed the exchanges, in one batch."""
         is_prefixed = all(
             exchange.prompt[: len(self._prefix)] == self._prefix
             and exchange.question.start > len(self._prefix)
@@ -114,55 +119,46 @@ class Recorder:
             if alike > start + 1:
                 common, shared = rows.feed([exchanges[0].prompt[start:alike]]), alike
         rows.keep([0] * len(exchanges))
-        own = rows.feed([exchange.ids[shared:] for exchange in exchanges], goes_on)
-        return rows, start, [Seen.joined([*common, seen]) for seen in own]
-
-    def traces(self, exchanges: Sequence[Exchange], start: int, seen: Sequence[Seen]) -> list[Trace]:
-        """From what `start` gave."""
-        replies, questions = [], {}  # replies to one prompt share its question's figures
-        for each, own in zip(exchanges, seen, strict=True):
-            replies.append(own.at(slice(len(each.prompt) - 1 - start, None)))
-            questions[each.prompt] = before_question(each, own, start)
-        runs = [(own.final[:-1], each.reply) for each, own in zip(exchanges, replies, strict=True)]
-        figures = figures_after(self.replica, *zip(*runs, *questions.values(), strict=True))
-        asked = dict(zip(questions, figures[len(runs) :], strict=True))
-        return [
-            trace_of(each.reply, own_figures, own, asked[each.prompt])
-            for each, own, own_figures in zip(exchanges, replies, figures, strict=False)
+        fed = rows.feed([exchange.ids[shared:] for exchange in exchanges], goes_on)
+        steps, replies, questions = [], [], {}  # replies to one prompt share its question's figures
+        for exchange, own in zip(exchanges, fed, strict=True):
+            steps.append(step := own.at(slice(-len(exchange.reply) - 1, None)))
+            replies.append((step.final[:-1], exchange.reply))
+            final = torch.cat([seen.final for seen in (*common, own)])
+            questions[exchange.prompt] = question_run(exchange, final, start)
+        figures = figures_after(self.replica, [*replies, *questions.values()])
+        asked = dict(zip(questions, figures[len(replies) :], strict=True))
+        return rows, [
+            Draft(each.prompt, asked[each.prompt], (step,), each.reply, tuple(own))
+            for each, step, own in zip(exchanges, steps, figures, strict=False)
         ]
 
-    def _write(
-        self, exchanges: Sequence[Exchange], writing: Writing, dice: Sequence[random.Random]
-    ) -> list[tuple[Trace, int]]:
-        rows, start, prompts = self.start(exchanges, goes_on=True)
-        questions = [before_question(each, own, start) for each, own in zip(exchanges, prompts, strict=True)]
-        asked = figures_after(self.replica, *zip(*questions, strict=True))
-        seen = [[own.at(slice(-1, None))] for own in prompts]
-        tokens: list[list[int]] = [[] for _ in exchanges]
-        figures: list[list[np.ndarray]] = [[] for _ in exchanges]
-        unfinished = list(range(len(exchanges)))
-        while unfinished:
-            logits = self.replica.logits(torch.cat([seen[number][-1].final for number in unfinished]))
-            chosen = _choose(logits, writing.temperature, [dice[number] for number in unfinished])
-            for number, token, own in zip(
-                unfinished, chosen.cpu(), token_figures(logits, chosen), strict=True
-            ):
-                tokens[number].append(int(token))
-                figures[number].append(own)
+    def read_on(self, rows: Rows, draft: Draft, exchange: Exchange) -> Trace:
+        """Feed the rest of an exchange that begins with the draft."""
+        if new := exchange.reply[len(draft.tokens) :]:
+            before, (step,) = draft.steps[-1], rows.feed([new])
+            finals = torch.cat([before.final[-1:], step.final[:-1]])
+            draft.add(new, *figures_after(self.replica, [(finals, new)]))
+            draft.steps += (step,)
+        return draft.trace(exchange)
+
+    def _write(self, rows: Rows, drafts: list[Draft], dice: list[random.Random], writing: Writing) -> None:
+        while True:
+            logits = self.replica.logits(torch.cat([draft.steps[-1].final for draft in drafts]))
+            chosen = _choose(logits, writing.temperature, dice)
+            for draft, token, own in zip(drafts, chosen.tolist(), token_figures(logits, chosen), strict=True):
+                draft.add([token], [own])
             going_on = [
                 row
-                for row, number in enumerate(unfinished)
-                if len(tokens[number]) <= writing.most_tokens and not writing.is_over(tokens[number])
+                for row, draft in enumerate(drafts)
+                if len(draft.tokens) <= writing.most_tokens and not writing.is_over(draft.tokens)
             ]
-            if unfinished := [unfinished[row] for row in going_on]:
-                rows.keep(going_on)
-                fed = rows.feed([(tokens[number][-1],) for number in unfinished])
-                for number, step in zip(unfinished, fed, strict=True):
-                    seen[number].append(step)
-        return [
-            (trace_of(own[:-1], np.array(own_figures)[:-1], Seen.joined(steps), question), own[-1])
-            for own, own_figures, steps, question in zip(tokens, figures, seen, asked, strict=True)
-        ]
+            if not going_on:
+                return
+            drafts, dice = [drafts[row] for row in going_on], [dice[row] for row in going_on]
+            rows.keep(going_on)
+            for draft, step in zip(drafts, rows.feed([draft.tokens[-1:] for draft in drafts]), strict=True):
+                draft.steps += (step,)
 
 
 class OpenReading:
@@ -170,28 +166,16 @@ class OpenReading:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._last: tuple[Exchange, Rows, Seen, Trace] | None = None
-
-    def copy(self) -> "OpenReading":
-        fork = OpenReading(self._recorder)
-        if self._last:
-            exchange, rows, seen, trace = self._last
-            fork._last = exchange, rows.copy(), seen, trace
-        return fork
+        self._last: tuple[Exchange, Rows, Draft] | None = None
 
     def __call__(self, exchange: Exchange) -> Trace:
         last, self._last = self._last, None  # a pass that fails leaves its cache half written
-        if not (last and self._recorder.method.shares and exchange.ids[: len(last[0].ids)] == last[0].ids):
-            rows, start, (seen,) = self._recorder.start([exchange], goes_on=True)
-            (trace,) = self._recorder.traces([exchange], start, [seen])
+        if last and self._recorder.method.shares and exchange.begins_with(last[0]):
+            _, rows, draft = last
         else:
-            _, rows, seen, trace = last
-            if new := exchange.reply[len(trace.tokens) :]:
-                seen = Seen.joined([seen, *rows.feed([new])])
-                (figures,) = figures_after(self._recorder.replica, [seen.final[:-1]], [new])
-                added = trace_of(new, figures, seen.at(slice(1, None)), np.empty((0, 1)))
-                trace = trace.followed_by(added)
-        self._last = exchange, rows, seen.at(slice(-1, None)), trace
+            rows, (draft,) = self._recorder.start([exchange], goes_on=True)
+        trace = self._recorder.read_on(rows, draft, exchange)
+        self._last = exchange, rows, draft
         return trace
 
 

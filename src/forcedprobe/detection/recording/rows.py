@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from ...data.tokens import Ids
@@ -53,10 +54,7 @@ class Rows:
             ids[row, place], mask[row, place] = torch.tensor(own, dtype=torch.long), 1
         self._ids = torch.cat([self._ids, ids.to(self._ids)], dim=1)
         self._mask = torch.cat([self._mask, mask.to(self._mask)], dim=1)
-        seen = self._run(width if self._caches else self._ids.shape[1]).at((slice(None), slice(-width, None)))
-        return [seen.at((row, place)) for row, place in enumerate(places)]
-
-    def _run(self, columns: int) -> Seen:
+        columns = width if self._caches else self._ids.shape[1]
         inputs = {"attention_mask": self._mask, "use_cache": self._caches}
         if self._cache is not None:
             inputs[self._cache_name] = self._cache
@@ -66,4 +64,5 @@ class Rows:
             output = self._replica.decode(self._ids[:, -columns:].contiguous(), **inputs)
         if self._caches:
             self._cache = output[self._cache_name]
-        return passes[0]
+        seen = passes[0].at(np.s_[:, -width:])
+        return [seen.at(index) for index in enumerate(places)]

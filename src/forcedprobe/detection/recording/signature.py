@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...errors import ForcedProbeError
 from ...model.in_memory import values_of
 from ...model.isolation import LOCK
 from ..encoding import Encoder
@@ -26,8 +27,15 @@ def signature_of(network: Any, encoder: Encoder) -> Signature:
     return Signature(tokens, *_states(network, tokens), np.array(checksums))
 
 
-def difference_from(fitted: Fitted, network: Any, encoder: Encoder, may_be_rounded: bool) -> str | None:
-    """How the network differs from the detector's, if it does."""
+def require_same(fitted: Fitted, network: Any, encoder: Encoder, may_be_rounded: bool = False) -> None:
+    if difference := _difference(fitted, network, encoder, may_be_rounded):
+        raise ForcedProbeError(
+            f"This detector was fitted to {fitted.model.name}, and this is another model, or has changed: "
+            f"{difference}. Fit a detector to it with `detect`."
+        )
+
+
+def _difference(fitted: Fitted, network: Any, encoder: Encoder, may_be_rounded: bool) -> str | None:
     signature, is_quantized = fitted.signature, _is_quantized(network)
     if is_quantized != bool(fitted.model.quantization):
         return "it is stored in another precision"
@@ -48,29 +56,17 @@ def difference_from(fitted: Fitted, network: Any, encoder: Encoder, may_be_round
     return None
 
 
-class Glance:
-    """Whether a caller's model may have changed since, in a few milliseconds."""
-
-    def __init__(self, network: Any) -> None:
-        self._first = self._look(network)
-
-    def shows_a_change(self, network: Any) -> bool:
-        return self._look(network) != self._first
-
-    def _look(self, network: Any) -> list[Any]:
-        modules = list(network.modules())
-        weights = [
-            weight for module in modules for weight in module._parameters.values() if weight is not None
-        ]
-        weights = [weight for weight in weights if not weight.is_meta]
-        # An optimizer's step raises the version. A change through `.data` does not, so some values are read.
-        versions = [weight.is_inference() or weight._version for weight in weights]
-        flat = (weight.data.flatten() for weight in weights)
-        samples = [values[:: len(values) // _SAMPLED_VALUES + 1].to(weights[0].device) for values in flat]
-        adapters = [
-            (vars(module).get("_disable_adapters"), vars(module).get("_active_adapter")) for module in modules
-        ]
-        return [versions, adapters, samples and torch.cat(samples).tolist()]
+def glance(network: Any) -> list[Any]:
+    """It differs once a caller's model may have changed, and takes a few milliseconds."""
+    modules = list(network.modules())
+    weights = [weight for module in modules for weight in module._parameters.values() if weight is not None]
+    weights = [weight for weight in weights if not weight.is_meta]
+    # An optimizer's step raises the version. A change through `.data` does not, so some values are read.
+    versions = [weight.is_inference() or weight._version for weight in weights]
+    flat = (weight.data.flatten() for weight in weights)
+    samples = [values[:: len(values) // _SAMPLED_VALUES + 1].to(weights[0].device) for values in flat]
+    adapters = [(own.get("_disable_adapters"), own.get("_active_adapter")) for own in map(vars, modules)]
+    return [versions, adapters, samples and torch.cat(samples).tolist()]
 
 
 def _tokens(encoder: Encoder) -> np.ndarray:

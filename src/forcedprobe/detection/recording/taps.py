@@ -1,8 +1,9 @@
 """Hooks that read a pass and change nothing, and the trace that is made of what they read."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...data.tokens import Ids
 from ...errors import ForcedProbeError
 from ...model.architecture import find_blocks
 from ...stats.depth import layer_at
@@ -34,8 +36,8 @@ class Seen(NamedTuple):
         return Seen(*(values[index] for values in self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Seen"], axis: int = 0) -> "Seen":
-        return cls(*(torch.cat(values, axis) for values in zip(*parts, strict=True)))
+    def joined(cls, parts: Sequence["Seen"]) -> "Seen":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
 class Taps:
@@ -108,30 +110,50 @@ def token_figures(logits: Tensor, tokens: Tensor) -> np.ndarray:
     return torch.stack([own, own - rivals, entropies], dim=1).cpu().numpy()
 
 
-def figures_after(
-    replica: Replica, finals: Sequence[Tensor], tokens: Sequence[Sequence[int]]
-) -> list[np.ndarray]:
+def figures_after(replica: Replica, runs: Sequence[tuple[Tensor, Ids]]) -> list[np.ndarray]:
     """The figures of each run of tokens, from what the head reads before each. One sweep serves them all."""
     rows = max(1, _LOGITS_AT_ONCE // replica.network.config.get_text_config().vocab_size)
+    finals, tokens = zip(*runs, strict=True)
     following = torch.tensor([token for run in tokens for token in run], dtype=torch.long)
-    pairs = zip(torch.cat(list(finals)).split(rows), following.split(rows), strict=True)
+    pairs = zip(torch.cat(finals).split(rows), following.split(rows), strict=True)
     figures = [token_figures(replica.logits(final), chosen) for final, chosen in pairs if len(chosen)]
     ends = np.cumsum([len(run) for run in tokens])
     return np.split(np.concatenate([np.empty((0, 3), np.float32), *figures]), ends[:-1])
 
 
-def before_question(exchange: Exchange, seen: Seen, start: int) -> tuple[Tensor, Sequence[int]]:
-    """For `figures_after`. `seen` begins at position `start` of the prompt."""
+def question_run(exchange: Exchange, final: Tensor, start: int) -> tuple[Tensor, Ids]:
+    """For `figures_after`. `final` begins at position `start` of the prompt."""
     first, end = exchange.question.start, exchange.question.stop
-    return seen.final[first - 1 - start : end - 1 - start], exchange.prompt[first:end]
+    return final[first - 1 - start : end - 1 - start], exchange.prompt[first:end]
 
 
-def trace_of(tokens: Sequence[int], figures: np.ndarray, seen: Seen, question: np.ndarray) -> Trace:
-    """`seen` begins at the prompt's last token. It is copied, or it would keep its batch alive."""
-    states, layers = seen.states.numpy().copy(), seen.layers.numpy().copy()
-    if not (np.isfinite(states).all() and np.isfinite(figures[:, 2]).all()):
-        raise NotFiniteError(
-            "A state or logit is not finite. In 16 bits that is an overflow: use --dtype=float32. "
-            "Otherwise check the weights."
-        )
-    return Trace(np.array(tokens, np.int64), figures, states, layers, -question[:, 0])
+@dataclass
+class Draft:
+    """What has been read so far of a prompt and its reply. The last token may not have been fed."""
+
+    prompt: Ids
+    question: np.ndarray  # the figures of its tokens
+    steps: tuple[Seen, ...]  # from the prompt's last token on
+    tokens: Ids = ()
+    figures: tuple[np.ndarray, ...] = ()
+
+    def add(self, tokens: Sequence[int], figures: Iterable[np.ndarray]) -> None:
+        self.tokens += tuple(tokens)
+        self.figures += tuple(figures)
+
+    def covers(self, exchange: Exchange) -> bool:
+        """A verdict is about the text, so a reply that `check` would tokenize otherwise is read again."""
+        fed = sum(len(step.states) for step in self.steps) - 1
+        return replace(exchange, prompt=self.prompt, reply=self.tokens[:fed]).begins_with(exchange)
+
+    def trace(self, exchange: Exchange) -> Trace:
+        """Of one that it covers."""
+        count = len(exchange.reply)
+        seen = Seen.joined(self.steps).at(slice(count + 1))  # a copy, which keeps no batch alive
+        states, figures = seen.states.numpy(), np.reshape(self.figures[:count], (-1, 3))
+        if not (np.isfinite(states).all() and np.isfinite(figures[:, 2]).all()):
+            raise NotFiniteError(
+                "A state or logit is not finite. In 16 bits that is an overflow: use --dtype=float32. "
+                "Otherwise check the weights."
+            )
+        return Trace(figures, states, seen.layers.numpy(), -self.question[:, 0])

@@ -45,8 +45,8 @@ class Cloud:
 
 def strangeness(features: Features, cloud: Cloud) -> np.ndarray:
     """For each sentence, a figure for each of the REASONS."""
-    of_question = np.column_stack([cloud.distances(features.question_state), features.question_surprise])
-    return np.column_stack([np.broadcast_to(of_question, (len(features.sizes), 2)), features.sizes])
+    distances = cloud.distances(features.question_state)
+    return np.column_stack([distances, features.question_surprise, features.sizes])
 
 
 def limits_of(held_out: np.ndarray, right: np.ndarray, is_first: np.ndarray) -> np.ndarray:

@@ -4,8 +4,9 @@ A sentence's features owe nothing to the text after it, so that a stream can be 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,7 @@ FIGURES = {
     "summed surprise of new names and numbers": -1,
     "log position": 0,
 }
+_OF_WORDS = ("word_spans", "word_figures", "word_states")
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,8 @@ class Features:
     word_spans: np.ndarray  # (m, 2)
     word_figures: np.ndarray  # (m, 4): highest entropy, log surprise, is new, is a new name or number
     word_states: np.ndarray  # (m, 2d): before the word, and the mean over its tokens
-    # A row for each reply.
-    question_state: np.ndarray  # (1, d), at the prompt's end
-    question_surprise: np.ndarray  # (1,), of the question's strangest word
+    question_state: np.ndarray  # (n, d), at the prompt's end
+    question_surprise: np.ndarray  # (n,), of the question's strangest word
     # Only a fit on short answers has these, to test the paper's idea: at layer 0, the answer's last token; at
     # half depth, the direction from the prompt's state to the answer's; at each layer, their cosine and
     # distance.
@@ -64,9 +65,8 @@ class Features:
         cls, encoded: Encoded, trace: Trace, spans: Sequence[Span], is_split: bool, earlier: int = 0
     ) -> "Features":
         """`earlier` sentences of the reply came before these."""
-        asked = _words(encoded.question)
-        known = _words(encoded.lead) if is_split else asked
-        rows: dict[str, list] = {field.name: [] for field in fields(cls)}
+        known, parts = _words(encoded.lead if is_split else encoded.question), []
+        by_word = np.bincount(encoded.question_words, trace.question_surprise, minlength=1)
         for position, span in enumerate(spans, earlier + 1):
             text = encoded.reply[span.start : span.end]
             tokens = _tokens_in(encoded, span) if is_split else _without_full_stop(encoded, span)
@@ -89,32 +89,26 @@ class Features:
                 ],
                 "states": np.concatenate([_pooled(trace, tokens), of_names], dtype=np.float32),
                 "word_counts": len(words),
+                "question_state": trace.states[0],
+                "question_surprise": by_word.max(),
                 **_displacement(trace.layers[0], trace.layers[tokens.stop]),
             }
-            for name, value in own.items():
-                rows[name].append(np.asarray(value)[None])
-            for name, values in ("spans", words), ("figures", word_figures), ("states", word_states):
-                rows[f"word_{name}"].append(np.asarray(values))
-        rows["question_state"].append(trace.states[:1].copy())
-        by_word = np.bincount(encoded.question_words, trace.question_surprise, minlength=1)
-        rows["question_surprise"].append(by_word.max(keepdims=True))
-        return cls(**{name: _stacked(parts) for name, parts in rows.items()})
+            of_words = dict(zip(_OF_WORDS, (words, word_figures, word_states), strict=True))
+            parts.append({name: [value] for name, value in own.items()} | of_words)
+        return cls.joined(parts)
 
     @classmethod
-    def joined(cls, parts: Sequence["Features"]) -> "Features":
-        return cls(
-            **{field.name: _stacked([vars(part)[field.name] for part in parts]) for field in fields(cls)}
-        )
+    def joined(cls, parts: Sequence[Mapping[str, Any]]) -> "Features":
+        """Each part has rows, by the name of their field."""
+        columns = ([part[field.name] for part in parts if field.name in part] for field in fields(cls))
+        return cls(*(np.concatenate(column or [np.empty(0, int)]) for column in columns))
 
     def __getitem__(self, rows: np.ndarray) -> "Features":
-        """Those of the sentences in a mask. Their question gets a row for each."""
-        words, chosen = rows.repeat(self.word_counts), {}
-        for name, values in vars(self).items():
-            if name.startswith("question_"):
-                values = np.broadcast_to(values, (len(rows), *values.shape[1:]))
-            is_of_words = name.startswith("word_") and name != "word_counts"
-            chosen[name] = values[words if is_of_words else rows] if len(values) else values
-        return Features(**chosen)
+        """Those of the sentences in a mask."""
+        masks = dict.fromkeys(_OF_WORDS, rows.repeat(self.word_counts))
+        return Features(
+            *(own[masks.get(name, rows)] if len(own) else own for name, own in vars(self).items())
+        )
 
     def figure(self, name: str) -> np.ndarray:
         return self.figures[:, list(FIGURES).index(name)]
@@ -130,10 +124,6 @@ class Answer:
     text: str
     is_cut_off: bool
     features: Features
-
-
-def _stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([part for part in parts if len(part)] or [np.empty(0, int)])
 
 
 def _tokens_in(encoded: Encoded, span: Span) -> range:
@@ -189,8 +179,8 @@ def _displacement(before: np.ndarray, after: np.ndarray) -> dict[str, np.ndarray
     if not len(before):
         return {}
     return {
-        "embedding": after[0].copy(),
-        "displacement": unit(after - before)[layer_at(0.5, len(before) - 1)].copy(),
+        "embedding": after[0],
+        "displacement": unit(after - before)[layer_at(0.5, len(before) - 1)],
         "cosine": (unit(before) * unit(after)).sum(axis=-1)[1:],
         "length": np.linalg.norm(after - before, axis=-1)[1:],
     }

@@ -23,7 +23,7 @@ _BOUNDS = {1: (0, None), -1: (None, 0), 0: (None, None)}
 class Graded:
     """n sentences with their grades. `groups` are numbers from 0."""
 
-    features: Features  # with a question's rows for each sentence
+    features: Features
     right: np.ndarray
     groups: np.ndarray
     domains: np.ndarray

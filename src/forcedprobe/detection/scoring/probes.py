@@ -67,7 +67,7 @@ class Probes:
     def without(self, fold: int) -> np.ndarray:
         """Scores (n,) that owe nothing to the grades of this fold, or to those of the row's own."""
         scores = self._scores[np.arange(len(self._folds)), fold, self._folds]
-        return np.where(self._folds == fold, self._scores[:, fold].sum(axis=1) / (FOLDS - 1), scores)
+        return np.where(self._folds == fold, self.held_out(), scores)
 
     def held_out(self) -> np.ndarray:
         return self._scores[np.arange(len(self._folds)), self._folds].sum(axis=1) / (FOLDS - 1)
