@@ -19,7 +19,7 @@ from forcedprobe.stats.curves import mean_curve
 from forcedprobe.stats.estimates import Estimate
 from forcedprobe.stats.resampling import Groups
 from forcedprobe.stats.ridge import LayerProbe
-from forcedprobe.stats.significance import effect_size, mann_whitney_z, p_of
+from forcedprobe.stats.significance import across_layers, correlations, effect_size, mann_whitney_z, p_of
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,19 @@ def test_effect_size_does_not_fall_in_a_large_sample():
     assert [effect_size(*values[:, :count])[0] for count in (1000, 6000, 20000)] == pytest.approx(
         [limit] * 3, abs=0.02
     )
+
+
+def test_benjamini_hochberg_is_scipys_with_ties():
+    p = np.random.default_rng(0).choice([0, 1e-9, 0.01, 0.02, 0.04, 0.5, 1], 30)
+    np.testing.assert_allclose(across_layers(p), stats.false_discovery_control(p))
+
+
+def test_a_flat_curve_correlates_with_nothing():
+    assert correlations(np.full((2, 3), 0.1), np.full(3, 0.1)).tolist() == [0, 0]
+
+
+def test_one_missing_score_leaves_no_auroc():
+    assert np.isnan(auroc(np.array([1, 0, np.nan]), np.array([True, False, False])))
 
 
 def test_mann_whitney_is_scipys_with_ties_and_nulls():

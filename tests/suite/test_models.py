@@ -192,6 +192,6 @@ def test_a_reused_run_needs_no_torch(suite, few, pytester):
 @pytest.mark.slow
 def test_torch_is_not_imported(code, saved, tmp_path):
     code = code.format(run=saved().as_posix(), out=tmp_path.as_posix())
-    check = f"{code}\nimport sys; assert not {{'torch', 'transformers'}} & set(sys.modules)"
+    check = f"{code}\nimport sys; assert not {{'torch', 'transformers', 'scipy.stats'}} & set(sys.modules)"
     result = subprocess.run([sys.executable, "-c", check], cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

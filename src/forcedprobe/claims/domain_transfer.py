@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from ..errors import Undecided
 from ..stats.auroc import paired_auroc, summed_paired_aurocs
@@ -24,7 +23,7 @@ from ..stats.resampling import (
     widened,
 )
 from ..stats.ridge import LayerProbe, exchanges
-from ..stats.significance import Side
+from ..stats.significance import Side, ranks
 from .sample import Sample
 
 # A domain's luck counts twice, in its probe and in its test, and resampling shows only the second.
@@ -160,6 +159,6 @@ def _leads(scores: np.ndarray, domains: np.ndarray) -> np.ndarray:
     order = np.argsort(domains)
     for size in np.unique(sizes):  # domains of one size are ranked in one call
         rows = order[sizes[order] == size]
-        ranks = stats.rankdata(scores[rows].reshape(-1, 2 * size, scores.shape[-1]), axis=1)
-        leads[rows] = (ranks[:, 0::2] - ranks[:, 1::2]).reshape(len(rows), -1) / (2 * size**2)
+        ranked = ranks(np.moveaxis(scores[rows], -1, 0).reshape(-1, 2 * size)).reshape(-1, len(rows), 2)
+        leads[rows] = (ranked[..., 0] - ranked[..., 1]).T / (2 * size**2)
     return leads

@@ -137,6 +137,5 @@ def _evidence(cell: Cell, subjects: Sequence[Subject]) -> Evidence:
     if cell.control is None:
         return cell.claim.judge(samples_of(subjects))
     copies = [subject.untrained for subject in subjects if subject.untrained]
-    return cell.control.judge(
-        cell.claim, samples_of(subjects), samples_of(copies) if cell.needs_untrained else None
-    )
+    untrained = samples_of(copies) if "untrained" in cell.control.parameters else None
+    return cell.control.judge(cell.claim, samples_of(subjects), untrained)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from ..errors import Undecided
 from ..stats.curves import Curve, LayerTests, judged_layers
@@ -108,7 +108,7 @@ class Contrast:
         def test(against: float, side: Side) -> tuple[float, None]:
             return float(across_layers(p_of((effects - against) / errors, side, freedom))[column]), None
 
-        bounds = stats.t.interval(level, freedom, effects[column], errors[column])
+        bounds = effects[column] + errors[column] * stdtrit(freedom, [(1 - level) / 2, (1 + level) / 2])
         return estimate(
             f"adjusted {self.title}", effects[column], bounds, layer=layer, test=test, size=self.curve.size
         )

@@ -20,12 +20,11 @@ from ..stats.depth import layer_at
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from ..stats.ridge import LayerProbe, exchanges
 from ..stats.significance import LEVEL, permutation_p
-from ..stats.threads import one_blas_thread
+from ..stats.threads import each_layer
 from ..storage import atomic
 from ..storage.formats import plain, read_versioned
 from ..storage.run import Run, load
 from ..text.notebook import Summarized
-from ..text.terminal import progress
 from .sample import Sample
 
 _FORMAT_VERSION = 1
@@ -46,6 +45,8 @@ class QuerySet:
         shared = is_fact & np.isin(groups, groups[overlaps])
         self.name, self.run, self.rows = name, run, np.flatnonzero(is_fact & ~shared)
         self.groups, self.shared = groups[self.rows], int(shared.sum())
+        self._ids = queries["id"].iloc[self.rows]
+        self._saved = run.probe_scores  # a run may have deferred them, and must not fit them in a thread
         self.size = {"n": len(self.rows), "groups": len(set(self.groups))}
         if self.size["groups"] < probes.FOLDS:
             raise ForcedProbeError(
@@ -60,10 +61,9 @@ class QuerySet:
 
     def held_out(self, layer: int) -> np.ndarray:
         """Scores (queries, 2) from probes that saw only other groups of this set."""
-        saved = self.run.probe_scores[self.run.probe_scores["layer"] == layer].set_index("query_id")
-        ids = self.run.queries["id"].iloc[self.rows]
-        if set(ids) == set(saved.index):  # the run's own probes were fitted on these very queries
-            return np.asarray(saved.loc[ids, ["score_correct", "score_incorrect"]], float)
+        saved = self._saved[self._saved["layer"] == layer].set_index("query_id")
+        if set(self._ids) == set(saved.index):  # the run's own probes were fitted on these very queries
+            return np.asarray(saved.loc[self._ids, ["score_correct", "score_incorrect"]], float)
         folds = probes.assign_folds(self.groups)
         assert folds is not None
         return probes.held_out(self.states(layer), folds)
@@ -81,8 +81,10 @@ class ProbeTransfer(Summarized):
         """Write transfer.json."""
         file, run = free_file(folder), self.sets[0].run
         sets = {one.name: {"hash": one.run.record.queries.hash, **one.size} for one in self.sets}
-        content = {"format_version": _FORMAT_VERSION, "label": run.label, "model": run.record.model.as_json()}
-        content |= {
+        content = {
+            "format_version": _FORMAT_VERSION,
+            "label": run.label,
+            "model": run.record.model,
             "sets": sets,
             "measurements": self.measurements,
             "transfer": self.table.to_dict("records"),
@@ -129,7 +131,9 @@ def probe_transfer(first: Run | str | PathLike[str], second: Run | str | PathLik
     one, other = (run if isinstance(run, Run) else load(run) for run in (first, second))
     _require_comparable(one, other)
     sets = QuerySet("A", one, other), QuerySet("B", other, one)
-    return ProbeTransfer(sets, [row for queries in sets for row in _measured(queries)], _transfer_table(sets))
+    by_layer = each_layer(lambda layer: list(_rows_at(layer, sets)), range(len(one.states)), "transfer")
+    table = pd.DataFrame([row for rows in by_layer for row in rows])
+    return ProbeTransfer(sets, [row for queries in sets for row in _measured(queries)], table)
 
 
 def _measured(queries: QuerySet) -> Iterator[dict[str, Any]]:
@@ -165,20 +169,15 @@ def _sentences(queries: pd.DataFrame) -> list[set[tuple[int, ...]]]:
     return [set(map(tuple, pair)) for pair in queries[["correct_ids", "incorrect_ids"]].to_numpy()]
 
 
-def _transfer_table(sets: tuple[QuerySet, QuerySet]) -> pd.DataFrame:
-    """A row for each layer, training set and tested set. The permutation test is made at half depth."""
-    layers, rows = len(sets[0].run.states), []
-    with one_blas_thread(), progress("transfer", layers, "layer") as bar:
-        for layer in range(layers):
-            for test, other in (sets, sets[::-1]):
-                tested, trained = test.states(layer), other.states(layer)
-                foreign = probes.transferred(trained, tested)
-                rows.append(_row(layer, test, test, test.held_out(layer)))
-                rows.append(_row(layer, other, test, foreign))
-                if layer == layer_at(0.5, layers - 1):
-                    rows[-1]["ridge_auroc"], rows[-1]["p"] = ridge_test(trained, other.groups, tested)
-            bar.update()
-    return pd.DataFrame(rows)
+def _rows_at(layer: int, sets: tuple[QuerySet, QuerySet]) -> Iterator[dict[str, Any]]:
+    """One for each training set and tested set. The permutation test is made at half depth."""
+    for test, other in (sets, sets[::-1]):
+        tested, trained = test.states(layer), other.states(layer)
+        yield _row(layer, test, test, test.held_out(layer))
+        row = _row(layer, other, test, probes.transferred(trained, tested))
+        if layer == layer_at(0.5, test.run.record.model.layers):
+            row["ridge_auroc"], row["p"] = ridge_test(trained, other.groups, tested)
+        yield row
 
 
 def _row(layer: int, train: QuerySet, test: QuerySet, scores: np.ndarray) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -44,7 +45,7 @@ class Subject:
     def sample(self) -> Sample:
         return self.whole.where(domains=self.domains)
 
-    @property
+    @cached_property
     def scorecard(self) -> Scorecard | None:
         return Scorecard.of(self.run, self.untrained.run if self.untrained else None)
 

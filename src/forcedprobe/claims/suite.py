@@ -27,14 +27,6 @@ class Cell:
     def key(self) -> tuple[str, str | None, str | None]:
         return self.claim.name, self.category, self.control.title if self.control else None
 
-    @property
-    def definition(self) -> int:
-        return (self.control or self.claim).definition
-
-    @property
-    def needs_untrained(self) -> bool:
-        return self.control is not None and "untrained" in self.control.parameters
-
 
 @dataclass(frozen=True)
 class Suite:
@@ -63,17 +55,12 @@ class Suite:
 
     def cells(self, categories: Sequence[str] | None, *, with_untrained: bool) -> Iterator[Cell]:
         """Those of one model whose queries have `categories`, or with None, those that span the models."""
+        controls = [one for one in self.controls if with_untrained or "untrained" not in one.parameters]
         for claim in self.claims:
-            if claim.spans_models != (categories is None):
-                continue
-            for category in claim.categories_among(categories or ()):
-                beside = (
-                    Cell(claim, category, control)
-                    for control in self.controls
-                    if control.covers(claim, category)
-                )
-                yield Cell(claim, category)
-                yield from (cell for cell in beside if with_untrained or not cell.needs_untrained)
+            if claim.spans_models == (categories is None):
+                for category in claim.categories_among(categories or ()):
+                    yield Cell(claim, category)
+                    yield from (Cell(claim, category, one) for one in controls if one.covers(claim, category))
 
 
 @cache

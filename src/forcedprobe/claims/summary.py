@@ -11,6 +11,7 @@ from ..errors import Undecided, some_of
 from ..text.notebook import notebook_html
 from ..text.terminal import parameter_count
 from ..text.wording import counted, listed, remarks, wrapped
+from .subjects import Subject
 from .verdicts import ModelVerdicts, Verdict
 from .wording import key_to, number, part_in_words, why_unmet, words_for
 
@@ -35,7 +36,8 @@ class Account:
         subject = model.subject
         self.card = subject.scorecard if subject else None
         self.heading = _heading(model)
-        self.sentences = list(filter(None, [_on_knowledge(model), _on_claims(model), _on_controls(model)]))
+        knowledge = _on_knowledge(subject) if subject else ""
+        self.sentences = list(filter(None, [knowledge, _on_claims(model), _on_controls(model)]))
         self.warnings = subject.warnings if subject else []
         self.notes = [*(self.card.notes if self.card else ()), *(subject.run.record.notes if subject else ())]
         self.claims = {(one.claim.name, one.category): _with_figures(one, model) for one in model.verdicts}
@@ -75,9 +77,7 @@ def html(model: ModelVerdicts) -> str:
     said = Account(model)
     rows = [(lead.claim.name, lead.claim.gist, _with_figures(lead, model)) for lead in model.leads]
     table = pd.DataFrame(rows, columns=["claim", "what it says", "verdict"])
-    scores = (
-        card.table.assign(answer=[score.in_words for score in card.scores]) if (card := said.card) else ""
-    )
+    scores = said.card.table.assign(answer=[one.in_words for one in said.card.scores]) if said.card else ""
     caveats = "\n".join(remarks(said.warnings, said.notes))
     return notebook_html(said.heading, " ".join(said.sentences), caveats, scores, table)
 
@@ -130,15 +130,17 @@ def _heading(model: ModelVerdicts) -> str:
     )
 
 
-def _on_knowledge(model: ModelVerdicts) -> str:
-    if (facts := model.facts) is None:
+def _on_knowledge(subject: Subject) -> str:
+    try:
+        facts = subject.sample.facts()
+    except Undecided:
         return ""
     right = int((facts.values("right")[:, -1] == 1).sum())
     doubt = ""
     with suppress(Undecided):
         interval = facts.curve("right").final.interval
         doubt = "" if interval and interval[0] > 0.5 else ", which is not clearly above chance"
-    where = f" of {listed(facts.domains)}" if model.subject and model.subject.domains else ""
+    where = f" of {listed(facts.domains)}" if subject.domains else ""
     share = f"{right} of {len(facts)} facts{where} ({right / len(facts):.1%})"
     return f"It prefers the right answer in {share}{doubt}."
 

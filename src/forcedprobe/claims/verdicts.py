@@ -1,23 +1,21 @@
 """What came of each claim and control, and all the verdicts on one model."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import Undecided
 from ..stats.estimates import Estimate
 from ..storage.formats import plain
 from ..text.paths import shareable
 from .definitions import Claim
 from .evidence import Evidence
-from .sample import Sample
 from .subjects import Subject
 
 ALL_MODELS = "all models"
 UNTRAINED = "untrained"
 VERDICT_WORDS = {True: "holds", False: "fails", None: "undecided"}
+_HEADLINE = ("figure", "observed", "interval", "layer", "n", "groups")
 _PYTEST_OUTCOMES = {True: "passed", False: "xfailed", None: "skipped"}
 
 
@@ -136,10 +134,7 @@ class Verdict(_Result):
             "predicted": self.predicted,
             "borderline": self.borderline,
             "baseline": self.baseline,
-            **{
-                name: headline.get(name)
-                for name in ("figure", "observed", "interval", "layer", "n", "groups")
-            },
+            **{name: headline.get(name) for name in _HEADLINE},
             "paper": self.claim.paper,
             "parts": parts,
             "details": {} if self.evidence is None else plain(self.evidence.details),
@@ -177,15 +172,14 @@ class ModelVerdicts:
         leads: dict[str, Verdict] = {}
         for verdict in self.verdicts:
             lead = leads.setdefault(verdict.claim.name, verdict)
-            if lead.evidence is None and verdict.evidence is not None:
+            if verdict.parts and not lead.parts:
                 leads[verdict.claim.name] = verdict
         return list(leads.values())
 
     @property
     def is_worth_showing(self) -> bool:
         """The claims that span the models are not, while there are too few models to judge them."""
-        has_result = any(verdict.evidence is not None or verdict.error for verdict in self.verdicts)
-        return self.subject is not None or has_result
+        return self.subject is not None or any(verdict.parts or verdict.error for verdict in self.verdicts)
 
     @property
     def has_untrained_control(self) -> bool:
@@ -194,12 +188,6 @@ class ModelVerdicts:
     @property
     def has_random_weights(self) -> bool:
         return self.subject is not None and self.subject.whole.has_random_weights
-
-    @property
-    def facts(self) -> Sample | None:
-        with suppress(Undecided):
-            return self.subject.sample.facts() if self.subject else None
-        return None
 
     def as_json(self, beside: Path) -> list[dict[str, Any]]:
         """Entries of verdicts.json, which is to lie in the folder `beside`."""

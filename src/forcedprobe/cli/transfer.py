@@ -3,9 +3,7 @@
 import argparse
 
 from ..text.terminal import say
-from .options import (
-    user_path,
-)
+from .options import user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -172,10 +172,9 @@ def _is_a_model(source: Any) -> bool:
     has_config = os.path.exists(path / CONFIG) or os.path.exists(path / ADAPTER_CONFIG)
     if is_run(path) or (os.path.exists(path) and not has_config):
         return False
-    is_hub_id = len(path.parts) <= 2 and not name.startswith(".") and not os.path.exists(path.parts[0])
-    if not (
-        has_config or name in known_aliases() or (name is source and is_hub_id and path.suffix != ".json")
-    ):
+    is_a_path = isinstance(source, os.PathLike) or name.startswith(".") or path.suffix == ".json"
+    is_hub_id = not is_a_path and len(path.parts) <= 2 and not os.path.exists(path.parts[0])
+    if not (has_config or name in known_aliases() or is_hub_id):
         raise ForcedProbeError(f"{source} is not a saved run, a baseline or a model: it does not exist.")
     find_model(name)
     return True

@@ -50,12 +50,14 @@ def tolerances(old: Baseline, new: Baseline) -> tuple[float, float]:
 
 
 def drifts(old: Baseline, new: Baseline, tolerance: float | None = None) -> list[Drift]:
-    """The curves that moved by more than the tolerance, furthest first. None, if the depths differ."""
+    """The curves that moved by more than the tolerance, furthest first."""
+    if old.layers != new.layers:
+        return []
     for_curves, for_probes = tolerances(old, new)
     if tolerance is not None:
         for_curves = tolerance
     no_values, found = [None] * (old.layers + 1), []
-    for category in old.curves | new.curves if old.layers == new.layers else ():
+    for category in old.curves | new.curves:
         for measure in WATCHED:
             allowed = for_curves
             if measure == "probe_accuracy":

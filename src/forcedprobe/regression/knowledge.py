@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
+from scipy.special import bdtrc
 
 from ..stats.intervals import difference_interval
 from ..stats.significance import LEVEL
@@ -47,7 +47,7 @@ class KnowledgeChange:
         chances = np.ones(1)  # that the groups which lose do so by 0, 1, 2, ... in all
         for size, count in Counter(np.abs(net[net != 0])).items():
             of_this_size = np.zeros(size * count + 1)
-            of_this_size[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+            of_this_size[::size] = -np.diff(bdtrc(np.arange(-1, count + 1), count, 0.5))  # binomial
             chances = np.convolve(chances, of_this_size)
         return float(chances[-net[net < 0].sum() :].sum())
 

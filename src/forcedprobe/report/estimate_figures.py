@@ -70,11 +70,10 @@ def claims_along(axis: str, views: Sequence[RunView]) -> list[Panel]:
     """Each claim's headline figure."""
     series, panels = _SERIES[axis](views), dict[str, Panel]()
     for lead in (lead for runs in series.values() for _, view in runs for lead in view.model.leads):
-        if lead.evidence is not None and lead.claim.name not in panels:
+        if lead.parts and lead.claim.name not in panels:
             headline = partial(RunView.headline, claim=lead.claim.name, category=lead.category)
             draw = partial(_draw_series, series=series, figure_of=headline)
-            figure = lead.evidence.parts[0].figure
-            panels[lead.claim.name] = Panel(claim_title(lead), draw, axis, subtitle=figure)
+            panels[lead.claim.name] = Panel(claim_title(lead), draw, axis, subtitle=lead.parts[0].figure)
     return list(panels.values())
 
 

@@ -38,8 +38,8 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     `warnings` are those that the caller printed, and that the runs do not hold.
     """
     subjects = [model.subject for model in verdicts.models if model.subject]
-    cards = {subject.label: card for subject in subjects if (card := subject.scorecard)}
     accounts = {model.label: Account(model) for model in verdicts.models}
+    cards = {label: said.card for label, said in accounts.items() if said.card}
     views, files = views_of(verdicts), {VERDICTS: verdicts.to_json(out)}
     figures, drawn = _figures(views, files[VERDICTS], out)
     tables = paper.tables(views)
@@ -49,10 +49,8 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     data = {"claims": verdicts.table, "controls": run_tables.controls(verdicts)}
     facts = {label: run_tables.facts(card) for label, card in cards.items()}
     if cards:
-        data |= {
-            "scores": run_tables.scores(cards),
-            "facts": pd.concat(facts, names=["model"]).reset_index(0),
-        }
+        data["scores"] = run_tables.scores(cards)
+        data["facts"] = pd.concat(facts, names=["model"]).reset_index(0)
     files |= drawn | {f"tables/{name}.csv": as_csv(rows) for name, rows in data.items()}
     files["tables/claims.tex"] = run_tables.claims_in_latex(verdicts, accounts).encode()
 

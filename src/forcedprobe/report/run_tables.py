@@ -44,8 +44,7 @@ def claims_in_latex(verdicts: Verdicts, accounts: Mapping[str, Account]) -> str:
     """Each model's leading verdicts, under its name and its summary."""
 
     def row(lead: Verdict) -> list[str]:
-        headline = None if lead.evidence is None else lead.evidence.parts[0]
-        figure = f"{headline.figure}: {with_interval(headline)}" if headline else MISSING
+        figure = f"{lead.parts[0].figure}: {with_interval(lead.parts[0])}" if lead.parts else MISSING
         verdict = accounts[lead.label].claims[lead.claim.name, lead.category]
         return [claim_title(lead), typeset(figure), typeset(verdict)]
 
@@ -63,7 +62,7 @@ def controls(verdicts: Verdicts) -> pd.DataFrame:
         names = [verdict.label, verdict.claim.name, verdict.category]
         for control in verdict.controls:
             result = [control.control, control.holds, control.words]
-            for part in [Estimate("", np.nan)] if control.evidence is None else control.evidence.parts:
+            for part in control.parts or [Estimate("", np.nan)]:
                 low, high = part.interval or (None, None)
                 rows.append([*names, *result, part.figure, part.observed, low, high, part.layer, part.p])
     return _table("model claim category control survives words figure observed low high layer p", rows)

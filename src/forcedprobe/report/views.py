@@ -33,7 +33,9 @@ class RunView:
         self.traces: dict[tuple[str, str], np.ndarray] = {}  # by measure and category
         # The paper's categories, and then users' own from the largest down.
         sizes = Counter(self.sample.arrays.categories[self.sample.rows])
-        self.categories = sorted(self.sample.categories, key=lambda name: (name not in PAPERS) / sizes[name])
+        self.categories = sorted(
+            self.sample.categories, key=lambda name: -np.inf if name in PAPERS else -sizes[name]
+        )
         drawn = self.categories[:MOST_DRAWN_CATEGORIES]
         self.drawn_categories = drawn if set(drawn) == set(sizes) else [ALL, *drawn]
 
@@ -51,8 +53,10 @@ class RunView:
         return not np.isnan(self.trace(measure, category)).all()
 
     def headline(self, claim: str, category: str | None = ALL) -> Estimate | None:
-        cell = (one for one in self.model.verdicts if (one.claim.name, one.category) == (claim, category))
-        return next((one.evidence.parts[0] for one in cell if one.evidence is not None), None)
+        for verdict in self.model.verdicts:
+            if verdict.parts and (verdict.claim.name, verdict.category) == (claim, category):
+                return verdict.parts[0]
+        return None
 
 
 def depths_of(by_layer: Sized) -> np.ndarray:
@@ -85,7 +89,7 @@ class Grid:
             for lead in model.leads:
                 if model.label != ALL_MODELS:
                     self.claims.setdefault(lead.claim.name, []).append((model, lead))
-                elif lead.evidence is not None:
+                elif lead.parts:
                     self.across_models.append((model, lead))
                 for control in lead.controls if lead.holds else ():
                     questions = self.controls.setdefault(control.control, {})

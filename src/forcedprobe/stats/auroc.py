@@ -1,11 +1,11 @@
 """AUROC: the chance that a positive example outscores a negative one. A tie counts half."""
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from .intervals import Bounds, share_interval
 from .resampling import CROSS_VALIDATED, ratio
+from .significance import ranks
 
 _PAIRS_AT_ONCE = 10**6
 
@@ -13,12 +13,12 @@ _PAIRS_AT_ONCE = 10**6
 def auroc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Scores (..., n) and a mask (n,) give (...). Scores (n,) with `weights` (draws, n) give (draws,).
 
-    It is NaN where a class is missing.
+    It is NaN where a class or a score is missing.
     """
     if weights is None:
         positives, negatives = positive.sum(), (~positive).sum()
-        ranks = _ranks(scores)[..., positive]
-        return ratio(ranks.sum(axis=-1) - positives * (positives + 1) / 2, positives * negatives)
+        summed = (ranks(scores) * positive).sum(axis=-1)
+        return ratio(summed - positives * (positives + 1) / 2, positives * negatives)
     _, rank = np.unique(scores, return_inverse=True)
     by_rank = sparse.csr_array((np.ones(len(rank)), (np.arange(len(rank)), rank)))
     positives, negatives = (weights * positive) @ by_rank, (weights * ~positive) @ by_rank
@@ -53,13 +53,6 @@ def cross_validated_auroc(scores: np.ndarray, groups: np.ndarray) -> tuple[float
 
 def auroc_influence(scores: np.ndarray) -> np.ndarray:
     """Each query's share of the AUROC's error, from DeLong's placements of its two answers."""
-    ranks = (_ranks(scores.ravel()).reshape(-1, 2) - _ranks(scores.T).T) / len(scores)
-    placements = ranks[:, 0] - ranks[:, 1]
+    beaten = (ranks(scores.ravel()).reshape(-1, 2) - ranks(scores.T).T) / len(scores)
+    placements = beaten[:, 0] - beaten[:, 1]
     return (placements - placements.mean()) / len(scores)
-
-
-def _ranks(scores: np.ndarray) -> np.ndarray:
-    """As scipy.stats.rankdata along the last axis. Importing that would add 0.7 s to every score."""
-    rows = np.reshape(scores, (int(np.prod(scores.shape[:-1])), scores.shape[-1]))
-    ranks = pd.DataFrame(rows).rank(axis=1).to_numpy().reshape(scores.shape)
-    return np.where(np.isnan(scores).any(axis=-1, keepdims=True), np.nan, ranks)

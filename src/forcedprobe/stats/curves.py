@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import stats
 
 from ..errors import Undecided
 from .estimates import NEAR, Estimate, estimate
 from .resampling import Groups, column_means, percentile_interval, size_of, tail, widened
-from .significance import LEVEL, Side, across_layers, correlations, t_test
+from .significance import LEVEL, Side, across_layers, correlations, ranks, t_test
 
 LayerTests = Callable[[float, Side], tuple[np.ndarray, np.ndarray]]  # our p and the paper's, for each layer
 _CONTENDERS = 3  # layers within this many standard errors of the extreme could be the true one
@@ -112,15 +111,13 @@ class Curve:
     def trend(self) -> Estimate:
         """Spearman's correlation with depth."""
         self.require_layers(3)
-        r = correlations(stats.rankdata(self.stacked[:, self.layers], axis=1), np.arange(len(self.layers)))
+        r = correlations(ranks(self.stacked[:, self.layers]), np.arange(len(self.layers)))
         return replace(self.derived(f"Spearman of {self.name} with depth", r), near=0.01)
 
     def lowest_lies_in(self, window: range) -> Estimate:
         """The depth of the lowest point, which holds if its layer is in `window`."""
-        gap = (
-            self.mean[self._among(window)].min()
-            - self.mean[self._among(set(self.layers) - set(window))].min()
-        )
+        inside, outside = self._among(window), self._among(set(self.layers) - set(window))
+        gap = self.mean[inside].min() - self.mean[outside].min()
         picks = self.layers[np.nan_to_num(self.stacked[:, self.layers], nan=np.inf).argmin(axis=1)]
         last, layer = len(self.mean) - 1, int(picks[0])
         depth = replace(self.derived(f"depth of the lowest {self.name}", picks / last), layer=layer)

@@ -121,12 +121,11 @@ class Estimate:
 def p_from_error(observed: float, error: float, groups: float, side: Side) -> float:
     """A t-test against zero, for a figure whose standard error comes from resampling that many groups."""
     unbiased = max(error, 1e-12) * math.sqrt(groups / (groups - 1))
-    return float(p_of(np.asarray(observed / unbiased), side, groups - 1))
+    return float(p_of(observed / unbiased, side, groups - 1))
 
 
 def estimate(figure: str, observed: Any, bounds: Any, **more: Any) -> Estimate:
     """From NumPy values. Draws can all miss a biased figure, such as r, so the bounds reach it."""
     observed = float(observed)
-    return Estimate(
-        figure, observed, (min(float(bounds[0]), observed), max(float(bounds[1]), observed)), **more
-    )
+    low, high = map(float, bounds)
+    return Estimate(figure, observed, (min(low, observed), max(high, observed)), **more)

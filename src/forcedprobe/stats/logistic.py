@@ -31,9 +31,7 @@ class Examples:
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         """Dual weights (n,) give every example's score (n,), without the intercept."""
-        scores: np.ndarray
-        scores = self.features @ (weights @ self.features) if self.gram is None else self.gram @ weights
-        return scores
+        return self.features @ (weights @ self.features) if self.gram is None else self.gram @ weights
 
     def solver(self, train: np.ndarray) -> Solver:
         """Solves (K + diag(1 / curvature)) · x = sides, in the smaller of the two spaces.
@@ -52,7 +50,7 @@ class Examples:
             scaled = matrix[active]
             scaled *= np.sqrt(curvature[active, None]).astype(matrix.dtype)
             weighted = curvature[:, None] * sides
-            solution: np.ndarray = block @ _solve(scaled.T @ scaled, 1.0, block.T @ weighted)
+            solution = block @ _solve(scaled.T @ scaled, 1.0, block.T @ weighted)
             return weighted - curvature[:, None] * solution
 
         return solve
@@ -103,8 +101,7 @@ def _fit(examples: Examples, labels: np.ndarray, train: np.ndarray) -> tuple[np.
 def _solve(system: np.ndarray, diagonal: np.ndarray | float, sides: np.ndarray) -> np.ndarray:
     system[np.diag_indices_from(system)] += diagonal
     factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
-    solution: np.ndarray = linalg.cho_solve(factor, sides.astype(system.dtype), check_finite=False)
-    return solution.astype(np.float64)
+    return linalg.cho_solve(factor, sides.astype(system.dtype), check_finite=False).astype(np.float64)
 
 
 def _slow_but_sure(examples: Examples, labels: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, float]:

@@ -25,16 +25,12 @@ class Groups:
         self._members = sparse.csr_array((np.ones(len(index)), (self.index, np.arange(len(index)))))
         self.effective_count = effective_count(labels)
 
-    def __len__(self) -> int:
-        return int(self._members.shape[0])
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Values (queries, k) give (groups, k)."""
-        return self._members @ values
+    def _sums_and_sizes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._members @ np.nan_to_num(values), self._members @ np.isfinite(values)
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Values (queries, k) give (groups, k), passing over NaN."""
-        return ratio(self.sums(np.nan_to_num(values)), self.sums(np.isfinite(values)))
+        return ratio(*self._sums_and_sizes(values))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -43,7 +39,7 @@ class Groups:
 
     def resampled_means(self, values: np.ndarray) -> np.ndarray:
         """Values (queries, k) give the mean over queries in each draw: (draws, k)."""
-        sums, sizes = self.sums(np.nan_to_num(values)), self.sums(np.isfinite(values))
+        sums, sizes = self._sums_and_sizes(values)
         counts = _counts(self._stratum_sizes)
         blocks = np.array_split(counts, 1 + counts.size // 10**7)
         return np.concatenate([ratio(block @ sums, block @ sizes) for block in blocks])

@@ -49,6 +49,5 @@ class LazyStates(Sequence[np.ndarray]):
         return len(self._layers)
 
     def __getitem__(self, at: Any) -> Any:
-        return (
-            list(map(self._read, self._layers[at])) if isinstance(at, slice) else self._read(self._layers[at])
-        )
+        chosen = self._layers[at]
+        return list(map(self._read, chosen)) if isinstance(at, slice) else self._read(chosen)
