@@ -14,7 +14,7 @@ from forcedprobe.claims.definitions import check_of
 from forcedprobe.claims.engine import Verdicts, judge_subject
 from forcedprobe.claims.subjects import subjects_of
 from forcedprobe.claims.suite import Suite, paper_suite
-from forcedprobe.claims.summary import Account
+from forcedprobe.claims.summary import Account, fails_on
 from forcedprobe.scorecard.score import Score
 
 DESIGN = {"pairs": {"DC": 12}, "layers": 6, "with_probes": False}
@@ -156,7 +156,7 @@ def test_the_categories_that_fail_are_named_or_counted(failing, words):
     fails = run.table["query_id"].map(category) < f"k{failing}"
     run = changed(run, displacement_cosine=run.table["displacement_cosine"].mask(fails, 0.95))
     verdicts = judged(replace(run, queries=run.queries.assign(category=list(category))), names=["rotation"])
-    assert Account(verdicts.models[0]).fails_on == {"rotation": words}
+    assert fails_on(verdicts.models[0].leads[0], verdicts.models[0]) == words
     assert f"but it fails on {words}" in prose(verdicts)
 
 

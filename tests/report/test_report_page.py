@@ -14,7 +14,7 @@ from report_cases import HOSTILE, judged_on, made_up_run, three_models, with_sco
 from scipy import stats
 
 from forcedprobe.claims.engine import Verdicts
-from forcedprobe.claims.summary import Account
+from forcedprobe.claims.summary import Account, with_figures
 from forcedprobe.report import figures
 from forcedprobe.report.report import write_report
 from forcedprobe.report.views import views_of
@@ -138,7 +138,8 @@ def test_the_page_says_all_that_the_terminal_says(page_of):
         assert caveat in terminal
         assert caveat in text
     assert "Try <code>--dtype</code>." in page
-    findings = [re.sub(r"^\w+:? ?", "", finding) for finding in said.claims.values()]
+    model = verdicts.models[0]
+    findings = [re.sub(r"^\w+:? ?", "", with_figures(verdict, model)) for verdict in model.verdicts]
     assert len(findings) >= 3
     for piece in (
         said.heading,

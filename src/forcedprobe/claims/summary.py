@@ -1,4 +1,4 @@
-"""One model's verdicts in plain words. The terminal, a notebook and the report all show its `Account`."""
+"""One model's verdicts in plain words, for the terminal, a notebook and the report alike."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ _HEADINGS = {
 
 
 class Account:
-    """The one source of words for a model's verdicts and scores. A page shows each text whole."""
+    """What is said of a model as a whole. The terminal shortens it, and a page does not."""
 
     def __init__(self, model: ModelVerdicts) -> None:
         subject = model.subject
@@ -40,8 +40,6 @@ class Account:
         self.sentences = list(filter(None, [knowledge, _on_claims(model), _on_controls(model)]))
         self.warnings = subject.warnings if subject else []
         self.notes = [*(self.card.notes if self.card else ()), *(subject.run.record.notes if subject else ())]
-        self.claims = {(one.claim.name, one.category): _with_figures(one, model) for one in model.verdicts}
-        self.fails_on = {lead.claim.name: words for lead in model.leads if (words := _fails_on(lead, model))}
 
 
 def lines(
@@ -75,14 +73,14 @@ def lines(
 def html(model: ModelVerdicts) -> str:
     """The summary as a table, for a notebook."""
     said = Account(model)
-    rows = [(lead.claim.name, lead.claim.gist, _with_figures(lead, model)) for lead in model.leads]
+    rows = [(lead.claim.name, lead.claim.gist, with_figures(lead, model)) for lead in model.leads]
     table = pd.DataFrame(rows, columns=["claim", "what it says", "verdict"])
     scores = said.card.table.assign(answer=[one.in_words for one in said.card.scores]) if said.card else ""
     caveats = "\n".join(remarks(said.warnings, said.notes))
     return notebook_html(said.heading, " ".join(said.sentences), caveats, scores, table)
 
 
-def _with_figures(verdict: Verdict, model: ModelVerdicts) -> str:
+def with_figures(verdict: Verdict, model: ModelVerdicts) -> str:
     if (evidence := verdict.evidence) is None:
         return f"{verdict.word}: {verdict.reason}"
     if not verdict.holds:
@@ -106,11 +104,11 @@ def _in_short(lead: Verdict, model: ModelVerdicts) -> Iterator[str]:
 
 def _against(verdict: Verdict, model: ModelVerdicts) -> list[str]:
     against = [control.words for control in verdict.objections]
-    failing = _fails_on(verdict, model)
+    failing = fails_on(verdict, model)
     return [*against, f"it fails on {failing}"] if failing else against
 
 
-def _fails_on(verdict: Verdict, model: ModelVerdicts) -> str:
+def fails_on(verdict: Verdict, model: ModelVerdicts) -> str:
     """Without the categories that a claim is run in only for contrast, such as neutral queries."""
     failing = [
         words_for(other.category)
@@ -188,7 +186,7 @@ def _rows_by_verdict(model: ModelVerdicts) -> Iterator[str]:
             yield heading
         for lead in leads:
             yield f"  {lead.claim.name}: {lead.claim.gist}"
-            details = [_with_figures(lead, model)] if has_room else _in_short(lead, model)
+            details = [with_figures(lead, model)] if has_room else _in_short(lead, model)
             yield from (f"    {detail}" for detail in details)
 
 

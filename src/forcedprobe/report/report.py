@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from ..claims import summary
 from ..claims import wording as claim_words
 from ..claims.engine import Verdicts
 from ..claims.subjects import Subject
-from ..claims.summary import Account
 from ..claims.verdicts import UNTRAINED
 from ..data.audit import audit_queries
 from ..data.query import Query
@@ -38,7 +38,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
     `warnings` are those that the caller printed, and that the runs do not hold.
     """
     subjects = [model.subject for model in verdicts.models if model.subject]
-    accounts = {model.label: Account(model) for model in verdicts.models}
+    accounts = {model.label: summary.Account(model) for model in verdicts.models}
     cards = {label: said.card for label, said in accounts.items() if said.card}
     views, files = views_of(verdicts), {VERDICTS: verdicts.to_json(out)}
     figures, drawn = _figures(views, files[VERDICTS], out)
@@ -52,7 +52,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         data["scores"] = run_tables.scores(cards)
         data["facts"] = pd.concat(facts, names=["model"]).reset_index(0)
     files |= drawn | {f"tables/{name}.csv": as_csv(rows) for name, rows in data.items()}
-    files["tables/claims.tex"] = run_tables.claims_in_latex(verdicts, accounts).encode()
+    files["tables/claims.tex"] = run_tables.claims_in_latex(verdicts).encode()
 
     content = {
         "models": verdicts.models,
@@ -70,6 +70,7 @@ def write_report(verdicts: Verdicts, out: Path, warnings: Sequence[str] = ()) ->
         "most_categories": MOST_DRAWN_CATEGORIES,
         "UNTRAINED": UNTRAINED,
         "accounts": accounts,
+        "summary": summary,
         "claim_words": claim_words,
     }
     own = _by_whom({label: said.warnings for label, said in accounts.items()})

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ..claims.engine import Verdicts
 from ..claims.sample import Ranking
-from ..claims.summary import Account
-from ..claims.verdicts import Verdict
+from ..claims.summary import Account, with_figures
+from ..claims.verdicts import ModelVerdicts, Verdict
 from ..claims.wording import with_interval
 from ..scorecard.card import Scorecard
 from ..scorecard.score import Score
@@ -40,16 +40,15 @@ FACT_TITLES = {
 Piece = tuple[str, str]  # text, and "deep", "surface", "right", "wrong" or ""
 
 
-def claims_in_latex(verdicts: Verdicts, accounts: Mapping[str, Account]) -> str:
+def claims_in_latex(verdicts: Verdicts) -> str:
     """Each model's leading verdicts, under its name and its summary."""
 
-    def row(lead: Verdict) -> list[str]:
+    def row(lead: Verdict, model: ModelVerdicts) -> list[str]:
         figure = f"{lead.parts[0].figure}: {with_interval(lead.parts[0])}" if lead.parts else MISSING
-        verdict = accounts[lead.label].claims[lead.claim.name, lead.category]
-        return [claim_title(lead), typeset(figure), typeset(verdict)]
+        return [claim_title(lead), typeset(figure), typeset(with_figures(lead, model))]
 
     sections = [
-        (f"{model.label}. {' '.join(accounts[model.label].sentences)}", list(map(row, model.leads)))
+        (f"{model.label}. {' '.join(Account(model).sentences)}", [row(lead, model) for lead in model.leads])
         for model in verdicts.models
         if model.is_worth_showing
     ]
