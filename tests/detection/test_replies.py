@@ -196,8 +196,9 @@ def test_nothing_is_cut_off_in_silence(detector):
     found = detector.check([familiar_question()] * 2, [RIGHT_REPLY] * 2, context=["door " * 300, None])
     assert list(found["trusted"]) == [False, True]
     assert "context length of 256" in found["reason"][0]
-    with pytest.warns(UserWarning, match="cut off at the fit's 12 tokens"):
+    with pytest.warns(UserWarning, match="cut off at the fit's 12 tokens") as warned:
         detector.ask(familiar_question())
+    assert warned[-1].filename == __file__
 
 
 def test_chat_logs_imply_replies():

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours
         _skip_full_collections()
         log_progress()
+        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

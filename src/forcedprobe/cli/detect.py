@@ -2,6 +2,7 @@
 
 import argparse
 from inspect import signature
+from shlex import quote
 
 from ..errors import ForcedProbeError
 from ..settings import HOW_TO_LOAD, Settings, add_measuring_options, column_names
@@ -62,7 +63,11 @@ def main(arguments: argparse.Namespace) -> int:
     if out:
         say(f"Report: {out / PAGE}")
     if plan.is_ungraded:
-        say(f"Next: fill in the labels, and run this again with --queries={out / UNGRADED_FILE}")
+        say(f"Next: fill in the labels, and run this again with --queries={quote(str(out / UNGRADED_FILE))}")
     elif detection.fitted_detector:
-        say(f'Next: forcedprobe ask {out} "a question"' if out else "To keep the detector, add --out.")
+        say(
+            f'Next: forcedprobe ask {quote(str(out))} "a question"'
+            if out
+            else "To keep the detector, add --out."
+        )
     return int(bool(detection.record.unscored))

@@ -10,7 +10,7 @@ from ..stats.auroc import auroc
 from ..stats.depth import layer_at
 from ..stats.resampling import CROSS_VALIDATED, Groups, widened
 from .scoring.certifying import Certified
-from .scoring.features import FIGURES
+from .scoring.features import FIGURES, LOG_PROBABILITY
 from .scoring.fitting import PENALTY, Fit, Graded, shortage
 from .scoring.probes import FOLDS, Probes
 
@@ -40,7 +40,7 @@ def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
 def score_table(graded: Graded, fit: Fit) -> pd.DataFrame:
     """A row for each way of detecting."""
     features, comparison = graded.features, _Comparison(graded, np.arange(len(graded.right)))
-    unfitted = {BASELINE: features.figure("summed log-probability")}
+    unfitted = {BASELINE: features.figure(LOG_PROBABILITY)}
     unfitted |= {name: FIGURES[name] * features.figure(name) for name in _TOKEN_FIGURES}
     ways = {DETECTOR: fit.log_odds, **unfitted, "probe": fit.probes.held_out()} | _by_displacement(
         graded, fit
@@ -89,7 +89,7 @@ class _Comparison:
 
     def __init__(self, graded: Graded, rows: np.ndarray) -> None:
         self._rows, self._right, self._groups = rows, graded.right[rows], Groups(graded.groups[rows])
-        self.baseline, self._baseline_draws = self._drawn(graded.features.figure("summed log-probability"))
+        self.baseline, self._baseline_draws = self._drawn(graded.features.figure(LOG_PROBABILITY))
 
     def of(self, scores: np.ndarray, *, is_fitted: bool = True) -> dict[str, float]:
         observed, draws = self._drawn(scores)

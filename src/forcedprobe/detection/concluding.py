@@ -15,7 +15,7 @@ from .grading import graded_sentences, grades_every_sentence
 from .record import DetectionRecord, Limit
 from .results import Detection
 from .scoring.certifying import Certified
-from .scoring.features import Answer
+from .scoring.features import LOG_PROBABILITY, Answer
 from .scoring.fitting import Graded, calibration, shortage
 from .scoring.scorer import Scorer, noun_for
 from .verdicts import AnswerVerdict, sentence_table
@@ -107,7 +107,7 @@ def _with_promise(record: DetectionRecord, certified: Certified, graded: Graded)
 def _answer_row(
     question: Question, answer: Answer, grades: list[bool], verdict: AnswerVerdict
 ) -> dict[str, object]:
-    log_probability = _log_probabilities(answer).sum() if len(answer.features.spans) else np.nan
+    log_probability = answer.features.figure(LOG_PROBABILITY).sum() if len(answer.features.spans) else np.nan
     return {
         **{name: getattr(question, name) for name in ("id", "category", "domain", "group", "prompt")},
         "correct": next(iter(question.answers), ""),
@@ -129,10 +129,6 @@ def _sentence_table(
     log_probabilities: list[float] = []
     for answer, own, verdict in zip(answers, grades, verdicts, strict=True):
         marks += [_MARKS[own[place] if place < len(own) else None] for place in range(len(verdict.sentences))]
-        log_probabilities += _log_probabilities(answer).tolist() or [np.nan]
+        log_probabilities += answer.features.figure(LOG_PROBABILITY).tolist() or [np.nan]
     table = sentence_table(verdicts).assign(mark=marks, log_probability=log_probabilities)
     return table.sort_values(["reply", "start"], ignore_index=True)
-
-
-def _log_probabilities(answer: Answer) -> np.ndarray:
-    return answer.features.figure("summed log-probability") if len(answer.features.spans) else np.empty(0)

@@ -1,6 +1,7 @@
 """A fitted detector: it answers questions, checks answers, and says which to trust."""
 
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -107,7 +108,7 @@ class Detector:
         fails its own row, which gives the cause as its reason. The index of a Series is kept. `by` is as
         for `check`.
         """
-        return self._table(questions, None, context, by)
+        return _tabulating(questions, by)(self.verdicts(questions, None, context))
 
     def check(
         self, questions: Any, answers: str | Iterable[str], context: Contexts = None, *, by: str = "answer"
@@ -117,14 +118,17 @@ class Detector:
         With `by="sentence"` there is a row for each sentence: reply, start, end, text, p_right, familiar,
         trusted, reason, and doubt_start and doubt_end for its weakest words.
         """
-        return self._table(questions, "" if answers is None else answers, context, by)
+        return _tabulating(questions, by)(
+            self.verdicts(questions, "" if answers is None else answers, context)
+        )
 
     def verdicts(
         self, questions: Any, answers: Iterable[str] | None = None, context: Contexts = None
     ) -> list[AnswerVerdict]:
         """As `check`, or `ask` if there are no `answers`, but as records that hold their sentences."""
-        questions = _listed(questions, "question")
-        if questions and all(isinstance(turn, Mapping) and "role" in turn for turn in questions):
+        is_column, questions = isinstance(questions, pd.Series), _listed(questions, "question")
+        are_turns = all(isinstance(turn, Mapping) and "role" in turn for turn in questions)
+        if questions and are_turns and not is_column:
             questions = [questions]  # one conversation
         count, answerer = len(questions), self._ready()
         passages = _texts(context if is_list_like(context) else [context] * count, "context", count)
@@ -143,7 +147,8 @@ class Detector:
                 bar.update(len(batch))
         if cut_off:
             most = self.fitted.template.most_tokens
-            warn_of([f"{cut_off} of {count} answers were cut off at the fit's {most} tokens."])
+            warning = f"{cut_off} of {count} answers were cut off at the fit's {most} tokens."
+            warnings.warn(warning, stacklevel=3)
         return [found[at] for at in range(count)]
 
     def stream(self, question: Any, context: str | None = None) -> Stream:
@@ -171,16 +176,6 @@ class Detector:
         atomic.write_bytes(file := file_at(path), self.fitted.to_bytes())
         return file
 
-    def _table(self, questions: Any, answers: Any, context: Contexts, by: str) -> pd.DataFrame:
-        if by not in ("answer", "sentence"):
-            raise ForcedProbeError(f"`by` is 'answer' or 'sentence', not {by!r}.")
-        verdicts = self.verdicts(questions, answers, context)
-        if by == "sentence":
-            return sentence_table(verdicts)
-        # pandas joins by label, so with other labels a verdict would land on another row of the user's table.
-        is_column = isinstance(questions, pd.Series) and len(questions) == len(verdicts)
-        return answer_table(verdicts, questions.index if is_column else None)
-
     def _ready(self) -> Answerer:
         with self._lock:
             # A caller's model may have been trained or moved since.
@@ -201,6 +196,14 @@ class Detector:
                 require_same(self.fitted, network, answerer.encoder, may_be_rounded=True)
                 self._watched[network] = now
             return answerer
+
+
+def _tabulating(questions: Any, by: str) -> Callable[[list[AnswerVerdict]], pd.DataFrame]:
+    if by not in ("answer", "sentence"):
+        raise ForcedProbeError(f"`by` is 'answer' or 'sentence', not {by!r}.")
+    # pandas joins by label, so with other labels a verdict would land on another row of the user's table.
+    index = questions.index if isinstance(questions, pd.Series) else None
+    return partial(answer_table, index=index) if by == "answer" else sentence_table
 
 
 def _as_asked(question: Any, passage: str) -> Asked:

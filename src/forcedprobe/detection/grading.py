@@ -93,7 +93,8 @@ def graded_sentences(
     questions: Sequence[Question], answers: Sequence[Answer], grades: Sequence[Sequence[bool]]
 ) -> tuple[Graded, list[int]]:
     """The sentences that have a grade, and the number of each one's answer."""
-    numbers, parts, right, wrong_words = [], [], [], []
+    right: list[bool] = []
+    numbers, parts, wrong_words = [], [], []
     for number, (question, answer, own) in enumerate(zip(questions, answers, grades, strict=True)):
         if own and len(spans := answer.features.spans):
             parts.append(part := answer.features[np.arange(len(spans)) < len(own)])

@@ -44,7 +44,7 @@ class Stream:
         known = len(self.sentences)
         self._scored(self._encoder.sentences(self.text, self._splitter))
         self.verdict = self._scorer.whole(self._prompt, self.text, self._number, self.sentences)
-        self.sentences = list(self.verdict.sentences)
+        self.sentences = self.verdict.sentences
         self._read = None  # type: ignore[assignment]  # it holds a cache, and the states
         return self.sentences[known:]
 
@@ -54,9 +54,7 @@ class Stream:
         try:
             ways = [way.up_to(spans[-1].end) for way in self._encoder.answering(self._asked, self.text)]
         except ForcedProbeError as error:
-            found = list(
-                AnswerVerdict.unread(self._prompt, self.text, self._number, str(error), spans).sentences
-            )
+            found = AnswerVerdict.unread(self._prompt, self.text, self._number, str(error), spans).sentences
         else:
             encoded, trace = likeliest([(way, self._read(way.exchange)) for way in ways])
             features = Features.of(encoded, trace, spans, self._encoder.template.replies, len(self.sentences))

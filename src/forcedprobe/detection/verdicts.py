@@ -39,7 +39,7 @@ class AnswerVerdict:
     familiar: bool
     trusted: bool
     reason: str
-    sentences: Sequence[SentenceVerdict]
+    sentences: list[SentenceVerdict]
 
     def _repr_html_(self) -> str:
         return for_a_notebook([reply_html(self.prompt, self.answer, self.sentences, self.reason)])

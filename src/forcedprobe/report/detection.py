@@ -58,7 +58,7 @@ def write(found: Detection, out: Path, files: Mapping[str, bytes]) -> Path:
     )
 
 
-def errors_kept(scores: np.ndarray, is_wrong: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _errors_kept(scores: pd.Series, is_wrong: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """At each threshold from the highest down: the share of answers kept, and the share wrong among them.
 
     No threshold parts answers with equal scores, so they enter together.
@@ -71,8 +71,6 @@ def errors_kept(scores: np.ndarray, is_wrong: np.ndarray) -> tuple[np.ndarray, n
 def errors_chart(found: Detection) -> Chart:
     """The dots are what can be trusted. The lines are hindsight, which promises more."""
     record, graded = found.record, _graded(found)
-    is_wrong = (graded["mark"] != RIGHT).to_numpy()
-    is_stopped = ~graded["familiar"].to_numpy(bool)
     ways = (
         ("detector", "p_right", "detector", "o", BLUE),
         ("log-probability", "log_probability", "log_probability", "s", VERMILION),
@@ -80,7 +78,7 @@ def errors_chart(found: Detection) -> Chart:
 
     def draw(axes: Axes) -> None:
         for label, column, certified, marker, colour in ways:
-            kept, wrong = errors_kept(np.where(is_stopped, -np.inf, graded[column].to_numpy(float)), is_wrong)
+            kept, wrong = _errors_kept(graded[column].where(graded["familiar"], -np.inf), ~graded["is_right"])
             shown = kept * len(graded) >= FEWEST_SHOWN
             axes.plot(kept[shown], wrong[shown], c=colour, alpha=0.45, lw=1, label=f"{label}, in hindsight")
             points = [(getattr(limit, certified), limit.max_error) for limit in record.limits]
@@ -106,9 +104,8 @@ def errors_chart(found: Detection) -> Chart:
 
 def calibration_chart(found: Detection) -> Chart:
     graded = _graded(found)
-    chances, is_right = graded["p_right"].astype(float), graded["mark"] == RIGHT
-    bins = is_right.groupby(bins_of(chances.to_numpy()))
-    counts, right, given = bins.size(), bins.mean(), chances.groupby(bins.keys).mean()
+    bins = graded.groupby(bins_of(graded["p_right"].to_numpy()))
+    counts, right, given = bins.size(), bins["is_right"].mean(), bins["p_right"].mean()
 
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color=RULE, linewidth=0.8, label="exact chances")
@@ -130,7 +127,7 @@ def calibration_chart(found: Detection) -> Chart:
 
 def chances_chart(found: Detection) -> Chart:
     graded = _graded(found)
-    chances, is_right = graded["p_right"].to_numpy(float), (graded["mark"] == RIGHT).to_numpy()
+    chances, is_right = graded["p_right"], graded["is_right"]
 
     def draw(axes: Axes) -> None:
         for label, rows, colour in (("right", is_right, BLUE), ("wrong", ~is_right, VERMILION)):
@@ -155,7 +152,7 @@ def _in_percent(axes: Axes) -> None:
 
 
 def _graded(found: Detection) -> pd.DataFrame:
-    return found.sentences[found.sentences["mark"] != ""]
+    return found.sentences.assign(is_right=found.sentences["mark"] == RIGHT).query("mark != ''")
 
 
 def _for_grading(answers: pd.DataFrame) -> bytes:

@@ -32,24 +32,21 @@ class Relay:
 
     async def stream(self, response: httpx2.Response, write: Callable[[str], Awaitable[None]]) -> None:
         """Chunks are passed on as they come, while other tasks score them."""
+        self._write, last = write, ""  # what ends the stream follows the verdicts, since clients stop there
         try:
-            await self._relay(response, write)
+            async with anyio.create_task_group() as tasks:
+                try:
+                    async for event in httpx2.EventSource(response):
+                        if last := await self._pass_on(event.data.strip(), tasks):
+                            break
+                except httpx2.HTTPError:
+                    last = _FAILED
+            for index, choice in self._choices.items():
+                if not choice.has_ended:
+                    await self._send(index, *await choice.end("abort"))
         finally:
             for choice in self._choices.values():
                 choice.free()
-
-    async def _relay(self, response: httpx2.Response, write: Callable[[str], Awaitable[None]]) -> None:
-        self._write, last = write, ""  # what ends the stream follows the verdicts, since clients stop there
-        async with anyio.create_task_group() as tasks:
-            try:
-                async for event in httpx2.EventSource(response):
-                    if last := await self._pass_on(event.data.strip(), tasks):
-                        break
-            except httpx2.HTTPError:
-                last = _FAILED
-        for index, choice in self._choices.items():
-            if not choice.has_ended:
-                await self._send(index, *await choice.end("abort"))
         if last:
             await write(last)
 

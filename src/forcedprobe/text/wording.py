@@ -49,7 +49,7 @@ def wrapped(paragraphs: Iterable[str], width: int, indent: str = "  ") -> Iterat
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    rows = [[cell.replace("\n", "\\n") for cell in row] for row in rows]
+    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -60,6 +60,6 @@ def as_text(blocks: Iterable[Any]) -> str:
     def lines(block: Any) -> Iterator[str]:
         if isinstance(block, str):
             return wrapped([block], shutil.get_terminal_size((sys.maxsize, 0)).columns, indent="")
-        return (f"  {printable(line)}" for line in aligned([list(block), *block.to_numpy().tolist()]))
+        return (f"  {line}" for line in aligned([list(block), *block.to_numpy().tolist()]))
 
     return "\n\n".join("\n".join(lines(block)) for block in blocks)

@@ -63,7 +63,7 @@ def _try_out(recorder: Recorder, plain: Replica) -> None:
     prompts = [tuple(step * place for place in own) for own in places]
     exchanges = [Exchange(prompt, range(3, len(prompt))) for prompt in prompts]
     batches = recorder.write(exchanges, Writing(1, lambda _: False), ["", ""])
-    draft = next(batch[0] for batch in list(batches) if 0 in batch)
+    (draft,) = (batch[0] for batch in batches if 0 in batch)
     found = draft.trace(short := replace(exchanges[0], reply=draft.tokens[:1]))
     expected = next(Recorder(plain, _METHODS[-1]).read([short]))[0]
     with plain.running(ids := torch.tensor([short.prompt], device=plain.device)):

@@ -16,11 +16,12 @@ from ..encoding import WORD, Encoded
 from ..sentences import Span, sentences_of
 from ..trace import Trace
 
+LOG_PROBABILITY = "summed log-probability"
 # The figures of a sentence's tokens, and the way in which each may move its chance of being right. Fixing
 # the way keeps an answer that is stranger than any in the fit from looking right.
 FIGURES = {
     "confidence": 1,  # the summed log-probability, on a scale that stretches its top
-    "summed log-probability": 1,
+    LOG_PROBABILITY: 1,
     "mean log-probability": 1,
     "lowest log-probability": 1,
     "first margin": 1,
@@ -111,7 +112,7 @@ class Features:
         )
 
     def figure(self, name: str) -> np.ndarray:
-        return self.figures[:, list(FIGURES).index(name)]
+        return self.figures.reshape(-1, len(FIGURES))[:, list(FIGURES).index(name)]
 
     @property
     def word_starts(self) -> np.ndarray:

@@ -70,9 +70,7 @@ class Scorer:
             )
         return verdicts
 
-    def whole(
-        self, prompt: str, answer: str, number: int, sentences: Sequence[SentenceVerdict]
-    ) -> AnswerVerdict:
+    def whole(self, prompt: str, answer: str, number: int, sentences: list[SentenceVerdict]) -> AnswerVerdict:
         """Trusted only if each sentence is. Its `p_right` is for those that are checked."""
         if not sentences:
             return AnswerVerdict.unread(
