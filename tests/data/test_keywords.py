@@ -72,6 +72,7 @@ def test_a_keyword_glued_to_any_text_gives_spans_that_spell_it(text, keyword):
         ("QZ has a QZE of the QZ", "QZ"),
         ("Dial 911 or 9110", "911"),
         ("A café in Zürich", "zürich"),
+        ("我在北京工作", "北京"),
     ],
 )
 def test_decoding_stands_in_for_offsets(prompt, keyword, is_fast):
@@ -79,7 +80,7 @@ def test_decoding_stands_in_for_offsets(prompt, keyword, is_fast):
         tokens = word_tokenizer()(text, **options)
         return {**tokens, "offset_mapping": [(start, start) for start, _ in tokens.get("offset_mapping", [])]}
 
-    broken = Mock(side_effect=without_widths, is_fast=is_fast, decode=word_tokenizer().decode)
+    broken = Mock(wraps=word_tokenizer(), side_effect=without_widths, is_fast=is_fast)
     *_, expected = positions(prompt, keyword)
     assert len(expected) > 1
     assert positions(prompt, keyword, broken)[2] == expected

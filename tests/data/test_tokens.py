@@ -196,6 +196,16 @@ def test_keywords_are_found_in_the_prompt_alone_and_not_in_the_template_or_the_a
     ]
 
 
+def test_spaces_that_a_slow_tokenizer_decodes_otherwise_do_not_move_the_keywords():
+    tokenizer = sentencepiece(chat_template=template("</s>" + REPLY, prompt="{{ messages[0].content }}</s>"))
+    query = Query("ab cd ab", "x", "y", deep_keywords=("cd",))
+    tokenizer.__class__ = type("Slow", (type(tokenizer),), {"is_fast": False})
+    decode = tokenizer.decode
+    tokenizer.decode = lambda ids, **options: decode(ids, **options).replace("</s>", " </s> ")
+    encoding = encode(query, tokenizer, Settings(chat=True))
+    assert tokenizer.convert_ids_to_tokens([encoding.correct[at] for at in encoding.deep]) == ["c", "d"]
+
+
 def test_a_token_in_both_sets_counts_as_deep():
     query = Query("a b c", "x", "y", deep_keywords=("a b",), surface_keywords=("b", "c"))
     encoding = encode(query, sentencepiece([("▁", letter) for letter in "abc"]), Settings())

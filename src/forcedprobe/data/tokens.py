@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 from ..errors import ForcedProbeError, some_of
@@ -53,9 +53,9 @@ def encode(query: Query, tokenizer: Any, settings: Settings) -> Encoding:
     prompt = query.prompt.rstrip(" ")
     lead = chat_lead(prompt, tokenizer) if settings.chat else prompt + " "
     texts = [lead + answer.strip() for answer in (query.correct, query.incorrect)]
-    for text in texts if settings.chat else ():
+    for text in texts:
         reply = text.removeprefix(lead) + settings.suffix
-        if not exchange(prompt, reply, tokenizer).startswith((lead + reply).rstrip()):
+        if settings.chat and not exchange(prompt, reply, tokenizer).startswith((lead + reply).rstrip()):
             raise LeftOut("the chat template rewrites an answer, or the text before it")
     split = partial(tokenize, tokenizer=tokenizer, chat=settings.chat)
     (correct, offsets), (incorrect, _) = map(split, texts)
@@ -139,23 +139,30 @@ def tokenize(text: str, tokenizer: Any, chat: bool = False) -> tuple[Ids, list[S
     while end > start + 1 and added[end - 1]:
         end -= 1
     ids, offsets = ids[start:end], tokens.get("offset_mapping", [])[start:end]
-    if not has_offsets or _miss_letters(text, offsets, added[start:end]):
+    if not has_offsets or _miss_letters(text, offsets):
         offsets = _offsets_by_decoding(text, ids, tokenizer)
     return tuple(ids), offsets
 
 
-def _miss_letters(text: str, offsets: Sequence[Span], added: Sequence[int]) -> bool:
-    """Some tokenizers give offsets with no width."""
-    if all(first < last or is_added for (first, last), is_added in zip(offsets, added, strict=True)):
+def _miss_letters(text: str, offsets: Sequence[Span]) -> bool:
+    """Some tokenizers give offsets with no width, as all do for a BOS."""
+    if all(first < last for first, last in offsets[1:]):
         return False
     return len("".join("".join(text[slice(*span)] for span in offsets).split())) < len("".join(text.split()))
 
 
 def _offsets_by_decoding(text: str, ids: Sequence[int], tokenizer: Any) -> list[Span]:
-    """Counted from the end, since a decoder adds special tokens at the start."""
-    beginnings = (ids[: count + 1] for count in range(len(ids)))
-    ends = [len(tokenizer.decode(own, clean_up_tokenization_spaces=False)) for own in beginnings]
-    return list(pairwise([0, *(max(end + len(text) - ends[-1], 0) for end in ends)]))
+    """Each token's text is searched for, since decoders add and drop spaces. One not found has no width."""
+    offsets: list[Span] = []
+    end = 0
+    for count, token in enumerate(tokenizer.convert_ids_to_tokens(ids), 1):
+        piece = tokenizer.decode(ids[len(offsets) : count], clean_up_tokenization_spaces=False)
+        is_within_a_character = piece.endswith("\ufffd") if piece else "▁" not in token
+        if count == len(ids) or not is_within_a_character:
+            start = text.find(piece.strip(), end)
+            start, end = (end, end) if start < 0 else (start, start + len(piece.strip()))
+            offsets += [(start, end)] * (count - len(offsets))
+    return offsets
 
 
 def token_positions(keywords: Iterable[str], prompt: str, offsets: Sequence[Span]) -> set[int]:
