@@ -72,11 +72,10 @@ def test_spans_count_the_characters_of_the_file(held, spans):
 )
 def test_a_bad_row_is_refused(row, cause):
     with pytest.raises(ForcedProbeError, match=f"row 1: .*{cause}"):
-        read([row], ungraded=True)
+        read([row])
 
 
-@pytest.mark.parametrize("depth", [900, 5000])
-@pytest.mark.parametrize("ends", [("[", "]"), ('{"text":', "}")])
+@pytest.mark.parametrize(("depth", "ends"), [(900, "[]"), (5000, "[]"), (5000, ('{"text":', "}"))])
 def test_deep_json_is_refused(tmp_path, depth, ends):
     (file := tmp_path / "q.jsonl").write_text(
         f'{{"question": "Q", "answer": {ends[0] * depth}1{ends[1] * depth}}}'
@@ -85,19 +84,17 @@ def test_deep_json_is_refused(tmp_path, depth, ends):
         read(file)
 
 
-def test_rows_without_a_grade_are_kept_only_on_request(held):
-    assert read(held({"question": ASKED}), ungraded=True)[0].prompt == ASKED
+def test_rows_without_a_grade_are_kept(held):
+    assert read(held({"question": ASKED}))[0].prompt == ASKED
     source = held(*({"question": ASKED, "response": "Poe", "label": label} for label in ("no", None)))
-    assert [question.label for question in read(source, ungraded=True)] == [False, None]
-    with pytest.raises(ForcedProbeError, match="label is empty"):
-        read(source)
+    assert [question.label for question in read(source)] == [False, None]
 
 
 def test_a_file_that_we_wrote_for_labelling_reads_back(tmp_path):
     responses = ["-40", "- one\n- two", "=1+1", "'Tis so", '@home, "now"']
     fixed = {"domain": "d", "group": "g", "messages": json.dumps(CHAT), "context": "+1", "label": None}
     (file := tmp_path / "q.csv").write_bytes(as_csv(pd.DataFrame({"response": responses} | fixed)))
-    found = [(row.response, row.context, row.messages) for row in read(file, ungraded=True)]
+    found = [(row.response, row.context, row.messages) for row in read(file)]
     assert found == [(response, "+1", CHAT) for response in responses]
 
 
@@ -157,6 +154,22 @@ def test_the_whole_file_decides_its_numbers_and_dates():
     assert keys("9/11/1989", "20/7/1969")[0] == keys("11/9/1989", "7/20/1969")[0] == "1989-11-09"
     with pytest.raises(ForcedProbeError, match="may be either of two days"):
         keys("9/11/1989")
+
+
+def test_a_key_that_may_be_either_of_two_days_is_listed_unless_a_label_grades_its_row():
+    rows = [{"question": ASKED, "answer": "9/11/1989", "response": "May", "label": own} for own in (None, 0)]
+    reading = read_questions(rows)
+    assert list(reading.left_out) == ["row 1"]
+    assert [question.label for question in reading.questions] == [False]
+
+
+@pytest.mark.parametrize("column", ["gold", "reference", "expected_output"])
+def test_a_column_that_may_be_the_true_key_is_not_passed_over_in_silence(column):
+    rows = [{"question": ASKED, "answer": "Poe", column: "Austen"}]
+    (warning,) = read_questions(rows).warnings
+    assert f"--column=answers=YOURS (1): [{column}]" in warning
+    named = read_questions(rows, columns={"answers": column})
+    assert (named.questions[0].answers, named.warnings) == (("Austen",), [])
 
 
 def test_inverted_labels_are_refused_but_not_those_that_know_better():

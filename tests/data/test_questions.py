@@ -66,7 +66,7 @@ def test_files_as_people_have_them(tmp_path, name, content):
     assert question.domain == name.partition(".")[0]
 
 
-def test_squad_gives_the_passage_and_tells_of_unanswerable_questions(tmp_path):
+def test_squad_gives_the_passage_and_no_key_for_an_unanswerable_question(tmp_path):
     qas = [
         {"id": "a", "question": ASKED, "answers": SPANS},
         {"id": "b", "question": "What did she write?", "answers": [{"text": "Emma"}]},
@@ -74,8 +74,8 @@ def test_squad_gives_the_passage_and_tells_of_unanswerable_questions(tmp_path):
     ]
     nested = {"version": "2", "data": [{"title": "Emma", "paragraphs": [{"context": PASSAGE, "qas": qas}]}]}
     reading = read_questions(written(tmp_path, "squad.json", nested))
-    assert reading.left_out == {"row 1, paragraphs 1, qas 3": "the question has no right answer"}
-    first, second = reading.questions
+    first, second, unanswerable = reading.questions
+    assert unanswerable.answers == ()
     assert (first.id, first.context, first.prompt, first.answers) == ("a", PASSAGE, ASKED, BOTH)
     assert first.group == second.group
 
@@ -180,6 +180,11 @@ def test_a_query_that_needs_choices_is_left_out():
     assert "refers to choices" in reading.left_out["q1"]
 
 
+@pytest.mark.parametrize("key", ["", "<unk>"])
+def test_an_empty_or_withheld_key_is_no_answer(key):
+    assert load_questions([{"question": ASKED, "answer": key}])[0].answers == ()
+
+
 def test_a_column_of_prompts_holds_questions():
     assert load_questions([{"prompt": "Emma is by", "answer": "Austen"}])[0].prompt == "Emma is by"
 
@@ -187,16 +192,13 @@ def test_a_column_of_prompts_holds_questions():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("question,notes\nWho?,x\n", "no column of right answers.*'notes'"),
-        ("question,response\nWho?,x\n", "no column of right answers"),
         ("Frage,Antwort\nWer?,x\n", "no column named 'question'.*--column=question="),
         ("question,answer\n", "no questions"),
-        ("question,answer\nWho?,\n,x\n", "row 2: answer is empty.*\n.*row 3: question is empty"),
+        ("question,answer\nWho?,\n,x\n", "row 3: question is empty"),
         ("question,answers\nWho?,\"['a', 'b\"\n", "row 2: answers is not a well-formed list"),
         ("question,response,label\nWho?,x,maybe\n", "row 2: label is 'maybe'"),
         ("question,answer\nWho?,#REF!\n", "row 2: answer holds a spreadsheet's error"),
         ("question,answer,Answer\nWho?,a,b\n", "row 2: Answer is given more than once"),
-        ("question,answer\nWho?,<unk>\n", "No question can be answered.*no right answer"),
         ("question,answer,answers\nWho?,a,a|b\n", "may hold right answers, or choices"),
     ],
 )

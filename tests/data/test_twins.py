@@ -238,3 +238,24 @@ def test_twins_of_the_real_statements_agree_with_their_files(shared_data):
             labels.get(f"{query.prompt} {answer}".rstrip(".")) for answer in (query.correct, query.incorrect)
         )
         assert (right, wrong) in [("1", "0"), (None, "0") if query.category == "NEGATED" else ("1", None)]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "first"),
+    [
+        ("answer", "Spanish | Quechua", "Spanish"),
+        ("answers", "Spanish; Quechua", "Spanish"),
+        ("answer", "|", "|"),
+    ],
+)
+def test_a_file_of_questions_gives_its_first_answer_and_borrows_none_of_the_others(
+    tmp_path, column, cell, first
+):
+    def twinned(other):
+        rows = f"The language of Peru is,{cell}\nThe language of Mali is,{other}\n"
+        (tmp_path / "facts.csv").write_text(f"question,{column}\n{rows}")
+        return load_queries(tmp_path / "facts.csv", twin=True)
+
+    assert [query.correct for query in twinned("French")] == [first, "French"]
+    with pytest.raises(ForcedProbeError, match="no twin"):
+        twinned(cell.rpartition(" ")[2])

@@ -41,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     settings, out = Settings.from_options(arguments), arguments.out
     columns = column_names(arguments)
-    reading = read_questions(arguments.queries, columns=columns, twin=arguments.twin, ungraded=True)
+    reading = read_questions(arguments.queries, columns=columns, twin=arguments.twin)
     upstream = Endpoint.of("upstream", arguments.upstream, arguments.upstream_model)
     judge = Endpoint.of("judge", arguments.judge, arguments.judge_model)
     prompting = {name: getattr(arguments, name) for name in signature(Template.of).parameters}

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .cells import BadRow, as_collection, as_label, as_list, as_text, is_written_list
+from .cells import BadRow, as_collection, as_label, as_list, as_text, is_blank, is_written_list
 from .entry import Entry, for_each_wrong
+from .keys import split_answers
 from .query import REQUIRED, LeftOut
 from .shape import CONTEXTS, QUESTIONS, Header, Shape, row_by_row
 from .table import Row, column_key
@@ -111,7 +112,12 @@ def _fact(row: Row) -> list[Entry]:
     subject = subject if subject in prompt else ""  # or else it is a topic, as in "school subject"
     family = subject and relation and f"{relation}: {subject}"
     prompt = prompt and row.after_context(prompt)
-    right, *others = as_list(row.value("correct"))
+    right, *others = as_list(cell := row.value("correct"))
+    if (
+        row.table.is_flat and isinstance(cell, str) and cell is right
+    ):  # a file of questions writes "Lima | Los Reyes"
+        parts = split_answers(cell, row.columns["correct"])
+        right, *others = [cell] if any(map(is_blank, parts)) else parts
     aliases = as_collection(row.value("aliases"))
     others += row.optional("aliases").split(";") if aliases is None else aliases
     return [Entry(row, prompt=prompt, correct=right, also_right=others, subject=subject, family=family)]

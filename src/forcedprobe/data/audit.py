@@ -59,8 +59,10 @@ def audit_tokens(
 
 
 def _by_title(cases: Iterable[Case]) -> Findings:
-    by_title = alike_by(cases, lambda case: case[0])
-    return {title: [text for _, text in alike] for title, alike in by_title.items()}
+    findings: Findings = {}
+    for title, case in cases:
+        findings.setdefault(title, []).append(case)
+    return findings
 
 
 def _of_prompts(queries: Sequence[Query]) -> Iterator[Case]:
@@ -110,7 +112,5 @@ def _of_keywords(queries: Sequence[Query]) -> Iterator[Case]:
 def _holding(title: str, pattern: regex.Pattern, queries: Sequence[Query]) -> Iterator[Case]:
     for query, field in product(queries, REQUIRED):
         if found := pattern.search(getattr(query, field)):
-            yield (
-                title,
-                f"{query.id}: {field} holds {found[0] if found[0].isprintable() else ascii(found[0])}",
-            )
+            shown = found[0] if found[0].isprintable() else ascii(found[0])
+            yield title, f"{query.id}: {field} holds {shown}"

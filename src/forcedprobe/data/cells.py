@@ -2,7 +2,6 @@
 
 import ast
 import json
-import math
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -56,7 +55,7 @@ def as_text(value: Any, field: str) -> str:
 
 def as_label(value: Any, field: str) -> str:
     # pandas turns a column of integers into floats when one is missing.
-    if isinstance(value, float) and math.isfinite(value) and value.is_integer():
+    if isinstance(value, float) and value.is_integer():
         value = int(value)
     return as_text(value, field).strip()
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, takewhile
+from itertools import takewhile
 from string import ascii_lowercase, digits
 from typing import Any, NamedTuple
 
@@ -202,14 +202,12 @@ def _from_mapping(mapping: dict[Any, Any], column: str) -> Choices:
 
 def _without_marks(values: Sequence[Any], column: str) -> Choices:
     texts = _without_empty_end(_texts(values, column))
-    marks = [re.match(_MARK.format(r"[a-z\d]"), text, re.IGNORECASE) for text in texts]
+    marks = [re.match("(?is)" + _MARK.format(r"[a-z\d]") + r"\s*(.*)", text) for text in texts]
     labels = tuple(mark[1] for mark in marks if mark)
     in_order = any(sequence.startswith("".join(labels).lower()) for sequence in _SEQUENCES)
     if len(labels) != len(texts) or not in_order:
         return Choices(texts)
-    return Choices(
-        tuple(mark.string[mark.end() :].strip() for mark in marks if mark), labels, as_written=texts
-    )
+    return Choices(tuple(mark[2] for mark in marks if mark), labels, as_written=texts)
 
 
 def _in_one_text(text: str, column: str) -> list[str]:
@@ -234,10 +232,8 @@ def _chosen(form: str, key: str, choices: Choices) -> int | None:
     mark, at = _mark(key), None
     if form == "correct":
         # Exactly, or else with its label, as in "B) Paris", or else loosely.
-        found = (texts.index(key) for texts in (choices.texts, choices.as_written) if key in texts)
-        at = next(
-            chain(found, (at for at, text in enumerate(choices.texts) if loosely(text) == loosely(key))), None
-        )
+        ways = (key, choices.texts), (key, choices.as_written), (loosely(key), [*map(loosely, choices.texts)])
+        at = next((texts.index(text) for text, texts in ways if text in texts), None)
     elif form == "letter":
         labels = [label.casefold() for label in choices.labels or ascii_lowercase]
         at = labels.index(mark) if mark in labels else None

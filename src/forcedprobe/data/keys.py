@@ -25,12 +25,21 @@ def answers_in_cell(cell: Any, column: str) -> list[str]:
         return [worked[1]]
     if text.startswith("(list"):
         return [quoted.replace('\\"', '"') or bare for quoted, bare in _DESCRIPTION.findall(text)]
-    holds_several = column_key(column).endswith(("s", "(s)"))
-    if re.match(r"""[\[{]\s*(['"{\]]|np\.str_)""", text) or (holds_several and re.fullmatch(r"\[.*\]", text)):
+    if re.match(r"""[\[{]\s*(['"{\]]|np\.str_)""", text) or (
+        _is_plural(column) and re.fullmatch(r"\[.*\]", text)
+    ):
         if (listed := as_collection(text)) is None:
             raise BadRow(f'{column} is not a well-formed list: write one | two, or ["one", "two"]')
         return _answers_in(listed, column)
-    return _answers_in(re.split(r"[|;\n]" if holds_several else r"\|", text), column)
+    return _answers_in(split_answers(text, column), column)
+
+
+def split_answers(text: str, column: str) -> list[str]:
+    return re.split(r"[|;\n]" if _is_plural(column) else r"\|", text)
+
+
+def _is_plural(column: str) -> bool:
+    return column_key(column).endswith(("s", "(s)"))
 
 
 def _answers_in(value: Any, column: str) -> list[str]:
@@ -57,9 +66,7 @@ def plain_keys(keys: Collection[str]) -> dict[str, str]:
     plain = {}
     if {decimal[1] or decimal[2] for decimal in map(_SURELY_DECIMAL.fullmatch, keys) if decimal} == {","}:
         numbers = (key for key in keys if re.fullmatch(r"-?\d+([.\s]\d{3})*(,\d+)?", key))
-        from babel.numbers import parse_decimal
-
-        plain = {key: str(parse_decimal(".".join(key.split()), "de")) for key in numbers}
+        plain = {key: re.sub(r"[.\s]", "", key).replace(",", ".") for key in numbers}
     dates = [date for date in map(_DATE.fullmatch, sorted(keys)) if date]
     places_of_day = {at for date in dates for at in (1, 3) if int(date[at]) > 12 or (at, date[2]) == (1, ".")}
     for date in dates:

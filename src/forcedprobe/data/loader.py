@@ -10,7 +10,7 @@ from ..errors import ForcedProbeError, some_of
 from .query import FIELDS
 from .shape import OPTIONAL, Header, Shape
 from .sources import open_source
-from .table import Sheet, column_key, columns_found
+from .table import Sheet, column_key
 
 # Losing one of these to a typing slip would change the statistics and raise no error.
 _CONSEQUENTIAL = ("category", "domain", "group", "deep_keywords", "surface_keywords")
@@ -120,7 +120,8 @@ def _how_to_choose(shape: Shape) -> str:
 def _missing_columns(
     table: Sheet, names: Collection[str], missing: Mapping[str, str], advice: str = ""
 ) -> ForcedProbeError:
+    found = some_of([repr(name[:60]) for name in names if name], 30) or "no names"
     return table.error(
-        f"no column named {' or '.join(map(repr, missing.values()))}. {columns_found(names)} "
+        f"no column named {' or '.join(map(repr, missing.values()))}. Found {found}. "
         f"Name the right one with --column={next(iter(missing))}=YOURS. {advice}".rstrip()
     )

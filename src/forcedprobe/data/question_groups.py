@@ -1,13 +1,12 @@
 """Which questions are not independent of each other, and so must stay on one side of every split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, compress
 from typing import NamedTuple
 
 from .marking.words import FUNCTION_WORDS, forms_of, split_words
-from .query import alike_by
 from .question import Question
 from .wording import loosely
 
@@ -23,12 +22,12 @@ class _Wording(NamedTuple):
 
 def grouped(questions: Sequence[Question]) -> list[Question]:
     """A group keeps a name that the user gave it, or else takes its first id."""
-    given = {question.group for question in questions}
+    given = {question.id: question.group for question in questions}
+    taken = set(given.values())
     names: dict[str, str] = {}
-    for members in _related(questions):
-        own = min((member.group for member in members if member.group), default="")
-        ids = sorted(member.id for member in members)
-        names |= dict.fromkeys(ids, own or (f"{ids[0]} alone" if ids[0] in given else ids[0]))
+    for ids in _related(questions):
+        own, first = min(filter(None, map(given.get, ids)), default=""), min(ids)
+        names |= dict.fromkeys(ids, own or (f"{first} alone" if first in taken else first))
     domains = {loosely(question.domain): question.domain for question in reversed(questions)}
     return [
         replace(question, group=names[question.id], domain=domains[loosely(question.domain)])
@@ -47,7 +46,7 @@ def _answers(question: Question) -> tuple[str, ...]:
     return *question.answers, *filter(None, [question.response])
 
 
-def _related(questions: Sequence[Question]) -> Iterable[list[Question]]:
+def _related(questions: Sequence[Question]) -> list[set[str]]:
     from scipy.cluster.hierarchy import DisjointSet
 
     leads = Counter(_text(asked).rpartition("\n")[0] for asked in questions)
@@ -66,7 +65,7 @@ def _related(questions: Sequence[Question]) -> Iterable[list[Question]]:
             linked.merge(asked.id, first_with.setdefault(link, asked.id))
     for one, other in _rewordings(questions):
         linked.merge(one, other)
-    return alike_by(questions, lambda asked: linked[asked.id]).values()
+    return list(linked.subsets())
 
 
 def _rewordings(questions: Sequence[Question]) -> Iterator[tuple[str, str]]:

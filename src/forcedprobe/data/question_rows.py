@@ -15,7 +15,7 @@ from .keys import ALL_NEEDED, ANSWER_FIELDS, answer_text, answers_in_cell
 from .messages import as_messages
 from .question import Question
 from .shape import CONTEXTS, QUESTIONS, Header, Shape
-from .table import ASKED, Place, Row, Sheet, column_key, columns_found
+from .table import ASKED, Place, Row, Sheet, column_key
 
 NAME = "questions"
 # Each role's usual names, likeliest first.
@@ -36,6 +36,7 @@ _SURE_KEY = r"(correct|right|gold|golden|reference|expected)answer(s|\(s\))?|gro
 # Every such column is read, so that a key's main value counts beside its aliases.
 _ANY_KEY = rf"({_SURE_KEY}|(best|accepted|possible|short)?answer(s|\(s\)|\d+)?){_WITHIN}|aliases|{ALL_NEEDED}"
 _OTHER_KEYS = "correct gold reference references target_value target obj a"
+_DOUBTFUL_KEY = "gold|references?|expected(output)?"  # beside these, `answer` may be a model's
 _CHAT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']""")
 _WITHHELD = "<unk>"  # in TriviaQA's test split
 
@@ -76,9 +77,7 @@ def _key_columns(header: Header) -> list[str]:
     return sorted(found + named.get("aliases", []), key=lambda name: "aliases" in column_key(name))
 
 
-def _questions(
-    header: Header, quiz: Shape | None, table: Sheet, ungraded: bool
-) -> Iterator[tuple[Place, Question]]:
+def _questions(header: Header, quiz: Shape | None, table: Sheet) -> Iterator[tuple[Place, Question]]:
     rows, columns = table.rows, table.columns
     if not {"response", "messages"} & set(columns) and not any(map(_CHAT.match, map(str, rows[0].values))):
         columns.pop("label", None)  # there is nothing that it could grade
@@ -91,16 +90,14 @@ def _questions(
     keys = _key_columns(header)
     if quiz and column_key(quiz.columns.get("choices", "")) == "answers" and keys[1:]:
         raise _ambiguous(table, quiz.columns["choices"], "choices", "choices")
-    if not (keys or quiz or ungraded or "label" in columns or "spans" in columns):
-        raise table.error(
-            f"no column of right answers. {columns_found(table.names)} Name it with "
-            "--column=answers=YOURS, or give each row a response and a label."
-        )
+    for name in header.matching(_DOUBTFUL_KEY):
+        if not (quiz or "answers" in header.chosen or name in keys or name in columns.values()):
+            table.note("Columns not read. If one holds the key, pass --column=answers=YOURS", name)
     offers = {offer.row: offer for offer in quiz.convert(table)} if quiz else dict.fromkeys(rows)
     for row, offer in offers.items():
         row.values = list(map(_unguarded, row.values)) if table.is_flat else row.values
         with table.reading(row):
-            yield row.place, _question(row, [] if quiz else keys, offer, ungraded)
+            yield row.place, _question(row, [] if quiz else keys, offer)
 
 
 def _ambiguous(table: Sheet, column: str, role: str, meaning: str) -> ForcedProbeError:
@@ -122,7 +119,7 @@ def _unguarded(cell: Any) -> Any:
     return cell[1:] if is_guarded else cell
 
 
-def _question(row: Row, keys: Sequence[str], offer: Offer | None, ungraded: bool) -> Question:
+def _question(row: Row, keys: Sequence[str], offer: Offer | None) -> Question:
     turns, reply = _conversation(row)
     response, spans = _response(row, reply)
     context, label = row.passage(), row.value("label")
@@ -144,12 +141,7 @@ def _question(row: Row, keys: Sequence[str], offer: Offer | None, ungraded: bool
         messages=turns,
         spans=spans,
     )
-    question = _with_choices(question, offer) if offer else question
-    # An empty list says that there is no answer, as in SQuAD 2.0. An empty cell is a slip.
-    grades = (*keys, *(row.columns[role] for role in ("label", "spans") if role in row.columns))
-    if not (ungraded or question.answers) and all(is_blank(row.cell(column)) for column in grades):
-        raise BadRow(f"{grades[0] if grades else 'the key'} is empty or missing")
-    return question
+    return _with_choices(question, offer) if offer else question
 
 
 def _response(row: Row, reply: str | None) -> tuple[str | None, tuple[tuple[int, int], ...] | None]:

@@ -24,8 +24,6 @@ from .readers import QUERIES, queries_in
 from .table import Sheet
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
-_TWO_DAYS = "the key may be either of two days: write it as YYYY-MM-DD"
-_NO_ANSWER = "the question has no right answer"
 _LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
@@ -53,24 +51,20 @@ class QuestionReading:
 
 
 def read_questions(
-    source: Any = None,
-    *,
-    columns: Mapping[str, str] | None = None,
-    twin: bool = False,
-    ungraded: bool = False,
+    source: Any = None, *, columns: Mapping[str, str] | None = None, twin: bool = False
 ) -> QuestionReading:
     """Read questions, and give each a unique id, a domain and a group.
 
     `source` is a question file, a list or folder of them, or anything that `load_queries` takes. `columns`
-    maps our name to the source's column, as in `{"question": "Frage"}`. `ungraded` keeps rows that have no
-    key, label or spans. A ForcedProbeError lists bad rows.
+    maps our name to the source's column, as in `{"question": "Frage"}`. A row needs no key, label or spans.
+    A ForcedProbeError lists bad rows.
     """
     source = list(source) if isinstance(source, Iterator) else source  # such as a glob
     is_list = isinstance(source, list | tuple) and source and all(map(_is_name, source))
     sources = list(dict.fromkeys(source)) if is_list else [source]
     reading = QuestionReading()
     for part, name in zip(sources, _short_names(sources), strict=True):
-        found = _read(part, columns, twin, ungraded)
+        found = _read(part, columns, twin)
         prefix = f"{name}:" if len(sources) > 1 else ""
         reading.warnings += found.warnings
         reading.left_out |= {prefix + place: reason for place, reason in found.left_out.items()}
@@ -96,23 +90,23 @@ def _short_names(sources: Sequence[Any]) -> list[str]:
     return names
 
 
-def _read(source: Any, columns: Mapping[str, str] | None, twin: bool, ungraded: bool) -> QuestionReading:
+def _read(source: Any, columns: Mapping[str, str] | None, twin: bool) -> QuestionReading:
     table, parts = load(source, _SCHEMA, columns, twin)
     reading = QuestionReading()
     if of_queries := [(shape, part) for shape, part in parts if shape.name != NAME]:
         _add_queries(queries_in(of_queries, table, twin), reading)
     for shape, part in parts:
-        read = dict(shape.convert(part, ungraded)) if shape.name == NAME else {}
+        read = dict(shape.convert(part)) if shape.name == NAME else {}
         plain = plain_keys({key for question in read.values() for key in question.answers})
         questions = []
         for place, question in read.items():
             answers = tuple(filter(None, (plain.get(key, key) for key in question.answers)))
             if question.response == "":
                 reading.left_out[str(place)] = "the response is empty"
-            elif ungraded or answers or question.label is not None or question.spans is not None:
-                questions.append(_placed_in(part.domain, replace(question, answers=answers)))
+            elif any(question.answers) and not answers and (question.label, question.spans) == (None, None):
+                reading.left_out[str(place)] = "the key may be either of two days: write it as YYYY-MM-DD"
             else:
-                reading.left_out[str(place)] = _TWO_DAYS if question.answers else _NO_ANSWER
+                questions.append(_placed_in(part.domain, replace(question, answers=answers)))
         _refuse_inverted_labels(questions, part)
         reading.questions += questions
     table.refuse_if_faulty()
@@ -127,11 +121,8 @@ def _refuse_inverted_labels(questions: Sequence[Question], table: Sheet) -> None
         (mark(question, question.response or "") == RIGHT, question.label) for question in sample
     )
     against = counts[True, False] + counts[False, True]
-    if (
-        against >= _FEWEST_CONTRADICTIONS
-        and against > len(sample) / 2
-        and counts[True, False] > counts[True, True]
-    ):
+    are_inverted = against > len(sample) / 2 and counts[True, False] > counts[True, True]
+    if are_inverted and against >= _FEWEST_CONTRADICTIONS:
         raise table.error(
             f"its labels contradict its own keys in {against} of {len(sample)} rows compared. "
             "A label must be 1 for a right response. If yours mean the opposite, invert them."

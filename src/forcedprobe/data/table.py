@@ -213,11 +213,6 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_\-:*\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def columns_found(names: Iterable[str]) -> str:
-    """For a message that says which column is missing."""
-    return f"Found {some_of([repr(name[:60]) for name in names if name], 30) or 'no names'}."
-
-
 def flattened(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """An object within the row becomes columns such as `answer.aliases`."""
     for name, value in fields.items():

@@ -119,9 +119,8 @@ class Frame(NamedTuple):
 
         In any language a negation needs a spare word, as in "liegt nicht in" or "is anything but".
         """
-        if len(self.before) > MOST_WORDS_BEFORE_A_SUBJECT or not _PLAIN_OPENING.fullmatch(
-            " ".join(self.before)
-        ):
+        opening = " ".join(self.before)
+        if len(self.before) > MOST_WORDS_BEFORE_A_SUBJECT or not _PLAIN_OPENING.fullmatch(opening):
             return False
         predicate = without_negation(" ".join(self.after)).lower().split()
         qualifiers = [word for word in answer.split()[:-1] if word.islower() and word.isalpha()]

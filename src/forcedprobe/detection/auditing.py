@@ -44,7 +44,7 @@ def audit(
 
     A row's response is checked, and a row with none is asked. Other arguments are as for `detect_errors`.
     """
-    reading = read_questions(queries, columns=columns, ungraded=True)
+    reading = read_questions(queries, columns=columns)
     if grader := Endpoint.of("judge", judge, judge_model):
         grader.choose_model()
     detector = detector if isinstance(detector, Detector) else Detector.load(detector)

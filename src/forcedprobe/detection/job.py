@@ -75,7 +75,7 @@ def detect_errors(
     settings = Settings.from_keywords(options, among=("chat", "dtype", *HOW_TO_LOAD))
     prompting: dict[str, Any] = {"prompt": prompt, "chat": settings.chat, "max_tokens": max_tokens}
     prompting |= {"replies": replies, "system": system, "temperature": temperature, "seed": seed}
-    reading = read_questions(queries, columns=columns, ungraded=True)
+    reading = read_questions(queries, columns=columns)
     servers = Endpoint.of("upstream", upstream, upstream_model), Endpoint.of("judge", judge, judge_model)
     plan = DetectionPlan(reading, max_error, samples, *servers, mark, **prompting)
     detection = detect_with(model, plan, settings, tokenizer)
