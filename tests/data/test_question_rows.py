@@ -102,6 +102,7 @@ def test_a_file_that_we_wrote_for_labelling_reads_back(tmp_path):
     "context",
     [
         {"title": ["Albi", "Tarn"], "sentences": [["A town."], ["A river."]]},
+        {"sentences": [["A town."], ["A river."]], "title": ["Albi", "Tarn"]},
         ["Albi\nA town.", "Tarn\nA river."],
     ],
 )
@@ -164,10 +165,11 @@ def test_a_key_that_may_be_either_of_two_days_is_listed_unless_a_label_grades_it
 
 
 @pytest.mark.parametrize("column", ["gold", "reference", "expected_output"])
-def test_a_column_that_may_be_the_true_key_is_not_passed_over_in_silence(column):
+def test_a_column_that_may_be_the_true_key_must_be_told_from_the_answer(column):
     rows = [{"question": ASKED, "answer": "Poe", column: "Austen"}]
-    (warning,) = read_questions(rows).warnings
-    assert f"--column=answers=YOURS (1): [{column}]" in warning
+    with pytest.raises(ForcedProbeError, match=f"may be in 'answer' or in '{column}'.*--column=answers="):
+        read_questions(rows)
+    assert read_questions(rows, columns={"answers": "answer"}).questions[0].answers == ("Poe",)
     named = read_questions(rows, columns={"answers": column})
     assert (named.questions[0].answers, named.warnings) == (("Austen",), [])
 

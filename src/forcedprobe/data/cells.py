@@ -65,7 +65,7 @@ def as_passage(value: Any, field: str) -> str:
     is_text = isinstance(value, str) and not re.match(r"""\s*[\[{]+\s*['"\]]""", value)
     found = None if is_text else as_collection(value)
     if isinstance(found, dict):
-        columns = [as_list(inner) for inner in found.values()]
+        columns = [as_list(found[name]) for name in sorted(found, key=lambda name: name != "title")]
         if len(set(map(len, columns))) > 1 or not all(map(as_collection, found.values())):
             return as_label(value, field)  # a record, which is text if it was given as text
         found = list(zip(*columns, strict=True))

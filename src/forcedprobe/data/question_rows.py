@@ -90,9 +90,13 @@ def _questions(header: Header, quiz: Shape | None, table: Sheet) -> Iterator[tup
     keys = _key_columns(header)
     if quiz and column_key(quiz.columns.get("choices", "")) == "answers" and keys[1:]:
         raise _ambiguous(table, quiz.columns["choices"], "choices", "choices")
-    for name in header.matching(_DOUBTFUL_KEY):
-        if not (quiz or "answers" in header.chosen or name in keys or name in columns.values()):
-            table.note("Columns not read. If one holds the key, pass --column=answers=YOURS", name)
+    may_be_a_response = not quiz and "answers" not in header.chosen and "answer" in map(column_key, keys)
+    for name in header.matching(_DOUBTFUL_KEY) if may_be_a_response else ():
+        if name not in (*keys, *columns.values()):
+            raise table.error(
+                f"the right answers may be in {keys[0]!r} or in {name!r}. Say which, with "
+                "--column=answers=YOURS."
+            )
     offers = {offer.row: offer for offer in quiz.convert(table)} if quiz else dict.fromkeys(rows)
     for row, offer in offers.items():
         row.values = list(map(_unguarded, row.values)) if table.is_flat else row.values
