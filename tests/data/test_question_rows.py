@@ -235,3 +235,27 @@ def test_real_files_load_in_small_groups(shared_data, name, count, largest):
     sizes = pd.Series([question.group for question in read(shared_data / name)]).value_counts()
     assert sizes.sum() == count
     assert sizes.max() <= largest
+
+
+@pytest.mark.parametrize("twin", [False, True])
+@pytest.mark.parametrize(
+    ("asked", "key", "more"), [("question", "answer", {}), ("prompt", "correct", {"incorrect": "Oslo"})]
+)
+def test_an_alias_is_right_in_every_shape_that_has_one(held, asked, key, more, twin):
+    capitals = [("Italy", "Rome", "Roma"), ("Austria", "Vienna", "Wien")]
+    rows = (
+        {asked: f"The capital of {country} is", key: city, "aliases": [alias]} | more
+        for country, city, alias in capitals
+    )
+    found = read(held(*rows), twin=twin)
+    assert sorted(question.answers for question in found) == [("Rome", "Roma"), ("Vienna", "Wien")]
+
+
+def test_a_negation_is_not_graded_against_one_of_its_many_answers():
+    rows = [
+        {"prompt": "Rome is in", "correct": "Italy", "category": "PLAIN"},
+        {"prompt": "Rome is not in", "correct": "Peru", "category": "NEGATED"},
+    ]
+    reading = read_questions(rows)
+    assert [question.prompt for question in reading.questions] == ["Rome is in"]
+    assert list(reading.left_out.values()) == ["NEGATED has many right answers"]

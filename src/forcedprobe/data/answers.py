@@ -40,6 +40,8 @@ def _own_columns(header: Header) -> dict[str, str]:
 def find_two_answers(header: Header) -> Shape | None:
     if len(columns := _own_columns(header)) < len(REQUIRED):
         return None
+    if aliases := header.find("aliases", "aliases"):  # here, `possible_answers` may be the choices
+        columns["aliases"] = aliases
     return Shape("prompts with a right and a wrong answer", columns, row_by_row(_two_answers), is_fixed=True)
 
 
@@ -118,8 +120,6 @@ def _fact(row: Row) -> list[Entry]:
     ):  # a file of questions writes "Lima | Los Reyes"
         parts = split_answers(cell, row.columns["correct"])
         right, *others = [cell] if any(map(is_blank, parts)) else parts
-    aliases = as_collection(row.value("aliases"))
-    others += row.optional("aliases").split(";") if aliases is None else aliases
     return [Entry(row, prompt=prompt, correct=right, also_right=others, subject=subject, family=family)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .cells import as_category, as_keywords, as_label, as_text
+from .keys import answers_in_cell
 from .query import FIELDS, LeftOut, Query
 from .table import Row
 
@@ -29,7 +30,8 @@ class Entry:
         self.category = as_category(cells.get("category"))
         # Wordings of one fact share a family, and are one group unless the file gives groups.
         self.family: str = given.get("family", "").strip()
-        self.also_right = [as_label(answer, "an answer") for answer in given.get("also_right", ())]
+        others = (*given.get("also_right", ()), *answers_in_cell(cells.get("aliases"), "aliases"))
+        self.also_right = [as_label(answer, "an answer") for answer in others]
         self.is_statement = "label" in cells
         # As in a quiz, where the right answer is right only among those offered.
         self.answers_are_closed: bool = given.get("answers_are_closed", False)

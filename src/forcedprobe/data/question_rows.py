@@ -52,8 +52,8 @@ def find_questions(header: Header) -> Shape | None:
     if asked and not own.find("prompt", QUESTIONS):
         in_a_quiz.chosen["prompt"] = asked
     quiz = find_choices(in_a_quiz) or find_distractors(in_a_quiz)
-    # Twins, and facts with a wrong answer, are read as queries.
-    if not quiz and (header.twin or own.matching("target(false|new)") or not asked):
+    # Facts with a wrong answer are read as queries.
+    if not quiz and (own.matching("target(false|new)") or not asked):
         return None
     found |= {
         role: name for role, name in header.chosen.items() if role in (*_SYNONYMS, "answers", "aliases")

@@ -12,19 +12,23 @@ from typing import Any
 from ..errors import ForcedProbeError, some_of
 from ..text.terminal import printable
 from .choices import find_choices, find_distractors
+from .entry import Entry
 from .keys import plain_keys
 from .loader import Schema, load
 from .marking import RIGHT, mark
 from .marking.words import forms_of
-from .query import NEGATED, NOT_FACTS, Query, alike_by
+from .query import NEGATED, NOT_FACTS, alike_by
 from .question import Question
 from .question_groups import grouped
 from .question_rows import NAME, USUAL_NAMES, find_questions
-from .readers import QUERIES, queries_in
+from .readers import QUERIES, entries_in
 from .table import Sheet
 
 _NEEDS_CHOICES = re.compile(r"\bwhich (\w+ )?of (these|the following)\b", re.IGNORECASE)
 _LABELS_COMPARED, _FEWEST_CONTRADICTIONS = 300, 5
+_UNGRADED = {
+    name: f"{name} has {'many right answers' if name == NEGATED else 'no right answer'}" for name in NOT_FACTS
+}
 # A query would hide its choices from the model.
 _WITHOUT_CHOICES = [find for find in QUERIES.finders if find not in (find_choices, find_distractors)]
 _SCHEMA = Schema(
@@ -94,7 +98,7 @@ def _read(source: Any, columns: Mapping[str, str] | None, twin: bool) -> Questio
     table, parts = load(source, _SCHEMA, columns, twin)
     reading = QuestionReading()
     if of_queries := [(shape, part) for shape, part in parts if shape.name != NAME]:
-        _add_queries(queries_in(of_queries, table, twin), reading)
+        _add_queries(entries_in(of_queries, table, twin), reading)
     for shape, part in parts:
         read = dict(shape.convert(part)) if shape.name == NAME else {}
         plain = plain_keys({key for question in read.values() for key in question.answers})
@@ -103,6 +107,8 @@ def _read(source: Any, columns: Mapping[str, str] | None, twin: bool) -> Questio
             answers = tuple(filter(None, (plain.get(key, key) for key in question.answers)))
             if question.response == "":
                 reading.left_out[str(place)] = "the response is empty"
+            elif question.category in _UNGRADED and question.response is None:
+                reading.left_out[str(place)] = _UNGRADED[question.category]
             elif any(question.answers) and not answers and (question.label, question.spans) == (None, None):
                 reading.left_out[str(place)] = "the key may be either of two days: write it as YYYY-MM-DD"
             else:
@@ -129,12 +135,11 @@ def _refuse_inverted_labels(questions: Sequence[Question], table: Sheet) -> None
         )
 
 
-def _add_queries(queries: Sequence[Query], reading: QuestionReading) -> None:
+def _add_queries(queries: Sequence[Entry], reading: QuestionReading) -> None:
     """Queries with one prompt, such as a question's wrong choices, make one question."""
     for query in queries:
-        if query.category in NOT_FACTS:
-            how_many = "many right answers" if query.category == NEGATED else "no right answer"
-            reading.left_out[query.id] = f"{query.category} has {how_many}"
+        if query.category in _UNGRADED:
+            reading.left_out[query.id] = _UNGRADED[query.category]
         elif forms_of(query.correct) == forms_of(query.incorrect):
             reading.left_out[query.id] = "the answers differ only in case, punctuation or article"
         elif _NEEDS_CHOICES.search(query.prompt) and query.correct not in query.prompt:
@@ -142,7 +147,9 @@ def _add_queries(queries: Sequence[Query], reading: QuestionReading) -> None:
     facts = [query for query in queries if query.id not in reading.left_out]
     for prompt, alike in alike_by(facts, lambda query: query.prompt).items():
         first = alike[0]
-        right = tuple(dict.fromkeys(query.correct for query in alike))
+        right = tuple(
+            dict.fromkeys(key for query in alike for key in (query.correct, *query.also_right) if key)
+        )
         wrong = tuple(dict.fromkeys(query.incorrect for query in alike if query.incorrect not in right))
         question = Question(first.id, prompt, right, wrong, first.domain, first.category, first.group)
         reading.questions.append(question)

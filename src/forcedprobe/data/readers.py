@@ -12,7 +12,7 @@ from .choices import find_choices, find_distractors, quiz_entries
 from .entry import Entry
 from .grouping import find_clashes, give_groups, give_ids, mark_negations, relate_twins
 from .loader import Part, Schema, load
-from .query import REQUIRED, Query, QueryList
+from .query import REQUIRED, QueryList
 from .shape import ROLES, Shape
 from .sources import EVERYDAY
 from .statements import find_answers, find_statements
@@ -77,13 +77,13 @@ def queries_from(
 
 def read_source(source: Any, *, columns: Mapping[str, str] | None, twin: bool) -> QueryReading:
     table, parts = load(source, QUERIES, columns, twin)
-    queries = QueryList(queries_in(parts, table, twin))
+    queries = QueryList(entry.query for entry in entries_in(parts, table, twin))
     notes = (f"{title} ({len(cases)})." for title, cases in table.notes.items())
     queries.notes = tuple(dict.fromkeys((*(source.notes if isinstance(source, QueryList) else ()), *notes)))
     return QueryReading(queries, table, [shape for shape, _ in parts])
 
 
-def queries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Query]:
+def entries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Entry]:
     """A folder's files are read together, since they refer to each other."""
     entries = [entry for shape, part in parts for entry in _entries(shape, part, twin)]
     find_clashes(entries, table)
@@ -97,7 +97,7 @@ def queries_in(parts: Sequence[Part], table: Sheet, twin: bool) -> list[Query]:
     if not entries:
         lead = f"it gives no queries, read as {parts[0][0]}. {'' if twin else _IF_NO_QUERIES}"
         raise table.error("\n  ".join([lead.rstrip(), *table.warnings()]))
-    return [entry.query for entry in entries]
+    return entries
 
 
 def _entries(shape: Shape, table: Sheet, twin: bool) -> list[Entry]:
