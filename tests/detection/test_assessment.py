@@ -129,7 +129,8 @@ def test_each_guard_on_questions_costs_a_fiftieth_and_stops_a_planted_stranger()
         world.answers(4000, seed=1)[0].features,
     )
     beyond = strangeness(new, scorer.cloud) > scorer.coverage.limits
-    assert beyond.mean(axis=0) == pytest.approx([0.02, 0.02, 0, 0], abs=0.012)  # three standard errors
+    # The surprise is uniform, so the room for rounding, a thousandth of its limit, takes 0.001 off its share.
+    assert beyond.mean(axis=0) == pytest.approx([0.02, 0.019, 0, 0], abs=0.01)
     assert trusted_by(scorer, new).mean() > 0.9
     for name in ("question_state", "question_surprise", "sizes"):
         assert not trusted_by(scorer, replace(new, **{name: getattr(new, name) + 6})).any()
