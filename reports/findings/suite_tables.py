@@ -1,6 +1,5 @@
 """The runs behind reports/README.md, and its tables: a row for each figure, and a column for each model."""
 
-import json
 import random
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import forcedprobe
 from forcedprobe.claims.verdicts import ModelVerdicts, Verdict
 from forcedprobe.cli import main as command
-from forcedprobe.data.query import SCORECARD_ONLY
+from forcedprobe.data.query import SCORECARD_ONLY, as_json_lines
 from forcedprobe.report.figures import charts_of
 from forcedprobe.report.views import views_of
 from forcedprobe.scorecard.score import Score
@@ -36,9 +35,7 @@ def statement_queries(folder: Path) -> list[forcedprobe.Query]:
 
 def sweep(out: Path, models: Sequence[str], queries: Sequence[forcedprobe.Query], *options: str) -> Any:
     out.mkdir(parents=True, exist_ok=True)
-    (file := out / "queries.jsonl").write_text(
-        "".join(json.dumps(each.as_row()) + "\n" for each in queries), "utf-8"
-    )
+    (file := out / "queries.jsonl").write_text(as_json_lines(queries), "utf-8")
     if command(
         ["sweep", *(f"--model={each}" for each in models), f"--queries={file}", f"--out={out}", *options]
     ):

@@ -17,7 +17,7 @@ from ..model import provenance
 from ..model.checkpoint import open_checkpoint
 from ..model.edits import Edit, Editor, with_edit
 from ..model.model import Model, load_model
-from ..scorecard.pairs import PairContrast, Pairs, size_of
+from ..scorecard.pairs import PairContrast, Pairs, mean_signal
 from ..scorecard.score import Figure
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, student_interval, widest
@@ -175,7 +175,7 @@ def _confirmed(
     """Real patches on the held-out pairs. A control patches only its best heads, if it has the signal."""
     pairs, signal = patcher.pairs, patcher.signal(readout, contrast)
     groups, relations = pairs.column("group"), pairs.column("domain")
-    size = size_of(signal, groups)
+    size = mean_signal(signal, groups)
     kinds = {"facts": ~pairs.is_negated, "negations": pairs.is_negated}
     if any(len(set(groups[own])) < FEWEST_GROUPS for own in kinds.values()):
         kinds = {}
@@ -203,7 +203,7 @@ def _confirmed(
     return Signal(
         contrast.name,
         size,
-        {kind: size_of(signal[own], groups[own]) for kind, own in kinds.items()},
+        {kind: mean_signal(signal[own], groups[own]) for kind, own in kinds.items()},
         _parts_table(ranking, {part: shares[plan] for part, plan in alone_plans}),
         pd.DataFrame(patches, columns=["chosen", "heads", "share", "low", "high"]),
         pd.DataFrame(bands, columns=["chosen", "mlps", "layers", "share", "low", "high"]),
@@ -230,7 +230,7 @@ def share_of(lost: np.ndarray, signal: np.ndarray, groups: np.ndarray, relations
     twice = 2 * signal
     share = float(lost.sum() / twice.sum()) if twice.sum() else np.nan
     by_group = ratio_interval(lost, twice, groups, held_out=False)
-    if by_group is None or size_of(signal, groups).low <= 0:
+    if by_group is None or mean_signal(signal, groups).low <= 0:
         return Figure(share, -np.inf, np.inf)
     intervals = [by_group]
     if len(set(relations)) > 1:

@@ -38,6 +38,10 @@ def answer(record: SearchRecord, signals: Sequence[Signal]) -> str:
     return f"{record.label}: {' '.join(headlines)}"
 
 
+def head_name(part: Any) -> str:
+    return f"layer {part.layer} head {part.head}"
+
+
 def best_heads(signal: Signal, layer: int) -> pd.DataFrame:
     """Those that the headline speaks of."""
     best = _by_count(signal.patches, "best")
@@ -56,7 +60,7 @@ def _headline(signal: Signal, layer: int) -> str:
         )
     best, random = (_by_count(signal.patches, chosen) for chosen in ("best", "random"))
     count = len(heads := best_heads(signal, layer))
-    names = [f"layer {part.layer} head {part.head}" for part in heads.itertuples()]
+    names = list(map(head_name, heads.itertuples()))
     names[MOST_NAMED:] = [f"{count - MOST_NAMED} more"] if count > MOST_NAMED else []
     verb = "carry" if count > 1 else "carries"
     return (

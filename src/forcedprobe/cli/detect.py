@@ -34,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from ..data.questions import read_questions
     from ..detection.job import detect_with
-    from ..detection.plan import DetectionPlan, Endpoint, Template
+    from ..detection.plan import DetectionPlan
+    from ..detection.prompting import Template
+    from ..detection.remote import Endpoint
     from ..detection.results import FILE, QUERIES_FILE, UNGRADED_FILE
     from ..detection.saved import DETECTOR_FILE
     from ..report.publishing import PAGE, require_free

@@ -188,7 +188,8 @@ def _features(name: str, device: str) -> Iterator[Trial]:
 
     def detected(way: str, device: str) -> pd.DataFrame:
         from ..detection.detector import Detector  # here, so that only these rows need sentencex
-        from ..detection.job import DetectionPlan, detect_with
+        from ..detection.job import detect_with
+        from ..detection.plan import DetectionPlan
 
         if not (file := folder / "detector.safetensors").exists():
             plan = DetectionPlan(QuestionReading(rows), 0.2)

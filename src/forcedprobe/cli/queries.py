@@ -1,13 +1,12 @@
 """`forcedprobe queries`: how a query file is understood, and what is wrong with it."""
 
 import argparse
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..data.audit import STOPS_A_RUN, audit_queries, audit_tokens
-from ..data.query import counted
+from ..data.query import as_json_lines, counted
 from ..data.readers import QueryReading, read_source
 from ..data.twins import twin_pairs
 from ..errors import some_of
@@ -60,8 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
         line for title in findings for line in _described(title, findings[title], every_case=arguments.all)
     ]
     if arguments.jsonl:
-        # ASCII escapes keep the text exact, inert in a terminal, and the same in every locale.
-        sys.stdout.writelines(json.dumps(query.as_row()) + "\n" for query in reading.queries)
+        sys.stdout.write(as_json_lines(reading.queries))
         stream = sys.stderr
     else:
         lines, stream = [*summary, *_shown(seen), *(lines or ["", "No findings."])], sys.stdout

@@ -115,9 +115,8 @@ def _fact(row: Row) -> list[Entry]:
     family = subject and relation and f"{relation}: {subject}"
     prompt = prompt and row.after_context(prompt)
     right, *others = as_list(cell := row.value("correct"))
-    if (
-        row.table.is_flat and isinstance(cell, str) and cell is right
-    ):  # a file of questions writes "Lima | Los Reyes"
+    # A file of questions writes "Lima | Los Reyes".
+    if row.table.is_flat and isinstance(cell, str) and cell is right:
         parts = split_answers(cell, row.columns["correct"])
         right, *others = [cell] if any(map(is_blank, parts)) else parts
     return [Entry(row, prompt=prompt, correct=right, also_right=others, subject=subject, family=family)]

@@ -31,7 +31,7 @@ class Entry:
         # Wordings of one fact share a family, and are one group unless the file gives groups.
         self.family: str = given.get("family", "").strip()
         others = (*given.get("also_right", ()), *answers_in_cell(cells.get("aliases"), "aliases"))
-        self.also_right = [as_label(answer, "an answer") for answer in others]
+        self.also_right = [text for answer in others if (text := as_label(answer, "an answer"))]
         self.is_statement = "label" in cells
         # As in a quiz, where the right answer is right only among those offered.
         self.answers_are_closed: bool = given.get("answers_are_closed", False)

@@ -77,6 +77,11 @@ def in_order(categories: Iterable[str]) -> list[str]:
     return [category for category in PAPERS if category in present] + sorted(present - set(PAPERS))
 
 
+def as_json_lines(queries: Iterable[Query]) -> str:
+    """ASCII escapes keep the text exact, inert in a terminal, and the same in every locale."""
+    return "".join(json.dumps(query.as_row()) + "\n" for query in queries)
+
+
 def hash_queries(queries: Iterable[Query]) -> str:
     """Identifies a set of queries by all that can change a figure: not their order, nor their sources."""
     rows = sorted(json.dumps(query.as_row() | {"source": ""}, sort_keys=True) for query in queries)

@@ -147,9 +147,7 @@ def _add_queries(queries: Sequence[Entry], reading: QuestionReading) -> None:
     facts = [query for query in queries if query.id not in reading.left_out]
     for prompt, alike in alike_by(facts, lambda query: query.prompt).items():
         first = alike[0]
-        right = tuple(
-            dict.fromkeys(key for query in alike for key in (query.correct, *query.also_right) if key)
-        )
+        right = tuple(dict.fromkeys(key for query in alike for key in (query.correct, *query.also_right)))
         wrong = tuple(dict.fromkeys(query.incorrect for query in alike if query.incorrect not in right))
         question = Question(first.id, prompt, right, wrong, first.domain, first.category, first.group)
         reading.questions.append(question)

@@ -158,7 +158,7 @@ class _Shown:
         self._by_subject: dict[str, set[frozenset[str]]] = defaultdict(set)
         main_answers = defaultdict(set)  # by prompt, without aliases
         for fact in filter(lambda fact: fact.answer, facts):
-            answers = {_answer_words(answer) for answer in (fact.answer, *fact.entry.also_right) if answer}
+            answers = {_answer_words(answer) for answer in (fact.answer, *fact.entry.also_right)}
             self._by_prompt[loosely(fact.prompt)] |= answers
             self._by_subject[fact.subject] |= answers
             main_answers[loosely(fact.prompt)].add(_answer_words(fact.answer))

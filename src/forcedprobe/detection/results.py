@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..data.marking import RIGHT, WRONG
-from ..data.query import Query
+from ..data.query import Query, as_json_lines
 from ..errors import ForcedProbeError
 from ..storage.formats import plain, read_versioned, reading, typed
 from ..text.notebook import Summarized, notebook_html
@@ -121,7 +121,7 @@ class Detection(Summarized):
         if self.fitted_detector:
             files[DETECTOR_FILE] = self.fitted_detector.fitted.to_bytes()
         if self.record.template.temperature and (queries := self.queries()):
-            files[QUERIES_FILE] = "".join(json.dumps(query.as_row()) + "\n" for query in queries).encode()
+            files[QUERIES_FILE] = as_json_lines(queries).encode()
         write(self, out, files)
         for unfinished, _ in self._kept:
             unfinished.discard()

@@ -30,7 +30,7 @@ def map_chart(found: Attribution, signal: Signal) -> Chart:
             grid, "RdBu", vmin=-reach, vmax=reach, origin="lower", extent=extent, interpolation="none"
         )
         for part, marker in zip(named.itertuples(), "os^Dv", strict=False):
-            name = f"layer {part.layer} head {part.head}"
+            name = summary.head_name(part)
             axes.plot(part.head, part.layer, marker, color=INK, mfc="white", markersize=4, label=name)
         step = 1 + heads // 10
         labelled = range(0, heads + 1 - step, step)

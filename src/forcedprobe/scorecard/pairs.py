@@ -96,7 +96,7 @@ class PairContrast:
 TRUTH = PairContrast("truth", (0.5, -0.5, 0.5, -0.5), OTHER_PROMPT)
 
 
-def size_of(signal: np.ndarray, groups: np.ndarray) -> Figure:
+def mean_signal(signal: np.ndarray, groups: np.ndarray) -> Figure:
     """The pairs' mean G, for these relations."""
     mean = float(signal.mean())
     return Figure(mean, *student_interval(mean, (signal - mean) / len(signal), groups))

@@ -17,7 +17,7 @@ from ..model.sites import Patch, Site
 from ..settings import Settings
 from ..stats.intervals import ratio_interval, unseen_ratio_interval
 from ..text.terminal import progress
-from .pairs import TRUTH, FedStatement, Pairs, chosen_pairs, leans, size_of
+from .pairs import TRUTH, FedStatement, Pairs, chosen_pairs, leans, mean_signal
 from .score import DEFINITION, Score, decided, require_relations
 from .statements import twins, without_stop
 
@@ -100,7 +100,7 @@ class Swaps:
 
     def score(self) -> Score:
         everyone = np.arange(len(self._facts))
-        judgement = Score("judgement", 0.0, *size_of(self._before, self._groups), 2 * len(everyone))
+        judgement = Score("judgement", 0.0, *mean_signal(self._before, self._groups), 2 * len(everyone))
         if not judgement.holds:  # a model that leans the wrong way does not judge truth either
             reason = (
                 "The model has no judgement to explain. Asked TRUE or FALSE, it should lean to TRUE more "
